@@ -1,0 +1,1 @@
+"""Rota: a GPU cluster scheduler built on budgets of GPU time."""

@@ -1,0 +1,48 @@
+"""The errors Rota raises on purpose.
+
+RotaError
+├── InputError          a wrong flag, file or request; nothing was changed
+│   └── NotFoundError   no such job, node or project
+├── AuthError           the token is missing or wrong
+└── UnreachableError    no server answered
+"""
+
+from collections.abc import Iterable
+
+
+class RotaError(Exception):
+    """Something Rota was asked to do failed. The message names the cause."""
+
+
+class InputError(RotaError):
+    """A flag, file or request is wrong or impossible. Nothing was changed."""
+
+
+class NotFoundError(InputError):
+    """The job, node or project does not exist."""
+
+
+class AuthError(RotaError):
+    """The server refused the token."""
+
+
+class UnreachableError(RotaError):
+    """No server answered."""
+
+
+_MOST_CHOICES_LISTED = 8
+
+
+def suggest(wrong: str, choices: Iterable[str]) -> str:
+    """A sentence that points from a wrong name to the nearest valid one, or lists them."""
+    import difflib  # slow to import, and needed only on the way to an error
+
+    names = sorted(choices)
+    by_spelling = {name.rpartition("/")[2].lower(): name for name in names} | {n.lower(): n for n in names}
+    if close := difflib.get_close_matches(wrong.lower(), by_spelling, n=1):
+        return f"Did you mean '{by_spelling[close[0]]}'?"
+    if not names:
+        return "There are none to choose from."
+    more = len(names) - _MOST_CHOICES_LISTED
+    listed = ", ".join(names[:_MOST_CHOICES_LISTED])
+    return f"Choose from: {listed}{f' and {more} more' if more > 0 else ''}."

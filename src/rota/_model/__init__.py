@@ -1,0 +1,1 @@
+"""Plain descriptions of jobs, nodes and budgets, shared by every other part."""

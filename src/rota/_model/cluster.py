@@ -1,0 +1,62 @@
+"""A cluster as its operator describes it: nodes, budgets and the policy's settings."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from rota._model.settings import PolicySettings
+
+
+class NodeState(StrEnum):
+    UP = "up"
+    DRAIN = "drain"  # takes no new runs; those on it leave as their protection ends
+    DOWN = "down"
+
+
+@dataclass(frozen=True, slots=True)
+class NodeSpec:
+    name: str
+    gpus: int
+    gpu_type: str = ""
+    cpus: int | None = None  # None: not counted, so any request fits
+    memory: int | None = None  # bytes; None: not counted
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class BudgetSpec:
+    """A budget; one without children is a project."""
+
+    name: str
+    share: float  # relative to its siblings
+    children: tuple["BudgetSpec", ...] = ()
+    user_shares: Mapping[str, float] = field(default_factory=dict)  # in a project; others have 1
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterSpec:
+    name: str
+    nodes: tuple[NodeSpec, ...]
+    budgets: tuple[BudgetSpec, ...]
+    topology: tuple[str, ...] = ()  # levels above the node, widest first
+    gpu_weights: Mapping[str, float] = field(default_factory=dict)  # by GPU type; others weigh 1
+    policy: PolicySettings = field(default_factory=PolicySettings)
+
+    @property
+    def gpus(self) -> int:
+        return sum(node.gpus for node in self.nodes)
+
+    def walk_budgets(self) -> Iterator[tuple[str, BudgetSpec, float]]:
+        """Each budget, parents first, with its path and its part of the whole cluster."""
+        return _walk(self.budgets, "", 1.0)
+
+    def project_shares(self) -> dict[str, float]:
+        return {path: part for path, budget, part in self.walk_budgets() if not budget.children}
+
+
+def _walk(siblings: tuple[BudgetSpec, ...], prefix: str, whole: float) -> Iterator[tuple[str, BudgetSpec, float]]:
+    total = sum(budget.share for budget in siblings) or 1
+    for budget in siblings:
+        path, part = prefix + budget.name, whole * budget.share / total
+        yield path, budget, part
+        yield from _walk(budget.children, f"{path}/", part)

@@ -1,0 +1,24 @@
+"""The `policy` part of a cluster file. docs/policy.md explains each setting."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from rota._model.units import DAY, HOUR, MINUTE
+
+# The file reader learns from these marks how each setting is written and what range it has.
+Duration = Annotated[float, "duration"]  # seconds, 0 or more; written with a unit
+Period = Annotated[float, "period"]  # a duration above 0
+Fraction = Annotated[float, "fraction"]  # 0 to 1; written as 0.05 or 5%
+Ratio = Annotated[float, "ratio"]  # 0 or more; written as 1.25 or 125%
+Count = Annotated[int, "count"]  # 0 or more
+
+
+@dataclass(frozen=True, slots=True)
+class PolicySettings:
+    lookback: Period = 7 * DAY
+    max_min_runtime: Period = 8 * HOUR
+    default_min_runtime: Duration = HOUR
+    default_grace: Duration = 5 * MINUTE
+    max_grace: Duration = 15 * MINUTE
+    preemption_margin: Ratio = 0.05
+    launch_failure_limit: Count = 3

@@ -1,0 +1,85 @@
+"""What the scheduler tells its driver. A driver records all of a step's decisions, in order, then acts."""
+
+from dataclasses import dataclass
+
+from rota._model.cluster import NodeState
+from rota._model.jobs import JobState, Member, Outcome
+from rota._model.reasons import Reason
+from rota._scheduler.snapshot import Allocation, Promise
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """Launch an attempt. The job is now running, and any promise made to it is spent."""
+
+    job: int
+    attempt: int
+    members: tuple[Member, ...]  # in rank order
+    protected_until: float
+    units: int  # charged for each millisecond it runs; 0 for a free job
+    express: bool
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Signal an attempt, and kill it after its grace period. The job is now stopping.
+
+    A second Stop for the same attempt only replaces the reason, as when a preempted job is cancelled.
+    """
+
+    job: int
+    attempt: int
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class AttemptClosed:
+    """An attempt is over and paid for. A JobMoved follows."""
+
+    job: int
+    attempt: int
+    outcome: Outcome
+    end: float
+    charge: int  # unit-milliseconds
+
+
+@dataclass(frozen=True, slots=True)
+class JobMoved:
+    """The job is now held, queued or ended for good. An ended job has no promise."""
+
+    job: int
+    state: JobState
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Promised:
+    """GPUs are set aside for a queued job. This replaces any earlier promise to it."""
+
+    promise: Promise
+
+
+@dataclass(frozen=True, slots=True)
+class PromiseVoided:
+    job: int
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class NodeMoved:
+    """A node changed state, on an event or by the scheduler's own choice."""
+
+    node: str
+    state: NodeState
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Allocated:
+    """Healthy capacity or the budgets changed. Kept so that standings survive a restart."""
+
+    allocation: Allocation
+
+
+Decision = Start | Stop | AttemptClosed | JobMoved | Promised | PromiseVoided | NodeMoved | Allocated

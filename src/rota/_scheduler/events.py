@@ -1,0 +1,52 @@
+"""What a driver tells the scheduler."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from rota._model.cluster import NodeState
+from rota._model.jobs import JobSpec
+
+
+class Exit(StrEnum):
+    """What was seen of an attempt's end. The scheduler turns it into an outcome."""
+
+    SUCCESS = "success"  # every rank exited 0; after a stop signal that counts as stopped
+    FAILURE = "failure"
+    FINISHED = "finished"  # the work is done, even if a stop was ordered: it said so, or ended before the signal
+    LOST = "lost"  # its node, or its supervisor, went away
+    NOT_LAUNCHED = "not_launched"  # a node could not start it, through no fault of the job
+
+
+@dataclass(frozen=True, slots=True)
+class Submitted:
+    """An admitted job. Jobs it waits for that the scheduler no longer holds count as satisfied."""
+
+    job: JobSpec
+
+
+@dataclass(frozen=True, slots=True)
+class AttemptEnded:
+    """No process of the attempt is left. A repeated or stale report is ignored."""
+
+    job: int
+    attempt: int
+    exit: Exit
+    at: float  # may be well before now, if the driver was away
+    node: str | None = None  # the node at fault, for LOST and NOT_LAUNCHED
+
+
+@dataclass(frozen=True, slots=True)
+class CancelRequested:
+    job: int
+    by: str
+
+
+@dataclass(frozen=True, slots=True)
+class NodeChanged:
+    """The driver reports the attempts on a node that is down as LOST, in the same step or later."""
+
+    node: str
+    state: NodeState
+
+
+Event = Submitted | AttemptEnded | CancelRequested | NodeChanged

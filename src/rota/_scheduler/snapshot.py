@@ -1,0 +1,71 @@
+"""All that a scheduler needs to carry on where another left off. Every part comes from a decision."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from rota._model.cluster import NodeState
+from rota._model.jobs import JobSpec, Member
+from rota._model.reasons import Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Allocation:
+    """The units each budget is allocated from `at` until the next allocation."""
+
+    at: float
+    units_by_budget: Mapping[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """A funded attempt that has ended."""
+
+    project: str
+    user: str
+    units: int
+    start: float
+    end: float
+    express: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Promise:
+    job: int
+    nodes: tuple[str, ...]  # in rank order
+    due: float  # when the runs in its way are signalled
+    start_by: float
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class RunRecord:
+    """An attempt that has not ended."""
+
+    start: float
+    members: tuple[Member, ...]
+    protected_until: float
+    units: int
+    express: bool
+    stop_reason: Reason | None = None
+    stopped_at: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class JobRecord:
+    """A job that has not ended for good."""
+
+    spec: JobSpec
+    queued_at: float  # when it last became held or queued
+    attempts: int = 0  # started so far, the running one included
+    ran: float = 0.0  # seconds, in its ended attempts
+    run: RunRecord | None = None
+    promise: Promise | None = None
+    voided: Reason | None = None  # from a PromiseVoided since it last started or was promised
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    jobs: Sequence[JobRecord] = ()  # by id
+    usage: Sequence[Usage] = ()  # at least what ended within the lookback
+    allocations: Sequence[Allocation] = ()  # by time; at least those within the lookback and the one before
+    node_states: Mapping[str, NodeState] = field(default_factory=dict)  # those not up
