@@ -1,0 +1,116 @@
+"""The seam between the server and whatever runs its jobs.
+
+The server commits a decision, then acts on it here. After a restart it calls `start`, then `recover` with
+the attempts its store holds live, then repeats `launch` for each running one and `stop` for each stopping
+one. All of that is safe to repeat, so a crash between the commit and the act loses nothing.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from signal import Signals
+from typing import Protocol
+
+from rota._model.jobs import Member
+from rota._scheduler.events import Exit
+
+
+@dataclass(frozen=True, slots=True)
+class Rank:
+    """What one member of a gang runs."""
+
+    member: Member
+    command: tuple[str, ...]
+    cpus: int = 0  # the request, and so the limit; 0 asks for none
+    memory: int = 0  # bytes, likewise
+    variables: Mapping[str, str] = field(default_factory=dict)  # set last, over everything else
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """Everything needed to start an attempt."""
+
+    job: int
+    attempt: int
+    ranks: tuple[Rank, ...]  # in rank order
+    folder: str  # where the commands start
+    environment: Mapping[str, str] = field(repr=False)  # the job's own; the executor adds Rota's variables
+    stop_signal: Signals
+    grace: float  # seconds between the stop signal and SIGKILL
+    protected_until: float
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    """No process of the attempt is left, so its GPUs are free."""
+
+    job: int
+    attempt: int
+    at: float  # when its last process ended; well before now, if the server was away
+    exit: Exit
+    exit_code: int | None = None  # of the first rank to fail, or 0; 128 + n for signal n; None if unknown
+    failed_rank: int | None = None  # the first to fail
+    failed_node: str | None = None
+    killed_after_grace: bool = False
+    out_of_memory: bool = False
+    detail: str = ""  # a sentence for the job's owner; empty after a plain success
+    node_at_fault: str | None = None  # for LOST and NOT_LAUNCHED
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """What the system enforces on one rank."""
+
+    cpus: int = 0  # 0: not limited
+    memory: int = 0  # bytes; 0: not limited
+    why_not: str = ""  # why a request is not enforced; empty if all are, or there was none
+
+
+@dataclass(frozen=True, slots=True)
+class RunInfo:
+    """What was settled as an attempt launched. It stays available after the attempt ends."""
+
+    rendezvous: str  # host:port, as given to the job in MASTER_ADDR and MASTER_PORT
+    limits: tuple[Limits, ...]  # in rank order
+
+
+class Executor(Protocol):
+    """Runs attempts. Every method may be called from any thread, and none waits for a job."""
+
+    def start(self, on_ended: Callable[[Ended], None]) -> None:
+        """Begin work. Call this first, and once.
+
+        `on_ended` is called from a thread of the executor's, never from inside another method, and should
+        return quickly. Each end is reported at least once: repeating a `launch` or `stop` may repeat it.
+        """
+
+    def recover(self, live: Iterable[tuple[int, int]]) -> None:
+        """Take over the (job, attempt) pairs that an earlier server left live.
+
+        Those still running are adopted. Those that ended are reported, with their true time and status.
+        Those whose supervisor is gone are reported LOST, once what they left has been ended. Those that
+        never launched are left for `launch` or `stop`.
+        """
+
+    def launch(self, launch: Launch) -> None:
+        """Start all of an attempt's ranks or none, unless it was launched or stopped before.
+
+        A failure is reported as an end, never raised.
+        """
+
+    def stop(self, job: int, attempt: int) -> None:
+        """Send the stop signal, once, and SIGKILL after the grace period, even if the server is gone by then.
+
+        An attempt that never launched is reported NOT_LAUNCHED with no node at fault.
+        """
+
+    def read_log(self, job: int, attempt: int, rank: int, offset: int = 0, limit: int = 1 << 20) -> bytes:
+        """Up to `limit` bytes of a rank's output, both streams together. Empty if there is no more yet.
+
+        The log is complete by the time the attempt's end is reported.
+        """
+
+    def inspect(self, job: int, attempt: int) -> RunInfo | None:
+        """The attempt's rendezvous address and limits, or None until it has launched."""
+
+    def close(self) -> None:
+        """Carry out the launches and stops already asked for, then stop reporting. Jobs keep running."""
