@@ -1,0 +1,62 @@
+"""What the simulator replays: a cluster, its jobs and its faults. Times are seconds from the start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rota._model.cluster import ClusterSpec, NodeState
+from rota._model.settings import Duration, Period
+from rota._model.units import MINUTE
+
+
+@dataclass(frozen=True, slots=True)
+class SimulationSettings:
+    """The `simulation` part of a cluster file."""
+
+    until: Period | None = None  # None: until all jobs end
+    measure_from: Duration = 0.0
+    restart_cost: Duration = 2 * MINUTE
+    stop_time: Duration = 30.0
+    checkpoint_every: Period = 30 * MINUTE
+
+
+@dataclass(slots=True)  # not frozen, which would make a long trace several times slower to build
+class TraceJob:
+    """A row of jobs.csv. A field with a default is an optional column."""
+
+    name: str  # the id column
+    submit: float
+    project: str
+    user: str
+    gpus: int
+    duration: float  # the work it needs, which the scheduler must never see
+    min_runtime: float
+    resumable: bool
+    nodes: int = 0  # 0: the fewest that hold `gpus`
+    after: str = ""  # the name of a job that must end first, however it does
+    pack: str = ""  # a level of the topology
+    group: int = 0  # nodes that must share a domain of `pack`; 0: all of them
+    priority: int = 0
+    gpu_type: str = ""
+    cpus: int = 0  # for each node
+    memory: int = 0  # bytes for each node
+    time_limit: float | None = None
+    line: int = 0  # in the file, for messages
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """A node out of service. Faults may overlap, or have no length."""
+
+    node: str
+    start: float
+    until: float
+    kind: NodeState  # never UP
+
+
+@dataclass(frozen=True, slots=True)
+class Scenario:
+    cluster: ClusterSpec
+    settings: SimulationSettings
+    jobs: Sequence[TraceJob]  # in file order
+    faults: Sequence[Fault]  # in file order
+    jobs_file: str  # for messages
