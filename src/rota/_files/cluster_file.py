@@ -1,0 +1,90 @@
+"""cluster.yaml: reading it, and giving a cluster back in the same plain form."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rota._errors import InputError, suggest
+from rota._files.budgets import budgets_to_dict, read_budgets
+from rota._files.nodes import nodes_to_list, read_nodes
+from rota._files.overrides import apply_overrides
+from rota._files.settings import read_settings, settings_to_dict
+from rota._files.values import parse_integer, parse_name, parse_number, quote
+from rota._files.yaml_reader import YamlValue, from_data, read_yaml
+from rota._model.cluster import ClusterSpec, NodeSpec
+from rota._model.settings import PolicySettings
+
+VERSION = 1
+
+_KEYS = ("version", "name", "topology", "nodes", "budgets", "gpu_weights", "policy", "simulation")
+_parse_weight = partial(parse_number, least=0.01, most=1000)  # the ledger counts a weight in hundredths
+
+
+def read_cluster(path: str | Path, overrides: Sequence[str] = ()) -> ClusterSpec:
+    """`overrides` are `--set` strings, such as 'policy.lookback=3d'. The `simulation` part is ignored."""
+    return cluster_from_document(read_cluster_document(path, overrides))
+
+
+def read_cluster_document(path: str | Path, overrides: Sequence[str] = ()) -> YamlValue:
+    return apply_overrides(read_yaml(path), overrides)
+
+
+def cluster_from_dict(data: Mapping[str, Any]) -> ClusterSpec:
+    """Read what `cluster_to_dict` gave, or any data shaped like the file, with the same checks."""
+    return cluster_from_document(from_data(data, "the cluster's description"))
+
+
+def cluster_to_dict(spec: ClusterSpec) -> dict[str, Any]:
+    """Plain data for YAML or JSON. Keep the order of its keys: it is the order of the budgets."""
+    parts = {
+        "version": VERSION,
+        "name": spec.name,
+        "topology": list(spec.topology),
+        "nodes": nodes_to_list(spec.nodes),
+        "budgets": budgets_to_dict(spec.budgets),
+        "gpu_weights": dict(spec.gpu_weights),
+        "policy": settings_to_dict(spec.policy),
+    }
+    return {key: part for key, part in parts.items() if part}
+
+
+def cluster_from_document(document: YamlValue) -> ClusterSpec:
+    document["version"].optional(_check_version, None)  # first, since a later version may have other keys
+    document.only(*_KEYS)
+    nodes = read_nodes(document["nodes"])
+    return ClusterSpec(
+        name=document["name"].optional(parse_name, "cluster"),
+        nodes=nodes,
+        budgets=read_budgets(document["budgets"]),
+        topology=_read_topology(document["topology"]),
+        gpu_weights=_read_weights(document["gpu_weights"], nodes),
+        policy=read_settings(document["policy"], PolicySettings),
+    )
+
+
+def _check_version(text: str) -> None:
+    if (version := parse_integer(text, least=1)) > VERSION:
+        raise InputError(f"this file has version {version}, but this Rota reads {VERSION}. Upgrade Rota.")
+
+
+def _read_topology(section: YamlValue) -> tuple[str, ...]:
+    levels: dict[str, None] = {}
+    for entry in section.sequence():
+        level = entry.required(parse_name)
+        if "," in level:
+            raise entry.error(f"{quote(level)} has a comma. Write several levels as a list: [pod, rack].")
+        if level in levels:
+            raise entry.error(f"the level {quote(level)} appears twice.")
+        levels[level] = None
+    return tuple(levels)
+
+
+def _read_weights(section: YamlValue, nodes: Sequence[NodeSpec]) -> dict[str, float]:
+    gpu_types = {node.gpu_type for node in nodes if node.gpu_type}
+    weights = {}
+    for gpu_type, weight in section.mapping().items():
+        if gpu_type not in gpu_types:
+            raise weight.error(f"no node has the GPU type {quote(gpu_type)}. {suggest(gpu_type, gpu_types)}")
+        weights[gpu_type] = weight.required(_parse_weight)
+    return weights

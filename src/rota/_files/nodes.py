@@ -1,0 +1,86 @@
+"""The `nodes` part of a cluster file: pools of like nodes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from rota._errors import InputError
+from rota._files.host_ranges import MOST_NODES, compress_hosts, expand_hosts
+from rota._files.values import parse_count, parse_integer, parse_name, quote
+from rota._files.yaml_reader import YamlValue
+from rota._model.cluster import NodeSpec
+from rota._model.units import format_memory, parse_memory
+
+MOST_GPUS_IN_NODE = 1024
+MOST_CPUS_IN_NODE = 100_000
+MOST_MEMORY_IN_NODE = 1 << 50
+
+
+def read_nodes(section: YamlValue) -> tuple[NodeSpec, ...]:
+    nodes: list[NodeSpec] = []
+    entry_by_name: dict[str, YamlValue] = {}
+    for pool in section.sequence():
+        like = _read_pool(pool)
+        for entry in pool["names"].sequence():
+            for name in entry.required(expand_hosts):
+                if earlier := entry_by_name.get(name):
+                    raise entry.error(f"the node {quote(name)} is already in {earlier.path}.")
+                entry_by_name[name] = entry
+                nodes.append(replace(like, name=name))
+            if len(nodes) > MOST_NODES:
+                raise entry.error(f"there are more nodes than the limit of {MOST_NODES:,}.")
+    if not nodes:
+        raise section.error("at least one pool is needed, like '- {names: gpu-1, gpus: 8}'.")
+    return tuple(nodes)
+
+
+def nodes_to_list(nodes: Sequence[NodeSpec]) -> list[dict[str, Any]]:
+    """A pool for each run of like nodes with consecutive names."""
+    return [
+        {"names": names, **_describe(like)}
+        for like, group in groupby(nodes, key=lambda node: replace(node, name=""))
+        for names in compress_hosts(node.name for node in group)
+    ]
+
+
+def _read_pool(pool: YamlValue) -> NodeSpec:
+    """A node of the pool, without its name."""
+    pool.only("names", "gpus", "gpu_type", "cpus", "memory", "labels")
+    if not pool["names"].sequence():
+        raise pool["names"].error("a name or a range is needed, like gpu-[01-16].")
+    labels = pool["labels"].mapping()
+    return NodeSpec(
+        name="",
+        gpus=pool["gpus"].required(partial(parse_count, most=MOST_GPUS_IN_NODE)),
+        gpu_type=pool["gpu_type"].optional(parse_name, ""),
+        cpus=pool["cpus"].optional(partial(parse_integer, least=1, most=MOST_CPUS_IN_NODE), None),
+        memory=pool["memory"].optional(_parse_node_memory, None),
+        labels={value.parse(key, parse_name): value.required(parse_name) for key, value in labels.items()},
+    )
+
+
+def _parse_node_memory(text: str) -> int:
+    size = parse_memory(text)
+    if not 0 < size <= MOST_MEMORY_IN_NODE:
+        raise InputError(f"{quote(text)} must be above 0, and {format_memory(MOST_MEMORY_IN_NODE)} at most.")
+    return size
+
+
+def _describe(node: NodeSpec) -> dict[str, Any]:
+    optional = {
+        "gpu_type": node.gpu_type,
+        "cpus": node.cpus,
+        "memory": node.memory and _write_memory(node.memory),
+        "labels": dict(node.labels),
+    }
+    return {"gpus": node.gpus} | {key: value for key, value in optional.items() if value}
+
+
+def _write_memory(size: int) -> str:
+    """Unlike format_memory, this loses nothing."""
+    for unit, power in (("T", 40), ("G", 30), ("M", 20), ("K", 10)):
+        if size % (1 << power) == 0:
+            return f"{size >> power}{unit}"
+    return f"{size / 1024:.4f}K"

@@ -1,0 +1,28 @@
+"""Collecting what is wrong in a table, so that one run shows several mistakes."""
+
+from pathlib import Path
+
+from rota._errors import InputError
+
+MOST_LISTED = 20
+
+
+class Problems:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._found: list[tuple[int, str]] = []
+
+    @property
+    def full(self) -> bool:
+        """There are more than will be listed, so looking further would only delay the answer."""
+        return len(self._found) > MOST_LISTED
+
+    def add(self, line: int, column: str | None, cause: str) -> None:
+        place = f"{self._path}, line {line}" + (f", column {column}" if column else "")
+        self._found.append((line, f"{place}: {cause}"))
+
+    def raise_any(self) -> None:
+        if self._found:
+            messages = [message for _, message in sorted(self._found, key=lambda found: found[0])]
+            more = [f"Only the first {MOST_LISTED} problems are listed."] if self.full else []
+            raise InputError("\n".join(messages[:MOST_LISTED] + more))

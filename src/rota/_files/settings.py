@@ -1,0 +1,105 @@
+"""Reading and writing a dataclass of settings. Its fields are the keys, and their marks say how to parse.
+
+Adding a setting to the dataclass is all it takes. A setting `default_x` is capped by `max_x`.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from decimal import Decimal
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
+
+from rota._errors import InputError
+from rota._files.values import Parser, is_number, parse_count, parse_flag, parse_number, quote
+from rota._files.yaml_reader import YamlValue
+from rota._model.units import parse_duration
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Settings = TypeVar("Settings", bound="DataclassInstance")
+
+
+def setting_names(settings: type["DataclassInstance"]) -> list[str]:
+    return list(_kinds(settings))
+
+
+def read_settings(section: YamlValue, settings: type[Settings]) -> Settings:
+    kinds = _kinds(settings)
+    section.only(*kinds)
+    given = {key: section[key].required(kind.parse) for key, kind in kinds.items() if not section[key].absent}
+    values = dataclasses.asdict(settings()) | given
+    for key, kind in kinds.items():
+        cap = key.replace("default_", "max_", 1)
+        if key.startswith("default_") and values.get(cap) is not None and values[key] > values[cap]:
+            if key in given:
+                where = f" ({section[cap].node.place})" if cap in given else ""
+                raise section[key].error(
+                    f"{kind.write(values[key])} is above {cap}, which is {kind.write(values[cap])}{where}."
+                )
+            values[key] = values[cap]
+    return settings(**values)
+
+
+def settings_to_dict(settings: "DataclassInstance") -> dict[str, Any]:
+    """Every setting, defaults too, so that what is stored means the same after a default changes."""
+    values = dataclasses.asdict(settings)
+    kinds = _kinds(type(settings))
+    return {key: None if value is None else kinds[key].write(value) for key, value in values.items()}
+
+
+def write_duration(seconds: float) -> str:
+    """Unlike format_duration, this loses nothing."""
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds and seconds % size == 0:
+            return f"{int(seconds // size)}{unit}"
+    return f"{seconds:.3f}".rstrip("0").rstrip(".") + "s"
+
+
+def _parse_duration(text: str) -> float:
+    return round(parse_duration(text), 3)  # the ledger counts milliseconds
+
+
+def _parse_period(text: str) -> float:
+    if not (seconds := _parse_duration(text)):
+        raise InputError(f"{quote(text)} is too short. It must be above 0.")
+    return seconds
+
+
+def _parse_ratio(text: str) -> float:
+    percent = text.strip().removesuffix("%")
+    if percent != text.strip() and is_number(percent.strip()):
+        return float(Decimal(repr(parse_number(percent))) / 100)  # 1.1 / 100 is not 0.011 in binary
+    return parse_number(text)
+
+
+def _parse_fraction(text: str) -> float:
+    if (fraction := _parse_ratio(text)) > 1:
+        raise InputError(f"{quote(text)} is above 100%. Write a part of the whole like 0.05 or 5%.")
+    return fraction
+
+
+class _Kind(NamedTuple):
+    parse: Parser[Any]
+    write: Callable[[Any], object]
+
+
+_KIND_BY_MARK: dict[object, _Kind] = {
+    "duration": _Kind(_parse_duration, write_duration),
+    "period": _Kind(_parse_period, write_duration),
+    "fraction": _Kind(_parse_fraction, float),
+    "ratio": _Kind(_parse_ratio, float),
+    "count": _Kind(parse_count, int),
+    bool: _Kind(parse_flag, bool),
+}
+
+
+@cache
+def _kinds(settings: type) -> dict[str, _Kind]:
+    return {key: _kind_of(hint) for key, hint in get_type_hints(settings, include_extras=True).items()}
+
+
+def _kind_of(hint: Any) -> _Kind:
+    if type(None) in get_args(hint):
+        hint = get_args(hint)[0]
+    return _KIND_BY_MARK[get_args(hint)[1] if get_origin(hint) is Annotated else hint]

@@ -1,0 +1,145 @@
+"""Finding a table in its file: the header, the delimiter, and the rows that hold data."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from rota._errors import InputError, suggest
+from rota._files.problems import Problems
+from rota._files.text_file import read_chunks
+from rota._files.values import quote
+
+LARGEST_TABLE = 4 << 30
+MOST_LINES = 20_000_000
+LAST_HEADER_LINE = 100
+
+_DELIMITERS = ",;\t|"
+_IGNORED_IN_HEADER = re.compile(r"[(\[](?:s|secs?|seconds)[)\]]|[\W_]")
+_ROW_NUMBERS_HEADER = "unnamed0"  # what pandas calls its own index after reading it back
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    line: int
+    delimiter: str
+    cells: list[str]
+    position_by_name: dict[str, int]
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    return chain.from_iterable(_line_groups(path))
+
+
+def open_table(path: Path, known: Collection[str], required: Collection[str]) -> tuple[Header, Iterator[str]]:
+    """The table's header, and the lines below it."""
+    lines = read_lines(path)
+    top = list(islice(lines, LAST_HEADER_LINE))
+    if not any(line.strip() for line in top):
+        raise InputError(f"{path} is empty. Its first line should name the columns: {', '.join(required)}.")
+    header = _likeliest_header(top, known)
+    if not header.position_by_name:
+        raise InputError(
+            f"{path} has no header. Its first line should name the columns: {', '.join(required)}."
+        )
+    problems = Problems(path)
+    _check_header(header, known, required, problems)
+    for line, text in enumerate(top[: header.line - 1], 1):
+        filled = sum(bool(cell.strip()) for cell in _split(text, header.delimiter))
+        if filled >= max(len(required), 3) and not text.startswith("#"):
+            problems.add(line, None, f"this looks like data, but the header is below, on line {header.line}.")
+    problems.raise_any()
+    return header, chain(top[header.line :], lines)
+
+
+def data_rows(header: Header, lines: Iterator[str], problems: Problems) -> Iterator[tuple[int, list[str]]]:
+    """Each row with its first line, as wide as the header. Empty rows and repeated headers are left out."""
+    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+    width, first_header = len(header.cells), header.cells[0]
+    # An unnamed first column holds row numbers. Any other must be empty.
+    unnamed = [at for at in range(1, width) if at not in header.position_by_name.values()]
+    above = header.line + 1
+    line = above
+    try:
+        for cells in reader:
+            if len(cells) == width and not unnamed and cells[0].strip() and cells[0] != first_header:
+                yield line, cells
+            elif _holds_data(cells, header):
+                cells += [""] * (width - len(cells))
+                stray = [cells[at] for at in chain(unnamed, range(width, len(cells))) if cells[at].strip()]
+                if not stray:
+                    yield line, cells[:width]
+                else:
+                    advice = f"Put a value that contains {header.delimiter!r} in double quotes."
+                    problems.add(line, None, f"{quote(stray[0])} is in a column with no header. {advice}")
+                    if problems.full:
+                        return
+            line = above + reader.line_num
+    except csv.Error as error:
+        problems.add(line, None, _explain(error))
+
+
+def _line_groups(path: Path) -> Iterator[io.StringIO]:
+    count = 0
+    for chunk in read_chunks(path, LARGEST_TABLE):
+        count += chunk.count("\n")
+        if count > MOST_LINES:
+            raise InputError(f"{path} has more lines than the limit of {MOST_LINES:,}.")
+        yield io.StringIO(chunk)
+
+
+def _likeliest_header(top: list[str], known: Collection[str]) -> Header:
+    """The first line, under any delimiter, that names the most columns."""
+    name_by_key = {_key(name): name for name in known}
+    best = Header(0, "", [], {})
+    for line, text in enumerate(top, 1):
+        for delimiter in _DELIMITERS:
+            cells = _split(text, delimiter)
+            keys = map(_key, cells)
+            positions = {name_by_key[key]: at for at, key in enumerate(keys) if key in name_by_key}
+            if len(positions) > len(best.position_by_name):
+                best = Header(line, delimiter, cells, positions)
+    return best
+
+
+def _check_header(
+    header: Header, known: Collection[str], required: Collection[str], problems: Problems
+) -> None:
+    keys = {_key(name) for name in known}
+    unused = [name for name in known if name not in header.position_by_name]
+    for at, cell in enumerate(header.cells):
+        is_named = cell.strip() and (at, _key(cell)) != (0, _ROW_NUMBERS_HEADER)
+        if is_named and at not in header.position_by_name.values() and not problems.full:
+            if _key(cell) in keys:
+                problems.add(header.line, None, f"the column {quote(cell)} appears twice.")
+            else:
+                advice = suggest(cell, unused or known)
+                problems.add(header.line, None, f"unknown column {quote(cell)}. {advice}")
+    if missing := [name for name in required if name in unused]:
+        problems.add(header.line, None, f"the header lacks {', '.join(map(repr, missing))}.")
+
+
+def _holds_data(cells: list[str], header: Header) -> bool:
+    filled = [cell for cell in cells if cell.strip()]
+    is_comment = len(filled) == 1 and len(header.cells) > 1 and filled[0].startswith("#")
+    return bool(filled) and not is_comment and cells != header.cells
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+
+
+def _key(header_cell: str) -> str:
+    return _IGNORED_IN_HEADER.sub("", header_cell.casefold())
+
+
+def _explain(error: csv.Error) -> str:
+    if "field limit" in str(error):
+        return f"a quote is never closed, or a cell is longer than {csv.field_size_limit():,} characters."
+    return 'a quote is never closed, or text follows it. Inside quotes, write a quote twice: "a ""b"" c".'
