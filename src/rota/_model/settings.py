@@ -21,4 +21,16 @@ class PolicySettings:
     default_grace: Duration = 5 * MINUTE
     max_grace: Duration = 15 * MINUTE
     preemption_margin: Ratio = 0.05
+    recent_weight: Fraction = 0.5
+    resume_lag: Duration = 8 * HOUR
+    long_wait: Duration = 3 * HOUR
+    long_wait_standing: Ratio = 1.1
+    large_job: Fraction = 0.1
+    express_gpus: Count = 8
+    express_runtime: Duration = 15 * MINUTE
+    express_user_gpus: Count = 16
+    express_share: Fraction = 0.1
+    express_budget_share: Fraction = 0.5
+    express_victim_gpus: Count = 16
+    express_headroom: Fraction = 0.04
     launch_failure_limit: Count = 3

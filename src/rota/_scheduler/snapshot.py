@@ -35,6 +35,7 @@ class Promise:
     due: float  # when the runs in its way are signalled
     start_by: float
     reason: Reason
+    holding: bool = False  # they have been signalled, and the job has first call on the nodes
 
 
 @dataclass(frozen=True, slots=True)

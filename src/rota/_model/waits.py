@@ -1,0 +1,98 @@
+"""Why a job waits. Durations are from the moment the reason was given."""
+
+from dataclasses import dataclass
+
+from rota._model.reasons import Reason, listed, listed_jobs
+from rota._model.units import counted, format_duration
+
+
+@dataclass(frozen=True)
+class AfterJobs(Reason, kind="after_jobs"):
+    jobs: tuple[int, ...]
+
+    def describe(self) -> str:
+        return f"It waits for {listed_jobs(self.jobs)} to end."
+
+
+@dataclass(frozen=True)
+class Reclaiming(Reason, kind="reclaiming"):
+    jobs: tuple[int, ...]
+    within: float
+
+    def describe(self) -> str:
+        leaving = f"{listed_jobs(self.jobs)} to stop" if self.jobs else "its GPUs to be handed over"
+        return f"It waits for {leaving}, and will start within {format_duration(self.within)}."
+
+
+@dataclass(frozen=True)
+class Reserved(Reason, kind="reserved"):
+    nodes: tuple[str, ...]
+    within: float
+    room: str  # why it cannot start now
+
+    def describe(self) -> str:
+        return (
+            f"{self.room} It is promised a start within {format_duration(self.within)} on {listed(self.nodes)}, "
+            "when the jobs there can be stopped."
+        )
+
+
+@dataclass(frozen=True)
+class AllProtected(Reason, kind="all_protected"):
+    room: str
+    opens_in: float | None
+
+    def describe(self) -> str:
+        if self.opens_in is None:
+            return f"{self.room} The nodes that it could use are promised to other jobs."
+        return f"{self.room} The jobs in its way are protected for another {format_duration(self.opens_in)}."
+
+
+@dataclass(frozen=True)
+class Outranked(Reason, kind="outranked"):
+    room: str
+    holders: tuple[str, ...]
+    opens_in: float
+
+    def describe(self) -> str:
+        protected = f" are protected for another {format_duration(self.opens_in)} and" if self.opens_in else ""
+        return (
+            f"{self.room} The jobs in its way{protected} belong to {listed(self.holders)}. It has no better claim "
+            "than they do, so it waits for them to end or for standings to change."
+        )
+
+
+@dataclass(frozen=True)
+class BehindOwnJob(Reason, kind="behind_own_job"):
+    job: int
+    room: str
+
+    def describe(self) -> str:
+        return f"{self.room} Its project's next turn goes to job {self.job}, which is ahead of it."
+
+
+@dataclass(frozen=True)
+class NothingIdle(Reason, kind="nothing_idle"):
+    room: str
+
+    def describe(self) -> str:
+        return f"{self.room} A free job preempts nobody; give it a minimum runtime to make it funded."
+
+
+@dataclass(frozen=True)
+class NodesMissing(Reason, kind="nodes_missing"):
+    out_of_service: int
+
+    def describe(self) -> str:
+        if not self.out_of_service:
+            return "The cluster has changed and can no longer hold it. Cancel it, or wait for more nodes."
+        return f"The nodes in service cannot hold it: it waits for {counted(self.out_of_service, 'node')} to return."
+
+
+@dataclass(frozen=True)
+class OverQuota(Reason, kind="over_quota"):
+    held: int
+    quota: int
+
+    def describe(self) -> str:
+        return f"Its project holds {self.held:,} of the {counted(self.quota, 'GPU')} that it owns."

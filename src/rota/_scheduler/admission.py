@@ -1,0 +1,119 @@
+"""Refusing what can never run, with the nearest request that could."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+
+from rota._errors import InputError, suggest
+from rota._model.cluster import ClusterSpec, NodeSpec
+from rota._model.jobs import JobSpec, Role, Shape
+from rota._model.units import NEVER, counted, format_duration, format_memory
+from rota._scheduler.fleet import Fleet
+from rota._scheduler.search import open_seats
+
+
+class Admission:
+    def __init__(self, cluster: ClusterSpec) -> None:
+        self._cluster = cluster
+        self._shares = cluster.project_shares()
+        self._empty = Fleet(cluster)
+        self._settled: dict[Shape, Shape] = {}
+
+    def admit(self, job: JobSpec) -> JobSpec:
+        if job.time_limit is not None and job.time_limit < job.min_runtime:
+            job = replace(job, min_runtime=job.time_limit)
+        self.check_terms(job.project, job.min_runtime, job.grace)
+        return replace(job, shape=self.settle(job.shape))
+
+    def check_terms(self, project: str, min_runtime: float, grace: float) -> None:
+        policy = self._cluster.policy
+        if project not in self._shares:
+            if below := [path for path in self._shares if path.startswith(f"{project}/")]:
+                raise InputError(f"'{project}' is a budget, not a project. {suggest('', below)}")
+            raise InputError(f"There is no project '{project}'. {suggest(project, self._shares)}")
+        if min_runtime and not self._shares[project]:
+            raise InputError(f"Project {project} has no share, so it can run only free jobs (a minimum runtime of 0).")
+        if min_runtime > policy.max_min_runtime:
+            raise InputError(
+                f"A minimum runtime of {format_duration(min_runtime)} is too long: the most allowed is "
+                f"{format_duration(policy.max_min_runtime)}. A job runs on past it for as long as its budget allows."
+            )
+        if grace > policy.max_grace:
+            raise InputError(
+                f"A grace period of {format_duration(grace)} is too long: "
+                f"the most allowed is {format_duration(policy.max_grace)}."
+            )
+
+    def settle(self, shape: Shape) -> Shape:
+        """The shape with its node counts filled in, if the empty cluster can hold it."""
+        if (settled := self._settled.get(shape)) is None:
+            settled = replace(shape, roles=tuple(self._settle_role(role) for role in shape.roles))
+            self._settled[shape] = settled
+        return settled
+
+    def fits(self, shape: Shape) -> bool:
+        fleet = self._empty
+        if shape.gpus > fleet.gpus or any(role.nodes > len(fleet.nodes) for role in shape.roles):
+            return False
+        return open_seats(fleet, fleet.work_out(shape), fleet.up) is not None
+
+    def _settle_role(self, role: Role) -> Role:
+        nodes = self._nodes_for(role)
+        if 0 < role.gpus < role.nodes:
+            raise InputError(
+                f"{counted(role.gpus, 'GPU')} cannot be spread over {role.nodes} nodes. The number of GPUs is the "
+                f"total: for {role.gpus} on each node, ask for {role.gpus * role.nodes}."
+            )
+        sizes = sorted({node.gpus for node in nodes if node.gpus}, reverse=True)
+        if settled := self._fewest_nodes(role, sizes):
+            return settled
+        raise InputError(self._too_large(role, nodes, sizes))
+
+    def _fewest_nodes(self, role: Role, sizes: list[int]) -> Role | None:
+        counts = [role.nodes or 1] if role.nodes or not role.gpus else [-(-role.gpus // size) for size in sizes]
+        sized = (replace(role, nodes=count) for count in counts)
+        return next((option for option in sized if self.fits(Shape((option,)))), None)
+
+    def _nodes_for(self, role: Role) -> list[NodeSpec]:
+        """The nodes that could hold a member of the role, but for its GPU count."""
+        nodes = list(self._cluster.nodes)
+        if role.gpus and not self._empty.gpus:
+            raise InputError(f"The job asks for {counted(role.gpus, 'GPU')}, but the cluster has none.")
+        if role.gpu_type is not None:
+            types = {node.gpu_type for node in nodes if node.gpu_type}
+            if role.gpu_type not in types:
+                raise InputError(f"No node has GPUs of type '{role.gpu_type}'. {suggest(role.gpu_type, types)}")
+            nodes = [node for node in nodes if node.gpu_type == role.gpu_type]
+        nodes = [node for node in nodes if node.gpus or not role.gpus]
+        if role.cpus > (most := max((node.cpus or NEVER for node in nodes), default=NEVER)):
+            raise InputError(f"No suitable node has {counted(role.cpus, 'CPU')}. The most on one is {most}.")
+        nodes = [node for node in nodes if (node.cpus or NEVER) >= role.cpus]
+        if role.memory > (most := max((node.memory or NEVER for node in nodes), default=NEVER)):
+            raise InputError(
+                f"No suitable node has {format_memory(role.memory)} of memory. "
+                f"The most on one is {format_memory(int(most))}."
+            )
+        return [node for node in nodes if (node.memory or NEVER) >= role.memory]
+
+    def _too_large(self, role: Role, nodes: list[NodeSpec], sizes: list[int]) -> str:
+        def most_nodes(size: int) -> int:
+            return _largest(len(nodes), lambda n: self.fits(Shape((replace(role, gpus=n * size, nodes=n),))))
+
+        asked = describe_size(role.gpus, role.nodes)
+        if not role.gpus:
+            return f"The cluster can never hold {asked}. The most that fit is {counted(most_nodes(0), 'node')}."
+        options = [
+            (count * size, count) for size in sizes if (count := min(most_nodes(size), role.nodes or len(nodes)))
+        ]
+        return f"The cluster can never hold {asked}. The largest that fits is {describe_size(*max(options))}."
+
+
+def describe_size(gpus: int, nodes: int) -> str:
+    if not gpus:
+        return counted(nodes, "node")
+    return counted(gpus, "GPU") + (f" on {counted(nodes, 'node')}" if nodes else "")
+
+
+def _largest(limit: int, fits: Callable[[int], bool]) -> int:
+    """The largest count up to `limit` that fits, or 0. Whatever fits must also fit when smaller."""
+    return bisect_left(range(1, limit + 1), True, key=lambda count: not fits(count))

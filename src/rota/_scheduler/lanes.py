@@ -1,0 +1,48 @@
+"""Counts for every node at once, packed into one integer.
+
+Each node has a lane of a few bits. A *tally* holds a GPU count in each lane, so adding two tallies adds
+them node by node. A *node set* has the top bit of each chosen lane set, so `&`, `|` and `bit_count` work on
+it. Asking which of 10,000 nodes could give 8 GPUs is then three integer operations, not a loop.
+"""
+
+from collections.abc import Iterator
+
+Tally = int
+NodeSet = int
+
+
+class Lanes:
+    def __init__(self, count: int, most: int) -> None:
+        """Lanes for `count` nodes, each able to count to `most`."""
+        self._count = count
+        self._width = max(most, 1).bit_length() + 1
+        self._top = 1 << self._width - 1
+        self._ones = ((1 << count * self._width) - 1) // ((1 << self._width) - 1)
+        self._lift_by_count: dict[int, Tally] = {}
+        self.everyone: NodeSet = self._ones * self._top
+
+    def shift(self, index: int) -> int:
+        """Where a node's lane begins. The first node has the highest lane, which `bit_length` finds at once."""
+        return (self._count - 1 - index) * self._width
+
+    def only(self, index: int) -> NodeSet:
+        return self._top << self.shift(index)
+
+    def lift(self, count: int) -> Tally:
+        """Added to a tally, this carries into the top bit of just those lanes that hold `count` or more."""
+        if (lift := self._lift_by_count.get(count)) is None:
+            lift = self._lift_by_count[count] = self._ones * max(0, self._top - count)
+        return lift if count < self._top else 0
+
+    def at_least(self, tally: Tally, count: int) -> NodeSet:
+        return (tally + self.lift(count)) & self.everyone
+
+    def covers(self, tally: Tally, other: Tally) -> NodeSet:
+        """The nodes on which `tally` is at least `other`."""
+        return ((tally | self.everyone) - other) & self.everyone
+
+    def indexes(self, nodes: NodeSet) -> Iterator[int]:
+        while nodes:
+            length = nodes.bit_length()
+            yield self._count - length // self._width
+            nodes ^= 1 << length - 1

@@ -1,0 +1,251 @@
+"""Who has used how much GPU time, against what was allocated. All sums are whole unit-milliseconds."""
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from rota._model.cluster import ClusterSpec
+from rota._model.units import NEVER, milliseconds
+from rota._scheduler.snapshot import Allocation, Usage
+
+_RECENT_PART = 7  # the recent window is the last day of a week, or the same part of another lookback
+_TICKS_IN_LOOKBACK = 672  # a quarter of an hour, in a week
+_TICKS_IN_AGE = 100  # standings move fast while a cluster is new
+_SHORTEST_TICK = 1.0
+
+
+class Meter:
+    """A running total whose rate changes in steps, and which can be read at any time in the window."""
+
+    __slots__ = ("_rates", "_times", "_totals")
+
+    def __init__(self) -> None:
+        self._times: list[int] = []
+        self._totals: list[int] = []
+        self._rates: list[int] = []
+
+    @property
+    def rate(self) -> int:
+        return self._rates[-1] if self._rates else 0
+
+    def change(self, at: int, by: int) -> None:
+        """Change the rate. A change dated before the latest one is booked with it, for its exact amount."""
+        times = self._times
+        if not times:
+            total, rate = 0, by
+        elif at > times[-1]:
+            total, rate = self._totals[-1] + self._rates[-1] * (at - times[-1]), self._rates[-1] + by
+        else:
+            self._totals[-1] += by * (times[-1] - at)
+            self._rates[-1] += by
+            return
+        times.append(at)
+        self._totals.append(total)
+        self._rates.append(rate)
+
+    def add(self, at: int, amount: int) -> None:
+        self.change(at, 0)
+        self._totals[-1] += amount
+
+    def total(self, at: int) -> int:
+        step = bisect_right(self._times, at) - 1
+        return self._totals[step] + self._rates[step] * (at - self._times[step]) if step >= 0 else 0
+
+    def forget(self, before: int) -> None:
+        if (stale := bisect_right(self._times, before) - 1) > 0:
+            del self._times[:stale], self._totals[:stale], self._rates[:stale]
+
+
+class Account:
+    """A budget, or one user within a project."""
+
+    __slots__ = (
+        "allocated", "children", "express", "lineage", "path", "protected_rate", "protected_sum", "reserved",
+        "scale", "share", "standing", "tick", "used", "user_shares", "users",
+    )  # fmt: skip
+
+    def __init__(self, path: str, share: float, parent: "Account | None") -> None:
+        self.path = path
+        self.share = share  # of the cluster; for a user, relative to the project's other users
+        self.lineage: tuple[Account, ...] = (*parent.lineage, self) if parent else ()  # below the root
+        self.children: list[Account] = []
+        self.users: dict[str, Account] = {}
+        self.user_shares: dict[str, float] = {}
+        self.used = Meter()
+        self.express = Meter()  # protected time granted in the express lane
+        self.allocated = Meter()
+        # Protection still to run is protected_sum - protected_rate * now.
+        self.protected_rate = 0
+        self.protected_sum = 0
+        self.reserved = 0  # minimum runtimes promised to jobs that have not started
+        self.standing = 0.0  # as of `tick`, plus promises made since
+        self.scale = 0.0  # what one more unit-millisecond adds to the standing
+        self.tick = -1
+
+    def promised(self, now: int) -> int:
+        return max(0, self.protected_sum - self.protected_rate * now) + self.reserved
+
+
+def parting(one: Account, other: Account) -> tuple[Account, Account]:
+    """The sibling budgets at which two projects' paths part. Their standings decide between the projects."""
+    for mine, theirs in zip(one.lineage, other.lineage, strict=False):
+        if mine is not theirs:
+            return mine, theirs
+    return one, other
+
+
+class Ledger:
+    """Charges are exact. Standings are worked out from them once a tick, and moved at once by each promise."""
+
+    def __init__(self, cluster: ClusterSpec, now: float) -> None:
+        self._settings = cluster.policy
+        self._lookback = milliseconds(cluster.policy.lookback)
+        self._recent = self._lookback // _RECENT_PART
+        self._born = now
+        self._ticked_at = milliseconds(now)
+        self.tick = 0
+        self.next_tick = now
+        self.usage: deque[Usage] = deque()
+        self.allocations: deque[Allocation] = deque()
+        self.root = Account("", 1.0, None)
+        self.budgets: dict[str, Account] = {}
+        for path, spec, share in cluster.walk_budgets():
+            parent = self.budgets.get(path.rpartition("/")[0], self.root)
+            account = self.budgets[path] = Account(path, share, parent)
+            account.user_shares.update(spec.user_shares)
+            parent.children.append(account)
+        self.projects = {path: account for path, account in self.budgets.items() if not account.children}
+
+    def project(self, path: str) -> Account:
+        """A project's account. One that has left the tree gets a loose account with no share."""
+        if (account := self.projects.get(path)) is None:
+            account = Account(path, 0.0, self.root)
+            account.standing = NEVER
+        return account
+
+    def user(self, project: Account, name: str) -> Account:
+        if (account := project.users.get(name)) is None:
+            account = project.users[name] = Account(name, project.user_shares.get(name, 1.0), project)
+        return account
+
+    # Allocation and history
+
+    def allocation_for(self, capacity: int, now: float) -> Allocation | None:
+        """What `capacity` healthy units allocate to each budget, unless that is already in force."""
+        units = {path: round(capacity * account.share) for path, account in self.budgets.items()}
+        if self.allocations and self.allocations[-1].units_by_budget == units:
+            return None
+        return Allocation(now, units)
+
+    def allocate(self, allocation: Allocation) -> None:
+        self.allocations.append(allocation)
+        self._born = min(self._born, allocation.at)
+        for path, account in self.budgets.items():
+            change = allocation.units_by_budget.get(path, 0) - account.allocated.rate
+            account.allocated.change(milliseconds(allocation.at), change)
+
+    def replay(self, ended: Iterable[Usage], running: Iterable[Usage]) -> None:
+        """Book past use, in time order. The `end` of what is still running is that of its protection."""
+        self.usage.extend(sorted(ended, key=lambda usage: usage.end))
+        edges = [(usage.start, usage.units, usage) for usage in (*self.usage, *running)]
+        edges += [(usage.end, -usage.units, usage) for usage in self.usage]
+        for at, units, usage in sorted(edges, key=lambda edge: edge[0]):
+            user = self.user(self.project(usage.project), usage.user)
+            self.meter(user, at, units)
+            if usage.express and units > 0:
+                self.book_express(user, at, units, min(usage.end - at, self._settings.express_runtime))
+
+    # Charges and promises
+
+    def meter(self, user: Account, at: float, units: int) -> None:
+        """Start charging a user, and each budget above, for `units` more (or fewer)."""
+        when = milliseconds(at)
+        for account in user.lineage:
+            account.used.change(when, units)
+
+    def book_express(self, user: Account, at: float, units: int, seconds: float) -> None:
+        """Note time granted in the express lane, or with negative `seconds` given back."""
+        user.lineage[-2].express.add(milliseconds(at), units * milliseconds(seconds))
+
+    def protect(self, user: Account, units: int, until: float, now: float) -> None:
+        """Count protection at once. Negative `units` take it back, when it has run out or the run has ended."""
+        end = milliseconds(until)
+        left = units * max(0, end - milliseconds(now))
+        for account in user.lineage:
+            account.protected_rate += units
+            account.protected_sum += units * end
+            account.standing += left * account.scale
+
+    def reserve(self, user: Account, amount: int) -> None:
+        for account in user.lineage:
+            account.reserved += amount
+            account.standing += amount * account.scale
+
+    # Standings
+
+    def advance(self, now: float) -> None:
+        if now < self.next_tick:
+            return
+        self.tick += 1
+        self._ticked_at = at = milliseconds(now)
+        period = min(self._settings.lookback / _TICKS_IN_LOOKBACK, (now - self._born) / _TICKS_IN_AGE)
+        self.next_tick = now + max(_SHORTEST_TICK, period // 1)
+        for account in self.budgets.values():
+            account.standing, account.scale = self.measure(account, at)
+        if self.tick % _TICKS_IN_AGE == 0:
+            self._forget(now - self._settings.lookback)
+
+    def measure(self, budget: Account, now: int) -> tuple[float, float]:
+        """A budget's standing at this very moment, and what one more unit-millisecond would add to it."""
+        if not budget.share:
+            return NEVER, 0.0
+        committed = budget.used.total(now) + budget.promised(now)
+        weight, standing, scale = self._settings.recent_weight, 0.0, 0.0
+        for window, part in ((self._lookback, 1 - weight), (self._recent, weight)):
+            per_unit = part / self._allocated(budget, now, window)
+            standing += (committed - budget.used.total(now - window)) * per_unit
+            scale += per_unit
+        return standing, scale
+
+    def _allocated(self, budget: Account, now: int, window: int) -> int:
+        # A new budget is credited ahead for as long as a promise can run, or its first job would look huge.
+        ahead = budget.allocated.rate * min(window, milliseconds(self._settings.max_min_runtime))
+        return max(budget.allocated.total(now) - budget.allocated.total(now - window), ahead, 1)
+
+    def user_standing(self, user: Account, now: float) -> float:
+        """The part of the project's allocation that a user has used or been promised, over the user's share."""
+        if user.tick != self.tick:
+            user.tick, at = self.tick, milliseconds(now)
+            project = user.lineage[-2]
+            if user.share:
+                user.scale = 1 / (user.share * self._allocated(project, self._ticked_at, self._lookback))
+                user.standing = (self.used(user, at) + user.promised(at)) * user.scale
+            else:
+                user.standing = NEVER
+        return user.standing
+
+    def used(self, account: Account, now: int) -> int:
+        return account.used.total(now) - account.used.total(now - self._lookback)
+
+    def allocated(self, budget: Account, now: int) -> int:
+        return budget.allocated.total(now) - budget.allocated.total(now - self._lookback)
+
+    def express_part(self, project: Account, now: float) -> float:
+        """How much of a recent window's allocation the project has spent in the express lane."""
+        at = milliseconds(now)
+        spent = project.express.total(at) - project.express.total(at - self._recent)
+        return spent / max(1, project.allocated.rate * self._recent)
+
+    def _forget(self, before: float) -> None:
+        while self.usage and self.usage[0].end < before:
+            self.usage.popleft()
+        while len(self.allocations) > 1 and self.allocations[1].at <= before:
+            self.allocations.popleft()
+        for account in self._accounts():
+            for meter in (account.used, account.express, account.allocated):
+                meter.forget(milliseconds(before))
+
+    def _accounts(self) -> Iterator[Account]:
+        for budget in self.budgets.values():
+            yield budget
+            yield from budget.users.values()

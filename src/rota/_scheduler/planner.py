@@ -1,0 +1,273 @@
+"""What a policy can do: start a job, preempt for it, or promise it nodes. Every such act is checked here."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+from heapq import heappush, merge
+from operator import itemgetter
+from typing import Protocol
+
+from rota._model.cluster import ClusterSpec, NodeState
+from rota._model.jobs import JobState
+from rota._model.reasons import Cancelled, Ground, NodeDraining, Reason, Route, TimeLimit
+from rota._model.units import milliseconds
+from rota._scheduler import search
+from rota._scheduler.decisions import Decision, Promised, PromiseVoided, Start, Stop
+from rota._scheduler.fleet import Fleet, has_arrived
+from rota._scheduler.lanes import NodeSet, Tally
+from rota._scheduler.ledger import Ledger
+from rota._scheduler.search import Licence, Opening
+from rota._scheduler.state import REASON_BY_ROUTE, Claim, Job, Run, Seats, needs_by_node
+from rota._scheduler.victims import lost_work, preemption_reason
+
+_SPARED_MARKUP = 1e6
+_MAY_STOP_PROTECTED = (Cancelled, TimeLimit)
+
+
+class IllegalDecisionError(RuntimeError):
+    """A decision would have broken a promise, and was not made. This is always a bug."""
+
+
+class Watcher(Protocol):
+    """Is told of each change that a policy may want to index."""
+
+    def enqueue(self, job: Job) -> None:
+        """The job waits for the policy to find it GPUs. It may have a reservation, after a restart."""
+
+    def dequeue(self, job: Job) -> None:
+        """The job has GPUs, will have them soon, or is gone. It need not have been enqueued."""
+
+    def began(self, run: Run) -> None:
+        """An attempt has started. A free one is exposed straight after."""
+
+    def exposed(self, run: Run) -> None:
+        """The run's protection is over."""
+
+    def left(self, run: Run, was_exposed: bool) -> None:
+        """The run is stopping, or has ended without being stopped."""
+
+
+class Planner:
+    watcher: Watcher
+
+    def __init__(self, cluster: ClusterSpec, now: float) -> None:
+        self.settings = cluster.policy
+        self.fleet = Fleet(cluster)
+        self.ledger = Ledger(cluster, now)
+        self.now = now
+        self.decisions: list[Decision] = []
+        self.protected: list[tuple[float, int, Run]] = []  # by the end of their protection, then job
+        self.time_limits: list[tuple[float, int, int]] = []  # a heap of (when, job, attempt)
+        self.holding: dict[Claim, None] = {}  # claims whose victims are stopping, oldest first
+
+    # What policies call
+
+    def usable(self, job: Job, begins: float) -> NodeSet:
+        """The nodes that the job would leave in time for others' reservations."""
+        nodes = self.fleet.usable(begins + job.min_runtime, job.spec.grace)
+        return nodes | job.claim.nodes if job.claim and not job.claim.holding else nodes
+
+    def start(self, job: Job, nodes: NodeSet, route: Route) -> bool:
+        """Start a job on GPUs that are open now, if it fits there."""
+        seats = search.open_seats(self.fleet, job.form, nodes & self.usable(job, self.now))
+        if seats is None:
+            return False
+        if not (job.claim and job.claim.holding):
+            self.watcher.dequeue(job)
+        self._launch(job, seats, route)
+        return True
+
+    def take(self, job: Job, licence: Licence, route: Route) -> bool:
+        """Start a job, or else stop the cheapest runs that make room, and hold their GPUs for it."""
+        if self.fleet.open_gpus >= job.form.gpus and self.start(job, licence.nodes, route):
+            return True
+        nodes = licence.nodes & self.usable(job, self.now)
+        while plan := search.preemption(self.fleet, job.form, licence, nodes, self.now):
+            seats, victims = plan
+            start_by = self._clear_by(seats, victims)
+            if job.claim and start_by > job.claim.start_by:
+                return False
+            # Waiting out the victims' grace may make it too late for a reservation on those nodes.
+            if late := self.fleet.set_of(needs_by_node(seats)) & ~self.usable(job, start_by):
+                nodes &= ~late
+                continue
+            self.drop_claim(job)
+            for run in victims:
+                self._preempt(run, job, licence.ground(run.job))
+            self.watcher.dequeue(job)
+            claim = self.add_claim(job, seats, self.now, start_by, route, holding=True)
+            self.decisions.append(Promised(claim.promise()))
+            return True
+        return False
+
+    def reserve(self, job: Job, licence: Licence, route: Route) -> bool:
+        """Promise a job the nodes that it can have soonest, going by when protections end."""
+        found = self.soonest(job, licence, licence.nodes & self.fleet.unreserved)
+        if found is None:
+            return False
+        due, seats = found
+        others = [holder for node, _, _ in seats for holder in node.holders()]
+        grace = max([self.settings.default_grace, *(other.spec.grace for other in others)])
+        claim = self.add_claim(job, seats, due, due + grace, route, holding=False)
+        self.decisions.append(Promised(claim.promise()))
+        claim.spared = frozenset(other.run for other in others if other.run and not licence.ground(other))
+        return True
+
+    def soonest(self, job: Job, licence: Licence, nodes: NodeSet) -> tuple[float, Seats] | None:
+        return search.soonest(self.fleet, job.form, licence, nodes, self._openings(), self.now)
+
+    def protected_tally(self) -> Tally:
+        """The GPUs that are protected, or claimed by jobs that soon will be."""
+        return sum(held for _, _, held in self._openings())
+
+    def _openings(self) -> Iterator[Opening]:
+        running = ((until, run.job, run.tally) for until, _, run in self.protected)
+        if not self.holding:
+            return running
+        coming = [(claim.protected_until, claim.job, self.fleet.tally(claim.needs)) for claim in self.holding]
+        return merge(running, sorted(coming, key=itemgetter(0)), key=itemgetter(0))
+
+    # Claims
+
+    def _clear_by(self, seats: Seats, victims: list[Run]) -> float:
+        latest = self.now + max([run.job.spec.grace for run in victims], default=0)
+        for node, _, _ in seats:
+            for run in node.runs:
+                if run.stopped_at is not None:
+                    latest = max(latest, run.stopped_at + run.job.spec.grace)
+        return latest
+
+    def add_claim(self, job: Job, seats: Seats, due: float, start_by: float, route: Route, *, holding: bool) -> Claim:
+        needs = needs_by_node(seats)
+        amount = _units(seats) * milliseconds(job.min_runtime)
+        claim = job.claim = Claim(job, seats, needs, self.fleet.set_of(needs), due, start_by, route, amount, holding)
+        job.voided = None
+        self.fleet.add_claim(claim)
+        self.ledger.reserve(job.user, amount)
+        if holding:
+            self.holding[claim] = None
+        return claim
+
+    def drop_claim(self, job: Job) -> None:
+        if claim := job.claim:
+            job.claim = None
+            self.fleet.remove_claim(claim)
+            self.ledger.reserve(job.user, -claim.amount)
+            self.holding.pop(claim, None)
+
+    def void(self, job: Job, reason: Reason) -> None:
+        """Take back a promise. The job waits as if it had never had one."""
+        self.watcher.dequeue(job)
+        self.drop_claim(job)
+        job.voided = reason
+        self.decisions.append(PromiseVoided(job.id, reason))
+        self.watcher.enqueue(job)
+
+    def call_in(self, claim: Claim) -> None:
+        """A reservation is due: stop what is in its way, whatever the standings now are."""
+
+        def price(run: Run) -> float | None:
+            return None if run.protected else lost_work(run, self.now) * (_SPARED_MARKUP if run in claim.spared else 1)
+
+        victims = search.victims_for(claim.needs, price)
+        if victims is None:  # a run here began late, behind a victim that outstayed its grace
+            return
+        for run in victims:
+            self._preempt(run, claim.job, Ground.PROMISE if run.job.min_runtime else Ground.FREE)
+        self.watcher.dequeue(claim.job)
+        self.fleet.remove_claim(claim)
+        claim.holding = True
+        self.fleet.add_claim(claim)
+        self.holding[claim] = None
+        self.decisions.append(Promised(claim.promise()))
+
+    def start_claimants(self) -> None:
+        for claim in list(self.holding):
+            if has_arrived(claim):
+                self._launch(claim.job, claim.seats, claim.route)
+
+    # Runs
+
+    def _launch(self, job: Job, seats: Seats, route: Route) -> None:
+        needs = needs_by_node(seats)
+        if job.state is not JobState.QUEUED or job.run:
+            raise IllegalDecisionError(f"job {job.id} is {job.state}, and cannot be started")
+        for node, need in needs.items():
+            if node.state is not NodeState.UP or len(node.idle) < need.gpus:
+                raise IllegalDecisionError(f"{node.spec.name} has no room for job {job.id}")
+        self.drop_claim(job)
+        members = self.fleet.assign(seats)
+        units = _units(seats) if job.min_runtime else 0
+        until, express = self.now + job.min_runtime, route is Route.EXPRESS
+        job.attempts += 1
+        self.decisions.append(Start(job.id, job.attempts, members, until, units, express, REASON_BY_ROUTE[route]))
+        if units:
+            self.ledger.meter(job.user, self.now, units)
+            if express:
+                self.ledger.book_express(job.user, self.now, units, job.min_runtime)
+        self.adopt(Run(job, self.now, until, members, needs, self.fleet.tally(needs), units, express))
+
+    def adopt(self, run: Run) -> None:
+        """Index a run whose GPUs are already taken from its nodes' idle lists."""
+        job = run.job
+        job.run, job.state, job.voided = run, JobState.RUNNING, None
+        self.fleet.occupy(run)
+        self.watcher.began(run)
+        if job.spec.time_limit is not None:
+            heappush(self.time_limits, (run.start + job.spec.time_limit - job.ran, job.id, job.attempts))
+        if run.protected_until > run.start:
+            run.protected = True
+            insort(self.protected, (run.protected_until, job.id, run))
+            self.ledger.protect(job.user, run.units, run.protected_until, self.now)
+        else:
+            self.watcher.exposed(run)
+
+    def expose(self, run: Run) -> None:
+        self._unprotect(run)
+        self.watcher.exposed(run)
+        self.fleet.epoch += run.job.form.counts_host
+        for node in run.needs:
+            if node.state is NodeState.DRAIN:
+                self.stop(run, NodeDraining(node.spec.name))
+                break
+
+    def _unprotect(self, run: Run) -> None:
+        run.protected = False
+        del self.protected[bisect_left(self.protected, (run.protected_until, run.job.id))]
+        self.ledger.protect(run.job.user, -run.units, run.protected_until, self.now)
+
+    def _preempt(self, run: Run, claimant: Job, ground: Ground | None) -> None:
+        if ground is None or not claimant.min_runtime:
+            raise IllegalDecisionError(f"job {claimant.id} has no ground to stop job {run.job.id}")
+        self.stop(run, preemption_reason(run.job, claimant, ground, self.ledger, self.now))
+
+    def stop(self, run: Run, reason: Reason) -> None:
+        if self.now < run.protected_until and not isinstance(reason, _MAY_STOP_PROTECTED):
+            raise IllegalDecisionError(f"job {run.job.id} is protected, and cannot be stopped")
+        self.decisions.append(Stop(run.job.id, run.job.attempts, reason))
+        self.mark_stopping(run, reason, self.now)
+
+    def mark_stopping(self, run: Run, reason: Reason, since: float) -> None:
+        if run.stop_reason is None:
+            self._withdraw(run)
+            run.stopped_at, run.job.state = since, JobState.STOPPING
+        run.stop_reason = reason
+        for node in run.needs:
+            self.fleet.refresh(node)
+        self.fleet.epoch += run.job.form.counts_host
+
+    def release(self, run: Run) -> None:
+        """Nothing of the run is left on its nodes."""
+        if run.stop_reason is None:
+            self._withdraw(run)
+        self.fleet.vacate(run)
+        run.job.run = None
+
+    def _withdraw(self, run: Run) -> None:
+        was_exposed = not run.protected
+        if run.protected:
+            self._unprotect(run)
+        self.watcher.left(run, was_exposed)
+
+
+def _units(seats: Seats) -> int:
+    return sum([node.units * need.gpus for node, _, need in seats])

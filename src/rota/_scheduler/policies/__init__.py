@@ -1,0 +1,21 @@
+"""Who goes next, and at whose cost."""
+
+from collections.abc import Callable
+
+from rota._errors import InputError, suggest
+from rota._scheduler.planner import Planner
+from rota._scheduler.policies.base import Policy
+from rota._scheduler.policies.budgets import BudgetPolicy
+
+DEFAULT_POLICY = "rota"
+POLICIES: dict[str, Callable[[Planner], Policy]] = {DEFAULT_POLICY: BudgetPolicy}
+
+
+def check_policy(name: str) -> None:
+    if name not in POLICIES:
+        raise InputError(f"There is no policy '{name}'. {suggest(name, POLICIES)}")
+
+
+def make_policy(name: str, planner: Planner) -> Policy:
+    check_policy(name)
+    return POLICIES[name](planner)

@@ -1,0 +1,146 @@
+"""One project's waiting jobs, grouped so that finding the next one does not depend on how many there are."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+from heapq import merge
+
+from rota._scheduler.lanes import NodeSet, Tally
+from rota._scheduler.ledger import Account
+from rota._scheduler.placement import may_fit
+from rota._scheduler.planner import Planner
+from rota._scheduler.state import Form, Job
+
+Entry = tuple[int, float, int, Job]  # minus its priority, when it counts as queued, its id
+Rank = tuple[int, bool, float, float, int]
+
+_BACKFILL_DEPTH = 16  # how far into one user's jobs to look for one short enough
+
+
+class Bucket:
+    """Jobs that fit in just the same places, but for the length of their protection."""
+
+    __slots__ = ("by_user", "first", "form", "grace", "runtimes")
+
+    def __init__(self, form: Form, grace: float) -> None:
+        self.form = form
+        self.grace = grace
+        self.by_user: dict[Account, list[Entry]] = {}
+        self.runtimes: list[float] = []  # sorted
+        self.first: tuple[Rank, Job] | None = None  # remembered until something changes
+
+
+class Queue:
+    """Ordered by priority; then first attempts, and jobs that have long waited to resume; then the user's share."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
+        self._resume_lag = planner.settings.resume_lag
+        self._buckets: dict[tuple[Form, float], Bucket] = {}
+        self._entries: dict[Job, Entry] = {}
+        self._tick = -1
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __contains__(self, job: Job) -> bool:
+        return job in self._entries
+
+    def add(self, job: Job) -> None:
+        key = job.form, job.spec.grace
+        if (bucket := self._buckets.get(key)) is None:
+            bucket = self._buckets[key] = Bucket(*key)
+        since = job.queued_at + self._resume_lag if job.attempts else job.queued_at
+        entry = self._entries[job] = (-job.spec.priority, since, job.id, job)
+        insort(bucket.by_user.setdefault(job.user, []), entry)
+        insort(bucket.runtimes, job.min_runtime)
+        if bucket.first:
+            bucket.first = min(bucket.first, (self._rank(entry), job))
+
+    def remove(self, job: Job) -> None:
+        entry, key = self._entries.pop(job), (job.form, job.spec.grace)
+        bucket = self._buckets[key]
+        entries = bucket.by_user[job.user]
+        del entries[bisect_left(entries, entry[:3])]
+        del bucket.runtimes[bisect_left(bucket.runtimes, job.min_runtime)]
+        if not entries:
+            del bucket.by_user[job.user]
+            if not bucket.by_user:
+                del self._buckets[key]
+        if bucket.first and bucket.first[1] is job:
+            bucket.first = None
+        self.user_changed(job.user)
+
+    def user_changed(self, user: Account) -> None:
+        """The user's standing has moved, and with it their jobs' places."""
+        for bucket in self._buckets.values():
+            if bucket.first and user in bucket.by_user:
+                bucket.first = None
+
+    def _rank(self, entry: Entry) -> Rank:
+        priority, since, job_id, job = entry
+        planner = self._planner
+        return (
+            priority,
+            since > planner.now,
+            planner.ledger.user_standing(job.user, planner.now),
+            since,
+            job_id,
+        )
+
+    def _first(self, bucket: Bucket) -> tuple[Rank, Job]:
+        if bucket.first is None:
+            bucket.first = min([(self._rank(entries[0]), entries[0][3]) for entries in bucket.by_user.values()])
+        return bucket.first
+
+    def _follow_ticks(self) -> None:
+        if self._tick != self._planner.ledger.tick:
+            self._tick = self._planner.ledger.tick
+            for bucket in self._buckets.values():
+                bucket.first = None
+
+    def head(self) -> Job | None:
+        self._follow_ticks()
+        return min(map(self._first, self._buckets.values()))[1] if self._buckets else None
+
+    def heads(self) -> list[Job]:
+        """The first job of each kind, in order."""
+        self._follow_ticks()
+        return [job for _, job in sorted(map(self._first, self._buckets.values()))]
+
+    def fitting(self, reach: Tally, nodes: NodeSet) -> list[Job]:
+        """The first job of each kind that may fit within `reach`, reservations allowing, in order."""
+        self._follow_ticks()
+        fleet, now = self._planner.fleet, self._planner.now
+        found = []
+        for bucket in self._buckets.values():
+            form = bucket.form
+            if not may_fit(form, reach, nodes):
+                continue
+            if not may_fit(form, reach, nodes & fleet.usable(now + bucket.runtimes[0], bucket.grace)):
+                continue
+            first = self._first(bucket)
+            if may_fit(form, reach, nodes & fleet.usable(now + first[1].min_runtime, bucket.grace)):
+                found.append(first)
+            elif short_enough := self._backfill(bucket, reach, nodes, first[1].min_runtime):
+                found.append(min(short_enough))
+        found.sort()
+        return [job for _, job in found]
+
+    def _backfill(self, bucket: Bucket, reach: Tally, nodes: NodeSet, too_long: float) -> list[tuple[Rank, Job]]:
+        fleet, now = self._planner.fleet, self._planner.now
+        found, fits = [], bucket.runtimes[0]
+        for entries in bucket.by_user.values():
+            for entry in entries[:_BACKFILL_DEPTH]:
+                runtime = entry[3].min_runtime
+                if runtime >= too_long:
+                    continue
+                if runtime <= fits or may_fit(bucket.form, reach, nodes & fleet.usable(now + runtime, bucket.grace)):
+                    fits = max(fits, runtime)
+                    found.append((self._rank(entry), entry[3]))
+                    break
+                too_long = runtime
+        return found
+
+    def __iter__(self) -> Iterator[Job]:
+        lists = [entries for bucket in self._buckets.values() for entries in bucket.by_user.values()]
+        return (entry[3] for entry in merge(*lists, key=self._rank))

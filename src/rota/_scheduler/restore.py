@@ -1,0 +1,101 @@
+"""Between the scheduler's working state and a snapshot, both ways."""
+
+from collections.abc import Iterable
+
+from rota._model.cluster import NodeState
+from rota._model.jobs import JobSpec
+from rota._model.reasons import Chosen, NodeLost, Route
+from rota._scheduler.decisions import PromiseVoided
+from rota._scheduler.planner import Planner
+from rota._scheduler.snapshot import JobRecord, Promise, RunRecord, Snapshot, Usage
+from rota._scheduler.state import Job, Need, Run, needs_by_node
+
+
+def new_job(planner: Planner, spec: JobSpec, queued_at: float) -> Job:
+    project = planner.ledger.project(spec.project)
+    user = planner.ledger.user(project, spec.user)
+    return Job(spec, spec.id, planner.fleet.form(spec.shape), project, user, queued_at, spec.min_runtime)
+
+
+def next_min_runtime(spec: JobSpec, ran: float) -> float:
+    """No protection is granted, or counted, beyond the time limit."""
+    return spec.min_runtime if spec.time_limit is None else min(spec.min_runtime, spec.time_limit - ran)
+
+
+def restore(planner: Planner, snapshot: Snapshot) -> list[Job]:
+    """Fill a new planner. The jobs that are not running are left for the caller to hold or queue."""
+    fleet, ledger = planner.fleet, planner.ledger
+    for name, state in snapshot.node_states.items():
+        if node := fleet.node_by_name.get(name):
+            fleet.set_state(node, state)
+    for allocation in snapshot.allocations:
+        ledger.allocate(allocation)
+    running = [
+        Usage(record.spec.project, record.spec.user, run.units, run.start, run.protected_until, run.express)
+        for record in snapshot.jobs
+        if (run := record.run)
+    ]
+    ledger.replay(snapshot.usage, running)
+    jobs = []
+    for record in snapshot.jobs:
+        job = new_job(planner, record.spec, record.queued_at)
+        job.attempts, job.ran = record.attempts, record.ran
+        job.min_runtime = next_min_runtime(record.spec, record.ran)
+        job.voided = record.voided
+        if record.run:
+            _restore_run(planner, job, record.run)
+        jobs.append(job)
+    promised = [(record.promise, job) for record, job in zip(snapshot.jobs, jobs, strict=True) if record.promise]
+    for promise, job in sorted(promised, key=lambda pair: pair[0].due):
+        _restore_promise(planner, job, promise)
+    return jobs
+
+
+def _restore_run(planner: Planner, job: Job, record: RunRecord) -> None:
+    seats = []
+    for member in record.members:
+        node, role = planner.fleet.node_by_name[member.node], job.spec.shape.roles[member.role]
+        node.idle = [gpu for gpu in node.idle if gpu not in member.gpus]
+        seats.append((node, member.role, Need(len(member.gpus), role.cpus, role.memory)))
+    needs = needs_by_node(seats)
+    tally = planner.fleet.tally(needs)
+    run = Run(job, record.start, record.protected_until, record.members, needs, tally, record.units, record.express)
+    planner.adopt(run)
+    if record.stop_reason:
+        planner.mark_stopping(run, record.stop_reason, record.stopped_at or planner.now)
+
+
+def _restore_promise(planner: Planner, job: Job, promise: Promise) -> None:
+    fleet = planner.fleet
+    wanted = [(index, part, need) for index, part in enumerate(job.form.parts) for need in part.needs]
+    seats = []
+    for name, (index, part, need) in zip(promise.nodes, wanted, strict=True):
+        node = fleet.node_by_name.get(name)
+        if node is None or not fleet.lanes.only(node.index) & part.eligible & fleet.up:
+            job.voided = NodeLost(name)
+            planner.decisions.append(PromiseVoided(job.id, job.voided))
+            return
+        seats.append((node, index, need))
+    route = Route(promise.reason.route) if isinstance(promise.reason, Chosen) else Route.TURN
+    planner.add_claim(job, seats, promise.due, promise.start_by, route, holding=promise.holding)
+
+
+def snapshot(planner: Planner, jobs: Iterable[Job]) -> Snapshot:
+    records = [
+        JobRecord(job.spec, job.queued_at, job.attempts, job.ran, _run_record(job), _promise(job), job.voided)
+        for job in jobs
+    ]
+    states = {node.spec.name: node.state for node in planner.fleet.nodes if node.state is not NodeState.UP}
+    return Snapshot(records, list(planner.ledger.usage), list(planner.ledger.allocations), states)
+
+
+def _run_record(job: Job) -> RunRecord | None:
+    if (run := job.run) is None:
+        return None
+    return RunRecord(
+        run.start, run.members, run.protected_until, run.units, run.express, run.stop_reason, run.stopped_at
+    )
+
+
+def _promise(job: Job) -> Promise | None:
+    return job.claim.promise() if job.claim else None

@@ -1,0 +1,296 @@
+"""The scheduler's one entry point, and the life of a job from submission to its end."""
+
+from collections.abc import Sequence
+from heapq import heappop
+
+from rota._model.cluster import ClusterSpec, NodeState
+from rota._model.jobs import JobSpec, JobState, Outcome
+from rota._model.reasons import (
+    Cancelled,
+    DependencyFailed,
+    Eligible,
+    Exited,
+    LaunchesFailing,
+    NodeDraining,
+    NodeLost,
+    NotLaunched,
+    ProjectGone,
+    Reason,
+    Reported,
+    TimeLimit,
+)
+from rota._model.units import NEVER, charge_for
+from rota._model.waits import AfterJobs
+from rota._scheduler import explain, restore, views
+from rota._scheduler.admission import Admission
+from rota._scheduler.decisions import Allocated, AttemptClosed, Decision, JobMoved, NodeMoved
+from rota._scheduler.events import AttemptEnded, CancelRequested, Event, Exit, NodeChanged, Submitted
+from rota._scheduler.planner import Planner
+from rota._scheduler.policies import DEFAULT_POLICY, make_policy
+from rota._scheduler.snapshot import Snapshot, Usage
+from rota._scheduler.state import Job, Node, Run
+
+_ELIGIBLE, _SUCCEEDED, _FAILED = Eligible(), Exited(success=True), Exited(success=False)
+_FINAL_STATE_BY_OUTCOME = {
+    Outcome.COMPLETED: JobState.COMPLETED,
+    Outcome.FAILED: JobState.FAILED,
+    Outcome.CANCELLED: JobState.CANCELLED,
+    Outcome.TIMED_OUT: JobState.FAILED,
+    Outcome.PREEMPTED: JobState.PREEMPTED,
+    Outcome.NODE_FAILED: JobState.FAILED,
+}
+
+
+class Scheduler:
+    """Events in, decisions out. The same events at the same times always give the same decisions."""
+
+    def __init__(
+        self, cluster: ClusterSpec, now: float, snapshot: Snapshot | None = None, policy: str = DEFAULT_POLICY
+    ) -> None:
+        self.cluster = cluster
+        self.admission = Admission(cluster)
+        self._planner = planner = Planner(cluster, now)
+        planner.watcher = self._policy = make_policy(policy, planner)
+        self._jobs: dict[int, Job] = {}
+        self._dependents: dict[int, list[Job]] = {}
+        if snapshot:
+            for job in restore.restore(planner, snapshot):
+                self._jobs[job.id] = job
+            for job in list(self._jobs.values()):
+                if not job.run and not job.state.final:
+                    self._settle(job, announce=False)
+        self._allocate()
+
+    @property
+    def now(self) -> float:
+        return self._planner.now
+
+    def admit(self, job: JobSpec) -> JobSpec:
+        """The job as it would be queued. Raises InputError if it could never run. Changes nothing."""
+        return self.admission.admit(job)
+
+    def step(self, now: float, events: Sequence[Event] = ()) -> list[Decision]:
+        """Take in what has happened up to `now`, and decide what to do about it."""
+        planner = self._planner
+        if now > planner.now:
+            planner.now = now
+        for event in events:
+            if isinstance(event, AttemptEnded):
+                self._on_attempt_ended(event)
+            elif isinstance(event, Submitted):
+                self._on_submitted(event.job)
+            elif isinstance(event, CancelRequested):
+                self._on_cancel_requested(event)
+            elif isinstance(event, NodeChanged) and (node := planner.fleet.node_by_name.get(event.node)):
+                self._move_node(node, event.state, Reported(event.state))
+        planner.ledger.advance(planner.now)
+        self._keep_appointments()
+        self._policy.decide()
+        if planner.holding and planner.fleet.open_gpus:
+            for claim in list(planner.holding):  # GPUs that nobody else wants beat waiting for a victim
+                planner.start(claim.job, planner.fleet.up, claim.route)
+        decisions, planner.decisions = planner.decisions, []
+        return decisions
+
+    @property
+    def wake_at(self) -> float:
+        """When to step again if nothing happens before then."""
+        planner = self._planner
+        wake = self._policy.wake_at()
+        if planner.protected:
+            wake = min(wake, planner.protected[0][0])
+        if planner.time_limits:
+            wake = min(wake, planner.time_limits[0][0])
+        for claim in planner.fleet.reservations:
+            if claim.due > planner.now:
+                return min(wake, claim.due)
+        return wake
+
+    # Questions. None of them changes anything; `now` only says how much later than the last step it is.
+
+    def explain(self, job: int, now: float = -NEVER) -> Reason:
+        return explain.reason_for(self._jobs[job], self._planner, self._policy, max(now, self.now))
+
+    def queue_order(self) -> list[int]:
+        """The jobs that wait: those with a promise by its time, the rest in the policy's order, then the held."""
+        claims = [*self._planner.holding, *self._planner.fleet.reservations]
+        promised = [claim.job.id for claim in sorted(claims, key=lambda claim: claim.start_by)]
+        held = [job.id for job in self._jobs.values() if job.state is JobState.HELD]
+        return [*promised, *(job.id for job in self._policy.order() if not job.claim), *held]
+
+    def budgets(self, now: float = -NEVER) -> list[views.BudgetView]:
+        return views.budgets(self._planner.ledger, self._jobs.values(), max(now, self.now))
+
+    def nodes(self) -> list[views.NodeView]:
+        return views.nodes(self._planner.fleet)
+
+    def snapshot(self) -> Snapshot:
+        return restore.snapshot(self._planner, self._jobs.values())
+
+    # Time
+
+    def _keep_appointments(self) -> None:
+        planner = self._planner
+        now, limits, protected = planner.now, planner.time_limits, planner.protected
+        while limits and limits[0][0] <= now:
+            _, job_id, attempt = heappop(limits)
+            job = self._jobs.get(job_id)
+            if job and job.run and job.attempts == attempt and not isinstance(job.run.stop_reason, Cancelled):
+                planner.stop(job.run, TimeLimit(job.spec.time_limit or 0.0))
+        while protected and protected[0][0] <= now:
+            planner.expose(protected[0][2])
+        reservations = planner.fleet.reservations
+        if reservations and reservations[0].due <= now:
+            for claim in [claim for claim in reservations if claim.due <= now]:
+                planner.call_in(claim)
+        if planner.holding:
+            planner.start_claimants()
+
+    # Jobs
+
+    def _on_submitted(self, spec: JobSpec) -> None:
+        if spec.id not in self._jobs:
+            job = self._jobs[spec.id] = restore.new_job(self._planner, spec, self.now)
+            self._settle(job, announce=True)
+
+    def _settle(self, job: Job, *, announce: bool) -> None:
+        """Hold a job that is not running, or queue it."""
+        spec, planner = job.spec, self._planner
+        if spec.project not in planner.ledger.projects:
+            self._finish(job, JobState.FAILED, ProjectGone(spec.project))
+            return
+        if spec.after or spec.after_any:
+            named = dict.fromkeys((*spec.after, *spec.after_any))
+            job.awaited = tuple([other for other in named if other in self._jobs and other != job.id])
+        for other in job.awaited:
+            self._dependents.setdefault(other, []).append(job)
+        if job.awaited:
+            job.state = JobState.HELD
+            if announce:
+                planner.decisions.append(JobMoved(job.id, JobState.HELD, AfterJobs(job.awaited)))
+        elif announce:
+            self._queue(job, _ELIGIBLE)
+        elif not (job.claim and job.claim.holding):
+            self._policy.enqueue(job)
+
+    def _queue(self, job: Job, reason: Reason) -> None:
+        job.state, job.queued_at = JobState.QUEUED, self.now
+        self._planner.decisions.append(JobMoved(job.id, JobState.QUEUED, reason))
+        self._policy.enqueue(job)
+
+    def _finish(self, job: Job, state: JobState, reason: Reason) -> None:
+        ending = [(job, state, reason)]  # a list, not recursion: a chain of dependents may be long
+        while ending:
+            job, state, reason = ending.pop()
+            if job.state.final:
+                continue
+            if job.state is JobState.QUEUED:
+                self._policy.dequeue(job)
+                self._planner.drop_claim(job)
+            job.state = state
+            del self._jobs[job.id]
+            self._planner.decisions.append(JobMoved(job.id, state, reason))
+            for dependent in self._dependents.pop(job.id, ()):
+                if state is not JobState.COMPLETED and job.id in dependent.spec.after:
+                    ending.append((dependent, JobState.CANCELLED, DependencyFailed(job.id)))
+                elif dependent.state is JobState.HELD:
+                    dependent.awaited = tuple([other for other in dependent.awaited if other != job.id])
+                    if not dependent.awaited:
+                        self._queue(dependent, _ELIGIBLE)
+
+    def _on_cancel_requested(self, event: CancelRequested) -> None:
+        if (job := self._jobs.get(event.job)) is None:
+            return
+        if job.run is None:
+            self._finish(job, JobState.CANCELLED, Cancelled(event.by))
+        elif not isinstance(job.run.stop_reason, Cancelled):
+            self._planner.stop(job.run, Cancelled(event.by))
+
+    def _on_attempt_ended(self, event: AttemptEnded) -> None:
+        job = self._jobs.get(event.job)
+        if job is None or (run := job.run) is None or job.attempts != event.attempt:
+            return
+        planner = self._planner
+        end = min(max(event.at, run.start), planner.now)
+        outcome, reason = _judge(run, event)
+        planner.release(run)
+        self._charge(run, end)
+        charge = charge_for(run.units, run.start, end)
+        planner.decisions.append(AttemptClosed(job.id, job.attempts, outcome, end, charge))
+        job.ran += end - run.start
+        self._count_launch(run, event)
+        again = outcome is Outcome.LAUNCH_FAILED or (
+            job.spec.resumable and outcome in (Outcome.PREEMPTED, Outcome.NODE_FAILED)
+        )
+        if not again:
+            self._finish(job, _FINAL_STATE_BY_OUTCOME[outcome], reason)
+        elif job.spec.time_limit is not None and job.ran >= job.spec.time_limit:
+            self._finish(job, JobState.FAILED, TimeLimit(job.spec.time_limit))
+        elif job.spec.project not in planner.ledger.projects:
+            self._finish(job, JobState.FAILED, ProjectGone(job.spec.project))
+        else:
+            job.min_runtime = restore.next_min_runtime(job.spec, job.ran)
+            self._queue(job, reason)
+
+    def _charge(self, run: Run, end: float) -> None:
+        if run.units:
+            ledger, job = self._planner.ledger, run.job
+            ledger.meter(job.user, end, -run.units)
+            if run.express and end < run.protected_until:
+                ledger.book_express(job.user, end, run.units, end - run.protected_until)
+            ledger.usage.append(Usage(job.spec.project, job.spec.user, run.units, run.start, end, run.express))
+
+    # Nodes
+
+    def _count_launch(self, run: Run, event: AttemptEnded) -> None:
+        if event.exit is not Exit.NOT_LAUNCHED:
+            for node in run.needs:
+                node.failed_launches = 0
+            return
+        limit = self.cluster.policy.launch_failure_limit
+        for node in run.needs:
+            if event.node in (None, node.spec.name):
+                node.failed_launches += 1
+                if 0 < limit <= node.failed_launches and node.state is NodeState.UP:
+                    self._move_node(node, NodeState.DRAIN, LaunchesFailing(node.failed_launches))
+
+    def _move_node(self, node: Node, state: NodeState, reason: Reason) -> None:
+        if state is node.state:
+            return
+        planner, name = self._planner, node.spec.name
+        planner.decisions.append(NodeMoved(name, state, reason))
+        if state is NodeState.UP:
+            node.failed_launches = 0
+        else:
+            for claim in filter(None, [*node.claims, node.reservation]):
+                planner.void(claim.job, NodeLost(name) if state is NodeState.DOWN else NodeDraining(name))
+        planner.fleet.set_state(node, state)
+        if state is NodeState.DRAIN:
+            for run in list(node.runs):
+                if not run.protected and not run.stop_reason:
+                    planner.stop(run, NodeDraining(name))
+        self._allocate()
+
+    def _allocate(self) -> None:
+        planner = self._planner
+        if allocation := planner.ledger.allocation_for(planner.fleet.capacity, planner.now):
+            planner.ledger.allocate(allocation)
+            planner.decisions.append(Allocated(allocation))
+
+
+def _judge(run: Run, event: AttemptEnded) -> tuple[Outcome, Reason]:
+    """After a stop signal any exit, 0 included, counts as stopped, unless the job said it had finished."""
+    stop = run.stop_reason
+    if event.exit is Exit.FINISHED:
+        return Outcome.COMPLETED, _SUCCEEDED
+    if isinstance(stop, Cancelled):
+        return Outcome.CANCELLED, stop
+    if isinstance(stop, TimeLimit):
+        return Outcome.TIMED_OUT, stop
+    if event.exit is Exit.LOST:
+        return Outcome.NODE_FAILED, NodeLost(event.node)
+    if event.exit is Exit.NOT_LAUNCHED:
+        return Outcome.LAUNCH_FAILED, NotLaunched(event.node)
+    if stop:
+        return Outcome.PREEMPTED, stop
+    return (Outcome.COMPLETED, _SUCCEEDED) if event.exit is Exit.SUCCESS else (Outcome.FAILED, _FAILED)

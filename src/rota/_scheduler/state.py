@@ -1,0 +1,138 @@
+"""The scheduler's working records. Only the scheduler package sees them."""
+
+from dataclasses import dataclass, field
+
+from rota._model.cluster import NodeSpec, NodeState
+from rota._model.jobs import JobSpec, JobState, Member, Role, Shape
+from rota._model.reasons import Chosen, Reason, Route
+from rota._scheduler.lanes import NodeSet, Tally
+from rota._scheduler.ledger import Account
+from rota._scheduler.snapshot import Promise
+
+REASON_BY_ROUTE = {route: Chosen(route) for route in Route}
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    spec: NodeSpec
+    index: int
+    shift: int  # of its lane
+    units: int  # charged for one of its GPUs
+    idle: list[int]  # indexes of the GPUs that no run holds
+    state: NodeState = NodeState.UP
+    runs: dict["Run", "Need"] = field(default_factory=dict)
+    claims: dict["Claim", "Need"] = field(default_factory=dict)  # due, in the order they will be served
+    reservation: "Claim | None" = None  # not yet due
+    open: int = 0  # GPUs that a job could have now
+    spare: int = 0  # GPUs that a job could have once the stopping runs are gone
+    failed_launches: int = 0
+
+    def holders(self) -> list["Job"]:
+        """The jobs that run here, or are about to."""
+        return [run.job for run in self.runs] + [claim.job for claim in self.claims]
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    """What is asked of one node."""
+
+    gpus: int
+    cpus: int = 0
+    memory: int = 0
+
+    def __add__(self, other: "Need") -> "Need":
+        return Need(self.gpus + other.gpus, self.cpus + other.cpus, self.memory + other.memory)
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    """A role, worked out against this cluster."""
+
+    role: Role
+    need: Need  # of its largest member
+    needs: tuple[Need, ...]  # of each member, in rank order
+    lift: Tally  # see Lanes.lift
+    eligible: NodeSet  # nodes that could hold a member if they were empty
+    pools: tuple[NodeSet, ...]  # the members all come from one of these, so a role never mixes GPU types
+    counts_host: bool  # CPUs or memory can run out for it
+
+
+@dataclass(slots=True, eq=False)
+class Form:
+    """A shape, worked out against this cluster. Jobs of one shape share one."""
+
+    shape: Shape
+    parts: tuple[Part, ...]
+    gpus: int
+    width: int  # members
+    counts_host: bool
+
+
+Seats = list[tuple[Node, int, Need]]  # a node, a role's index and a need for each member, in rank order
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    spec: JobSpec
+    id: int
+    form: Form
+    project: Account
+    user: Account
+    queued_at: float
+    min_runtime: float  # of its next attempt; less than asked when the time limit is near
+    state: JobState = JobState.QUEUED
+    attempts: int = 0
+    ran: float = 0.0
+    run: "Run | None" = None
+    claim: "Claim | None" = None
+    voided: Reason | None = None
+    awaited: tuple[int, ...] = ()
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """An attempt that has not ended."""
+
+    job: Job
+    start: float
+    protected_until: float
+    members: tuple[Member, ...]
+    needs: dict[Node, Need]
+    tally: Tally
+    units: int
+    express: bool
+    protected: bool = False  # until its protection has run out, or it is told to stop
+    stop_reason: Reason | None = None
+    stopped_at: float | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Claim:
+    """A queued job's hold on named nodes. Until it is due it is a reservation, and the nodes keep working."""
+
+    job: Job
+    seats: Seats
+    needs: dict[Node, Need]
+    nodes: NodeSet
+    due: float
+    start_by: float
+    route: Route
+    amount: int  # of promised time, already counted in the standing
+    holding: bool = False  # its victims are stopping, and it has first call on the nodes
+    spared: frozenset[Run] = frozenset()  # runs on its nodes that it was not entitled to stop
+
+    @property
+    def protected_until(self) -> float:
+        """The latest that the job's protection can end."""
+        return self.start_by + self.job.min_runtime
+
+    def promise(self) -> Promise:
+        names = tuple([node.spec.name for node, _, _ in self.seats])
+        return Promise(self.job.id, names, self.due, self.start_by, REASON_BY_ROUTE[self.route], self.holding)
+
+
+def needs_by_node(seats: Seats) -> dict[Node, Need]:
+    needs: dict[Node, Need] = {}
+    for node, _, need in seats:
+        needs[node] = needs[node] + need if node in needs else need
+    return needs

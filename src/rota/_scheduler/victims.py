@@ -1,0 +1,94 @@
+"""Which runs to stop so that a job fits on a node, and what that costs."""
+
+from collections.abc import Callable, Collection, Iterable
+
+from rota._model.reasons import Ground, Preempted
+from rota._model.units import MINUTE, NEVER
+from rota._scheduler.fleet import host_left
+from rota._scheduler.ledger import Ledger, parting
+from rota._scheduler.state import Job, Need, Node, Run
+
+Price = Callable[[Run], float | None]  # None for a run that may not be stopped
+
+_RESTART = 3 * MINUTE  # roughly what a resumable job loses to one preemption
+_FREE_DISCOUNT = 1e-6  # a free job goes before any funded one, however much it loses
+_LOWEST_STANDING = 0.05
+
+
+def lost_work(run: Run, at: float) -> float:
+    """What stopping a run costs, in GPU-seconds, marked down as far as its project is over budget."""
+    job = run.job
+    lost = max(job.form.gpus, 0.1) * (_RESTART if job.spec.resumable else _RESTART + at - run.start)
+    if not job.min_runtime:
+        return lost * _FREE_DISCOUNT
+    return lost / min(max(job.project.standing, _LOWEST_STANDING), 1 / _LOWEST_STANDING) ** 2
+
+
+def cheapest_victims(
+    node: Node, need: Need, price: Price, already: Collection[Run] = (), returning: Iterable[Need] = ()
+) -> tuple[float, list[Run]] | None:
+    """The cheapest runs to stop, beyond those `already` chosen, and their price. None if too few may be.
+
+    `returning` is what is claimed now but can be had back by the time in question.
+    """
+    short: list[float] = [need.gpus - node.spare, 0, 0]
+    if need.cpus or need.memory:
+        cpus, memory = host_left(node, once_stopped=True)
+        short[1:] = need.cpus - cpus, need.memory - memory
+    for held in returning:
+        _deduct(short, held, 1)
+    offers: list[tuple[float, Run, Need]] = []
+    for run, held in node.runs.items():
+        if run in already:
+            _deduct(short, held, 1)
+        elif not run.stop_reason and (cost := price(run)) is not None:
+            offers.append((cost, run, held))
+    chosen = []
+    while max(short) > 0:
+        best, best_rate = None, NEVER
+        for offer in offers:
+            if (help_given := _covered(short, offer[2])) and (rate := offer[0] / help_given) < best_rate:
+                best, best_rate = offer, rate
+        if best is None:
+            return None
+        offers.remove(best)
+        chosen.append(best)
+        _deduct(short, best[2], 1)
+    for offer in chosen[-2::-1]:  # a later choice may have made an earlier one needless
+        _deduct(short, offer[2], -1)
+        if max(short) > 0:
+            _deduct(short, offer[2], 1)
+        else:
+            chosen.remove(offer)
+    return sum([offer[0] for offer in chosen]), [offer[1] for offer in chosen]
+
+
+def _deduct(short: list[float], held: Need, sign: int) -> None:
+    short[0] -= sign * held.gpus
+    short[1] -= sign * held.cpus
+    short[2] -= sign * held.memory
+
+
+def _covered(short: list[float], held: Need) -> float:
+    """How much of what is short a run would give back, each kind counting for 1 at most."""
+    gpus, cpus, memory = short
+    covered = min(held.gpus / gpus, 1.0) if gpus > 0 else 0.0
+    if cpus > 0:
+        covered += min(held.cpus / cpus, 1.0)
+    if memory > 0:
+        covered += min(held.memory / memory, 1.0)
+    return covered
+
+
+def preemption_reason(victim: Job, claimant: Job, ground: Ground, ledger: Ledger, now: float) -> Preempted:
+    numbers: tuple[float, float]
+    if ground is Ground.USER_SHARE:
+        own, other = victim.user, claimant.user
+        numbers = ledger.user_standing(own, now), ledger.user_standing(other, now)
+    else:
+        own, other = parting(victim.project, claimant.project)
+        numbers = own.standing, other.standing
+    if ground is Ground.PRIORITY:
+        numbers = victim.spec.priority, claimant.spec.priority
+    own_number, other_number = (round(min(number, 1e9), 6) for number in numbers)  # JSON has no infinity
+    return Preempted(claimant.id, claimant.project.path, ground, own.path, own_number, other.path, other_number)

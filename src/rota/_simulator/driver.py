@@ -1,0 +1,168 @@
+"""Plays the world to the scheduler: jobs arrive, do their work and stop; nodes fail and return."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
+
+from rota._model.cluster import NodeState
+from rota._model.jobs import JobSpec, Member, Outcome
+from rota._model.scenario import Fault, SimulationSettings
+from rota._model.units import NEVER
+from rota._scheduler.decisions import AttemptClosed, Decision, JobMoved, Start, Stop
+from rota._scheduler.events import AttemptEnded, Event, Exit, NodeChanged, Submitted
+from rota._scheduler.scheduler import Scheduler
+
+
+@dataclass(slots=True, eq=False)
+class Work:
+    """A job, with what the scheduler must never see."""
+
+    name: str
+    spec: JobSpec
+    submit: float
+    duration: float
+    saves_on_signal: bool = True
+    saves_periodically: bool = True
+    done: float = 0.0
+    eligible: float | None = None
+    ended: float | None = None  # for good
+    attempt: "Attempt | None" = None  # the latest
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    work: Work
+    number: int
+    members: tuple[Member, ...]
+    start: float
+    protected_until: float
+    works_from: float  # after the cost of restarting
+    end: float  # as planned, until it has an outcome
+    signalled: float | None = None
+    outcome: Outcome | None = None  # None while it runs
+    kept: float = 0.0  # seconds of progress that outlast it
+
+
+class Simulation:
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        settings: SimulationSettings,
+        work: Sequence[Work],
+        faults: Iterable[Fault] = (),
+    ) -> None:
+        """`work` is in the order of submission."""
+        self.scheduler = scheduler
+        self.settings = settings
+        self.now = scheduler.now
+        self.attempts: list[Attempt] = []
+        self.work_by_id: dict[int, Work] = {}
+        self._arrivals = list(reversed(work))
+        self._node_changes = _node_changes(faults)[::-1]
+        self._endings: list[tuple[float, int, Attempt]] = []
+        self._order = count()
+        self._running: dict[Attempt, None] = {}
+
+    def run(self, until: float = NEVER, watch: Callable[[float], bool | None] | None = None) -> None:
+        """Go on to `until`, or until nothing more can happen. `watch` sees each step, and may end it with True."""
+        scheduler, endings, arrivals, changes = (
+            self.scheduler,
+            self._endings,
+            self._arrivals,
+            self._node_changes,
+        )
+        now = self.now
+        while now < until:
+            self.now = now
+            events: list[Event] = []
+            # Endings come first: a job that finishes just as it could be signalled has completed.
+            while endings and endings[0][0] <= now:
+                end, _, attempt = heappop(endings)
+                if attempt.end == end and attempt in self._running:
+                    events.append(self._end(attempt, Exit.SUCCESS, None))
+            while changes and changes[-1][0] <= now:
+                events += self._change_node(changes.pop()[1])
+            while arrivals and arrivals[-1].submit <= now:
+                work = arrivals.pop()
+                self.work_by_id[work.spec.id] = work
+                events.append(Submitted(work.spec))
+            if decisions := scheduler.step(now, events):
+                self._carry_out(decisions)
+            if watch and watch(now):
+                return
+            while endings and (endings[0][2].end != endings[0][0] or endings[0][2] not in self._running):
+                heappop(endings)
+            if not (self.work_by_id or arrivals) or not (endings or arrivals or changes or until < NEVER):
+                break
+            now = min(
+                scheduler.wake_at,
+                endings[0][0] if endings else NEVER,
+                arrivals[-1].submit if arrivals else NEVER,
+                changes[-1][0] if changes else NEVER,
+            )
+        if until < NEVER:
+            self.now = until
+
+    def _carry_out(self, decisions: list[Decision]) -> None:
+        for decision in decisions:
+            if type(decision) is JobMoved:
+                work = self.work_by_id[decision.job]
+                if decision.state.final:
+                    work.ended = self.now
+                    del self.work_by_id[decision.job]
+                elif work.eligible is None and decision.state == "queued":
+                    work.eligible = self.now
+            elif type(decision) is Start:
+                work = self.work_by_id[decision.job]
+                self.begin(work, decision.attempt, decision.members, self.now, decision.protected_until)
+            elif type(decision) is Stop:
+                self.signal(self.work_by_id[decision.job], self.now)
+            elif type(decision) is AttemptClosed and (attempt := self.work_by_id[decision.job].attempt):
+                attempt.outcome = decision.outcome
+
+    def begin(self, work: Work, number: int, members: tuple[Member, ...], start: float, protected_until: float) -> None:
+        works_from = start + self.settings.restart_cost if number > 1 else start
+        end = max(self.now, works_from + work.duration - work.done)
+        work.attempt = attempt = Attempt(work, number, members, start, protected_until, works_from, end)
+        self.attempts.append(attempt)
+        self._running[attempt] = None
+        heappush(self._endings, (end, next(self._order), attempt))
+
+    def signal(self, work: Work, at: float) -> None:
+        if (attempt := work.attempt) and attempt.signalled is None:
+            attempt.signalled, attempt.end = at, max(self.now, at + self.settings.stop_time)
+            heappush(self._endings, (attempt.end, next(self._order), attempt))
+
+    def _end(self, attempt: Attempt, exit: Exit, node: str | None) -> AttemptEnded:
+        del self._running[attempt]
+        work, attempt.end = attempt.work, self.now
+        progress = max(0.0, (self.now if attempt.signalled is None else attempt.signalled) - attempt.works_from)
+        if exit is Exit.LOST or (attempt.signalled is not None and not work.saves_on_signal):
+            progress = progress - progress % self.settings.checkpoint_every if work.saves_periodically else 0.0
+        attempt.kept = progress
+        work.done += progress
+        return AttemptEnded(work.spec.id, attempt.number, exit, self.now, node)
+
+    def _change_node(self, change: NodeChanged) -> list[Event]:
+        if change.state is not NodeState.DOWN:
+            return [change]
+        lost = [attempt for attempt in self._running if any(member.node == change.node for member in attempt.members)]
+        return [change, *(self._end(attempt, Exit.LOST, change.node) for attempt in lost)]
+
+
+def _node_changes(faults: Iterable[Fault]) -> list[tuple[float, NodeChanged]]:
+    """Faults may overlap: a node is down while any says so, else draining while any says that."""
+    edges = sorted(
+        (at, order, fault.node, fault.kind, step)
+        for fault in faults
+        for order, (at, step) in enumerate([(fault.start, 1), (fault.until, -1)])
+    )
+    active: dict[str, dict[NodeState, int]] = {}
+    changes = []
+    for at, _, node, kind, step in edges:
+        counts = active.setdefault(node, {NodeState.DOWN: 0, NodeState.DRAIN: 0})
+        counts[kind] += step
+        state = next((state for state, number in counts.items() if number), NodeState.UP)
+        changes.append((at, NodeChanged(node, state)))
+    return changes
