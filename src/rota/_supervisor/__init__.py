@@ -1,0 +1,8 @@
+"""One small process for each run, which owns the run's processes, log and exit status.
+
+    executor ── handles.Launcher ──► launcher ──fork──► supervisor ──fork──► the job's command
+        └────── handles.Supervised ── control pipe ────────┘ └──► the run's folder (records)
+
+A run is one rank of one attempt. Supervisors outlive everything to their left. This package uses only the
+standard library and nothing else of Rota's, so that they stay small.
+"""

@@ -1,0 +1,150 @@
+"""The executor's side: its hold on the launcher, and on each supervisor."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from rota._supervisor import cgroups, control, processes
+from rota._supervisor.processes import Process, ProcessTable
+from rota._supervisor.records import FOLDER_VARIABLE, End, RunFolder, RunSpec, Start, StopCause
+
+_LAUNCH_TIMEOUT = 60.0
+_BOOTSTRAP = "import sys; sys.path.append(sys.argv[1]); from rota._supervisor.launcher import main; main()"
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """Why a gang could not be prepared."""
+
+    rank: int
+    cause: str
+
+
+class Launcher:
+    """The warm launcher, started anew if it dies."""
+
+    def __init__(self, lock: int) -> None:
+        """The launcher shares `lock`, so that it is held until a launch that outlives the server is done."""
+        self._lock = lock
+        self._process = self._spawn()
+
+    def launch(self, gang: Sequence[RunSpec]) -> Refusal | None:
+        """If the launcher died in the act, the gang may have started despite a refusal. Its folders tell."""
+        try:
+            if self._process.poll() is not None:
+                self.close()
+                self._process = self._spawn()
+            answer = self._ask(json.dumps([vars(spec) for spec in gang]).encode())
+        except OSError as error:
+            self._process.kill()
+            self._process.wait()
+            return Refusal(0, f"the launcher failed ({error})")
+        refusal = json.loads(answer)
+        return Refusal(*refusal) if refusal else None
+
+    def close(self) -> None:
+        with suppress(BrokenPipeError), self._process:
+            pass  # leaving the block closes its input and waits for it
+
+    def _ask(self, request: bytes) -> bytes:
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests and answers
+        requests.write(request + b"\n")
+        requests.flush()
+        poll = select.poll()
+        poll.register(answers, select.POLLIN)
+        if poll.poll(1000 * _LAUNCH_TIMEOUT) and (answer := answers.readline()):
+            return answer
+        raise ChildProcessError("it did not answer")
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        # No site-packages and none of the server's environment: supervisors stay small and hold no token.
+        return subprocess.Popen(
+            [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOTSTRAP, str(Path(__file__).parents[2])],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
+            cwd="/",
+            pass_fds=[self._lock],
+            start_new_session=True,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """How a run ended."""
+
+    at: float
+    start: Start | None
+    end: End | None
+    launched: bool
+
+    @property
+    def lost(self) -> bool:
+        return self.launched and (self.end is None or self.end.stop_cause == StopCause.INTERRUPTED)
+
+
+class Supervised:
+    """One run, whether this server launched it or an earlier one did."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._seen_alive = False
+        self.descriptor: int | None = None  # while connected; polls as an error once the supervisor is gone
+        self.result: Result | None = None
+
+    def connect(self) -> None:
+        """Afterwards `descriptor` is None only if the supervisor is gone."""
+        self.descriptor = control.connect(self._folder)
+        self._seen_alive |= self.descriptor is not None
+
+    def disconnect(self) -> None:
+        if self.descriptor is not None:
+            os.close(self.descriptor)
+            self.descriptor = None
+
+    def stop(self, cause: StopCause) -> None:
+        if self.descriptor is not None:
+            control.send(self.descriptor, cause)
+
+    def settle(self) -> None:
+        """Once the supervisor is gone, set `result`, or kill what it left and expect to be called again."""
+        start, end = self._folder.read_start(), self._folder.read_end()
+        if end:
+            self.result = Result(end.at, start, end, launched=end.status is not None)
+        elif leftovers := self._find_leftovers(start):
+            self._seen_alive = True
+            for process in leftovers:
+                process.send(signal.SIGKILL)
+        else:
+            cgroups.remove(Path(group) for group in (start.cgroups if start else ()))
+            last_alive = None if self._seen_alive else self._folder.last_alive()
+            launched = self._seen_alive or self._folder.has_started()
+            self.result = Result(last_alive or time.time(), start, None, launched)
+
+    def _find_leftovers(self, start: Start | None) -> set[Process]:
+        """Only processes that are provably the run's: a bare id may by now be anyone's."""
+        if start and start.boot_id != processes.boot_id():
+            return set()
+        table = ProcessTable()
+        confined = cgroups.members(Path(group) for group in start.cgroups) if start else set()
+        found = {
+            process
+            for process in table.all
+            if process.pid in confined or process.has_variable(FOLDER_VARIABLE, str(self._folder.path))
+        }
+        # The main process led a session. Its id proves something only while a known process is still in it.
+        if start and any(
+            process.session == start.pid and (process in found or process.start_ticks == start.start_ticks)
+            for process in table.all
+        ):
+            found |= {process for process in table.all if process.session == start.pid}
+        return found | table.descendants(process.pid for process in found)

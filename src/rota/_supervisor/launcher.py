@@ -1,0 +1,98 @@
+"""A warm process that forks supervisors, so that no launch pays for starting Python.
+
+Each line of its input is a gang: a JSON list of RunSpec. Each line of its output answers one: null, or the
+rank that could not be prepared and why. It exits when its input closes.
+"""
+
+import gc
+import json
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from rota._supervisor import cgroups
+from rota._supervisor.command import close_all_but
+from rota._supervisor.records import RunSpec
+from rota._supervisor.supervisor import Supervisor
+
+_READY = b"ready"
+
+
+def main() -> None:
+    server = os.getppid()
+    _reset_signals()
+    gc.freeze()  # so that collections in the supervisors leave shared pages shared
+    for line in sys.stdin.buffer:
+        if not line.endswith(b"\n"):  # the server died while asking
+            return
+        refusal = _launch_gang([RunSpec(**fields) for fields in json.loads(line)], server)
+        with suppress(BrokenPipeError):
+            os.write(1, json.dumps(refusal).encode() + b"\n")
+
+
+def _reset_signals() -> None:
+    """Keep from jobs whatever the server ignored or blocked, as under nohup."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGPIPE, signal.SIGXFSZ}:
+        signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # supervisors report on disk; leave no zombies
+
+
+def _launch_gang(gang: list[RunSpec], server: int) -> tuple[int, str] | None:
+    """Prepare every rank, then let all go with one write. If that never comes, none of them runs."""
+    wanted = {"cpu": any(spec.cpus for spec in gang), "memory": any(spec.memory for spec in gang)}
+    parents = {name: cgroups.find_parent(name, server) for name, is_wanted in wanted.items() if is_wanted}
+    gate, opener = os.pipe()
+    try:
+        for rank, spec in enumerate(gang):
+            peers = [other.folder for other in gang if other is not spec]
+            try:
+                answer = _fork_supervisor(spec, peers, parents, gate)
+            except OSError as error:
+                return rank, str(error)
+            if answer != _READY:
+                return rank, os.fsdecode(answer) or "its supervisor died"
+        os.write(opener, bytes(len(gang)))
+        return None
+    finally:
+        os.close(gate)
+        os.close(opener)
+
+
+def _fork_supervisor(spec: RunSpec, peers: list[str], parents: cgroups.Parents, gate: int) -> bytes:
+    """Returns _READY once the new supervisor waits at the gate, or else what went wrong."""
+    source, sink = os.pipe()
+    with os.fdopen(source, "rb") as answer:
+        try:
+            if os.fork() == 0:
+                _supervise(spec, peers, parents, gate, sink)
+        finally:
+            os.close(sink)
+        return answer.read()
+
+
+def _supervise(spec: RunSpec, peers: list[str], parents: cgroups.Parents, gate: int, answer: int) -> NoReturn:
+    try:
+        os.setsid()
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for standard in range(3):
+            os.dup2(nothing, standard)
+        close_all_but(gate, answer)
+        try:
+            supervisor = Supervisor(spec, peers, parents)
+        except OSError as error:
+            os.write(answer, os.fsencode(str(error)))
+            raise
+        with suppress(BrokenPipeError):
+            os.write(answer, _READY)
+        os.close(answer)
+        if os.read(gate, 1):
+            supervisor.run()
+        else:
+            supervisor.abandon()
+    except Exception as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+    finally:
+        os._exit(0)  # never return into the launcher's loop

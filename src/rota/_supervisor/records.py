@@ -1,0 +1,145 @@
+"""What a supervisor is told, and what it keeps on disk.
+
+A newer Rota reads the records of runs that an older one started. New fields therefore need defaults, and
+any other change needs a new FORMAT.
+"""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from pathlib import Path
+from typing import TypeVar
+
+FORMAT = 1
+FOLDER_VARIABLE = "ROTA_RUN_DIR"  # tells rota.job where to look, and marks a process as the run's
+_ROOM_FOR_END = 1024
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """Travels by pipe and is never stored, as environments hold secrets."""
+
+    folder: str
+    node: str
+    rendezvous: str
+    command: list[str]
+    working_folder: str
+    environment: dict[str, str] = field(repr=False)
+    stop_signal: int
+    grace: float
+    cpus: int
+    memory: int
+    log_limit: int
+
+
+class StopCause(StrEnum):
+    ORDERED = "ordered"
+    PEER_FAILED = "peer_failed"
+    INTERRUPTED = "interrupted"  # the supervisor was itself told to terminate, as at shutdown
+
+
+@dataclass(frozen=True)
+class Start:
+    """Written before the command may run."""
+
+    node: str
+    rendezvous: str
+    boot_id: str
+    pid: int  # of the main process
+    start_ticks: int
+    cgroups: list[str]
+    cpus: int  # as enforced
+    memory: int
+    why_not_limited: str
+
+
+@dataclass(frozen=True)
+class End:
+    """Written once no process is left."""
+
+    at: float
+    exited_at: float  # when the main process did
+    status: int | None  # the main process's, or -n for signal n; None if the command was never run
+    stop_cause: str | None = None  # a StopCause; None if the main process ended unasked
+    killed_after_grace: bool = False
+    out_of_memory: bool = False
+    declared_finished: bool = False
+
+
+_Record = TypeVar("_Record", Start, End)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.log = path / "output.log"
+        self.control = path / "control"
+        self.stop_mark = path / "stop"  # rota.job knows these two by name
+        self.finished_mark = path / "finished"
+        self._start = path / "start.json"
+        self._end = path / "end.json"
+
+    def has_started(self) -> bool:
+        return self._start.exists()
+
+    def read_start(self) -> Start | None:
+        return _read(self._start, Start)
+
+    def read_end(self) -> End | None:
+        return _read(self._end, End)
+
+    def write_start(self, start: Start) -> None:
+        # Claim the end record's room now: the disk may be full by then.
+        _overwrite(_draft_of(self._end), b" " * _ROOM_FOR_END)
+        _write(self._start, start)
+
+    def write_end(self, end: End) -> None:
+        _write(self._end, end)
+
+    def note_alive(self) -> None:
+        with suppress(OSError):
+            os.utime(self._start)
+
+    def last_alive(self) -> float | None:
+        """The last sign of life, which is all that is known of the end of a run lost to a reboot."""
+        with suppress(OSError):
+            return max(self._start.stat().st_mtime, self.log.stat().st_mtime)
+        return None
+
+    def sync(self) -> None:
+        """Make the records survive a power cut. Kept apart from writing, so that nobody waits for it."""
+        for path in (self._start, self._end, self.path, *self.path.parents[:2]):
+            with suppress(OSError):
+                descriptor = os.open(path, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_suffix(".draft")
+
+
+def _write(path: Path, record: Start | End) -> None:
+    _overwrite(_draft_of(path), json.dumps({"format": FORMAT, **vars(record)}).encode() + b"\n")
+    _draft_of(path).rename(path)
+
+
+def _overwrite(path: Path, content: bytes) -> None:
+    """Write over a file's blocks, without first giving them up."""
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.write(content)
+        file.truncate()
+
+
+def _read(path: Path, kind: type[_Record]) -> _Record | None:
+    """None if the record is missing, damaged or of another format."""
+    known = {each.name for each in fields(kind)}
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError):
+        data = json.loads(path.read_bytes())
+        if data["format"] == FORMAT:
+            return kind(**{name: value for name, value in data.items() if name in known})
+    return None
