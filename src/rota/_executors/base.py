@@ -41,7 +41,10 @@ class Launch:
 
 @dataclass(frozen=True, slots=True)
 class Ended:
-    """No process of the attempt is left, so its GPUs are free."""
+    """No process of the attempt is left, so its GPUs are free.
+
+    An attempt that succeeds unsignalled is FINISHED. SUCCESS is for one that exits 0 when told to stop.
+    """
 
     job: int
     attempt: int

@@ -1,0 +1,56 @@
+"""The variables that a job starts with. docs/running.md lists them."""
+
+import math
+from collections.abc import Sequence
+
+from rota._executors.base import Launch
+
+# Inherited from wherever the job was submitted, these would describe some other job or machine.
+_NEVER_INHERITED = frozenset(
+    """
+    ROTA_TOKEN ROTA_EMULATED
+    GPU_DEVICE_ORDINAL HIP_VISIBLE_DEVICES NVIDIA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES
+    RANK LOCAL_RANK GROUP_RANK NODE_RANK ROLE_RANK ROLE_NAME
+    WORLD_SIZE LOCAL_WORLD_SIZE GROUP_WORLD_SIZE ROLE_WORLD_SIZE
+    PET_STANDALONE
+    """.split()  # noqa: SIM905  (grouped by line)
+)
+_NEVER_INHERITED_PREFIXES = ("PET_RDZV_", "SLURM_", "TORCHELASTIC_")
+
+
+def job_environment(
+    launch: Launch, rank: int, *, devices: Sequence[str], host: str, port: int, emulated: bool
+) -> dict[str, str]:
+    """`devices` names the rank's GPUs as CUDA knows them; `host` and `port` are the gang's rendezvous."""
+    inherited = {
+        name: value
+        for name, value in launch.environment.items()
+        if name not in _NEVER_INHERITED and not name.startswith(_NEVER_INHERITED_PREFIXES)
+    }
+    ours = {
+        "ROTA_JOB_ID": launch.job,
+        "ROTA_ATTEMPT": launch.attempt,
+        "ROTA_NODE": launch.ranks[rank].member.node,
+        "ROTA_NODE_RANK": rank,
+        "ROTA_NODES": len(launch.ranks),
+        "ROTA_PROTECTED_UNTIL": int(launch.protected_until),
+        "ROTA_STOP_SIGNAL": launch.stop_signal.name,
+        "CUDA_VISIBLE_DEVICES": ",".join(devices),
+        "PWD": launch.folder,
+        "MASTER_ADDR": host,
+        "MASTER_PORT": port,
+        "PET_MASTER_ADDR": host,
+        "PET_MASTER_PORT": port,
+        "PET_NNODES": len(launch.ranks),
+        "PET_NODE_RANK": rank,
+        "PET_NPROC_PER_NODE": len(devices) or 1,
+        # torchrun kills its workers this long after SIGTERM. Let the grace period be what runs out.
+        "TORCH_ELASTIC_SHUTDOWN_TIMEOUT": math.ceil(launch.grace) + 1,
+    }
+    return {
+        "PYTHONUNBUFFERED": "1",
+        **inherited,
+        **{name: str(value) for name, value in ours.items()},
+        **({"ROTA_EMULATED": "1"} if emulated else {}),
+        **launch.ranks[rank].variables,
+    }

@@ -1,0 +1,64 @@
+"""Where the local executor keeps its attempts: `<job>.<attempt>/<rank>/` is one supervisor's folder."""
+
+import fcntl
+import itertools
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from rota._errors import RotaError
+from rota._supervisor.records import RunFolder, Start
+
+_LOCK_PATIENCE = 10.0
+
+
+class AttemptFolder:
+    def __init__(self, root: Path, job: int, attempt: int) -> None:
+        self._path = root / f"{job}.{attempt}"
+        self._withdrawn = self._path / "withdrawn"
+
+    def rank(self, rank: int) -> RunFolder:
+        return RunFolder(self._path / str(rank))
+
+    def ranks(self) -> list[RunFolder]:
+        return list(itertools.takewhile(lambda run: run.path.is_dir(), map(self.rank, itertools.count())))
+
+    def create(self, size: int) -> list[RunFolder]:
+        runs = [self.rank(rank) for rank in range(size)]
+        for path in (self._path, *(run.path for run in runs)):
+            path.mkdir(0o700, exist_ok=True)
+        return runs
+
+    def was_launched(self) -> bool:
+        """Ranks are prepared in order, and none runs before all have a start record."""
+        return self.rank(0).has_started()
+
+    def starts(self) -> list[Start]:
+        """Every rank's start record, or none if any is missing."""
+        starts = [run.read_start() for run in self.ranks()]
+        return [start for start in starts if start] if all(starts) else []
+
+    def withdraw(self) -> None:
+        """Mark an attempt that was reported ended without having run, so that no late launch starts it."""
+        with suppress(OSError):
+            self.create(0)
+            self._withdrawn.touch(0o600)
+
+    def is_withdrawn(self) -> bool:
+        return self._withdrawn.exists()
+
+
+def lock_root(root: Path) -> int:
+    """Claim the folder, waiting for a dead server's launcher to finish. Closing the result gives it up."""
+    root.mkdir(0o700, parents=True, exist_ok=True)
+    root.chmod(0o700)
+    descriptor = os.open(root / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+    deadline = time.monotonic() + _LOCK_PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return descriptor
+        time.sleep(0.01)
+    os.close(descriptor)
+    raise RotaError(f"Another Rota server is running jobs from {root}.")

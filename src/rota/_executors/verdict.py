@@ -1,0 +1,74 @@
+"""Turns how each rank ended into how the attempt did."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from signal import Signals
+
+from rota._executors.base import Ended
+from rota._model.units import format_memory
+from rota._scheduler.events import Exit
+from rota._supervisor.handles import Result
+from rota._supervisor.records import End, Start
+
+
+def judge(job: int, attempt: int, results: Sequence[Result]) -> Ended:
+    ends = {rank: result.end for rank, result in enumerate(results) if result.end}
+    ended = Ended(
+        job,
+        attempt,
+        at=max(result.at for result in results),
+        exit=Exit.FAILURE,
+        killed_after_grace=any(end.killed_after_grace for end in ends.values()),
+    )
+    if not all(result.launched for result in results):
+        return replace(ended, exit=Exit.NOT_LAUNCHED, detail="Its launch was cut short.")
+    for rank, result in enumerate(results):
+        if result.lost:  # whatever its peers did next was most likely caused by this
+            return _lost(ended, rank, result)
+
+    stopped = any(end.stop_cause for end in ends.values())
+    failed = sorted((rank for rank in ends if ends[rank].status), key=lambda rank: ends[rank].exited_at)
+    failed_unasked = [rank for rank in failed if not ends[rank].stop_cause]
+    declared_finished = any(end.declared_finished for end in ends.values())
+    if not failed_unasked and (declared_finished or not stopped):
+        # Not SUCCESS even if no stop came: the scheduler may have ordered one that is still on its way.
+        return replace(ended, exit=Exit.FINISHED, exit_code=0)
+    if not failed:
+        late = " Some of its processes were killed as the grace period ran out." * ended.killed_after_grace
+        return replace(ended, exit=Exit.SUCCESS, exit_code=0, detail=f"It exited when told to stop.{late}")
+    rank = (failed_unasked or failed)[0]
+    return _failed(ended, rank, results[rank].start, ends[rank], in_gang=len(results) > 1)
+
+
+def _lost(ended: Ended, rank: int, result: Result) -> Ended:
+    node = result.start.node if result.start else None
+    what = "was terminated from outside Rota" if result.end else "was killed, or the machine restarted"
+    detail = f"Its supervisor{f' on {node}' if node else ''} {what}."
+    return replace(ended, exit=Exit.LOST, failed_rank=rank, failed_node=node, node_at_fault=node, detail=detail)
+
+
+def _failed(ended: Ended, rank: int, start: Start | None, end: End, *, in_gang: bool) -> Ended:
+    assert end.status
+    node = start.node if start else None
+    if end.out_of_memory:
+        what = f"ran out of memory{f' (limit {format_memory(start.memory)})' if start else ''}"
+    elif end.killed_after_grace:
+        what = "was killed as its grace period ran out"
+    else:
+        what = f"exited with status {end.status}" if end.status > 0 else f"was ended by {_name(-end.status)}"
+        what += " after it was told to stop" if end.stop_cause else ""
+    return replace(
+        ended,
+        exit_code=end.status if end.status > 0 else 128 - end.status,
+        failed_rank=rank,
+        failed_node=node,
+        out_of_memory=end.out_of_memory,
+        detail=f"Rank {rank}{f' on {node}' if node else ''} {what}." if in_gang else f"It {what}.",
+    )
+
+
+def _name(signal: int) -> str:
+    try:
+        return Signals(signal).name
+    except ValueError:
+        return f"signal {signal}"

@@ -1,0 +1,118 @@
+"""Follows launched attempts to their end, on a thread that sleeps until something happens."""
+
+import logging
+import os
+import select
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from rota._supervisor.handles import Result, Supervised
+from rota._supervisor.records import StopCause
+
+_RETRY = 0.05  # seconds; used only while a dead supervisor's processes are dying, or descriptors are short
+
+_logger = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Gang:
+    """A launched attempt whose end has not been reported."""
+
+    runs: Sequence[Supervised]
+    on_end: Callable[[list[Result]], None]
+    stop_cause: StopCause | None = field(default=None, init=False)
+
+
+class Watcher:
+    """`submit` and `close` are for any thread. The rest is for submitted tasks, which run one at a time."""
+
+    def __init__(self) -> None:
+        self._tasks: deque[Callable[[], object]] = deque()
+        self._closing = False
+        self._submitting = threading.Lock()
+        self._wake = os.eventfd(0, os.EFD_CLOEXEC)
+        self._poll = select.epoll()
+        self._poll.register(self._wake, select.EPOLLIN)
+        self._connected: dict[int, tuple[Gang, Supervised]] = {}  # by descriptor
+        self._unsettled: set[Gang] = set()
+        self._thread = threading.Thread(target=self._loop, name="rota-executor", daemon=True)
+        self._thread.start()
+
+    def submit(self, task: Callable[[], object]) -> None:
+        with self._submitting:
+            if not self._closing:
+                self._tasks.append(task)
+                os.eventfd_write(self._wake, 1)
+
+    def close(self) -> None:
+        """Finish the tasks submitted so far, then let go of every run."""
+        with self._submitting:
+            self._closing = True
+            os.eventfd_write(self._wake, 1)
+        self._thread.join()
+        for _, run in self._connected.values():
+            run.disconnect()
+        self._poll.close()
+        os.close(self._wake)
+
+    def watch(self, gang: Gang) -> None:
+        """If the gang has already ended, its `on_end` is called before this returns."""
+        self._review(gang)
+
+    def stop(self, gang: Gang, cause: StopCause) -> None:
+        if gang.stop_cause is None:
+            gang.stop_cause = cause
+            for run in gang.runs:
+                run.stop(cause)
+
+    def _loop(self) -> None:
+        while not self._closing or self._tasks:
+            for descriptor, _ in self._poll.poll(0 if self._tasks else _RETRY if self._unsettled else None):
+                if descriptor == self._wake:
+                    os.eventfd_read(self._wake)
+                else:
+                    gang, run = self._connected.pop(descriptor)
+                    self._poll.unregister(descriptor)
+                    run.disconnect()
+                    self._unsettled.add(gang)
+            for gang in list(self._unsettled):
+                _guarded(self._review, gang)
+            if self._tasks:  # one at a time, so that a burst of launches does not delay the news of an end
+                _guarded(self._tasks.popleft())
+
+    def _review(self, gang: Gang) -> None:
+        """Bring every run that is neither connected nor ended to one of those states, or try again soon."""
+        self._unsettled.discard(gang)
+        for run in gang.runs:
+            if run.descriptor is None and run.result is None:
+                try:
+                    self._connect_or_settle(gang, run)
+                except OSError as error:
+                    _logger.debug("Cannot reach a supervisor yet: %s", error)
+                if run.descriptor is None and run.result is None:
+                    self._unsettled.add(gang)
+        results = [run.result for run in gang.runs if run.result]
+        if len(results) == len(gang.runs):
+            gang.on_end(results)
+
+    def _connect_or_settle(self, gang: Gang, run: Supervised) -> None:
+        run.connect()
+        if run.descriptor is not None:
+            self._poll.register(run.descriptor, select.EPOLLERR)
+            self._connected[run.descriptor] = gang, run
+            if gang.stop_cause:
+                run.stop(gang.stop_cause)
+            return
+        run.settle()
+        if run.result is None or run.result.lost:  # its supervisor could not tell the others
+            self.stop(gang, StopCause.PEER_FAILED)
+
+
+def _guarded(action: Callable[..., object], *arguments: object) -> None:
+    """One failure must not leave every other job unwatched."""
+    try:
+        action(*arguments)
+    except Exception:
+        _logger.exception("The executor could not finish a task")
