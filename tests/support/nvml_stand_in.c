@@ -1,0 +1,79 @@
+/* A stand-in for libnvidia-ml.so.1, so that tests go through the real pynvml with no GPU.
+ *
+ * NVML_STAND_IN_INIT   the status that nvmlInit returns
+ * NVML_STAND_IN_CARDS  a line for each card: "<status of opening it> <MIG mode, or -1 for none> <UUID> <name>"
+ */
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { SUCCESS = 0, UNINITIALIZED = 1, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3 };
+enum { MOST_CARDS = 16 };
+
+typedef struct {
+    int status;
+    int mig_mode;
+    char uuid[96];
+    char name[96];
+} Card;
+
+static Card cards[MOST_CARDS];
+static unsigned card_count;
+static int initialised;
+
+static const char *setting(const char *name) {
+    const char *value = getenv(name);
+    return value ? value : "";
+}
+
+int nvmlInitWithFlags(unsigned flags) {
+    (void)flags;
+    const char *rest = setting("NVML_STAND_IN_CARDS");
+    for (card_count = 0; card_count < MOST_CARDS; card_count++) {
+        Card *card = &cards[card_count];
+        int used;
+        if (sscanf(rest, "%d %d %95s %95[^\n]%n", &card->status, &card->mig_mode, card->uuid, card->name, &used) != 4)
+            break;
+        rest += used;
+    }
+    int status = atoi(setting("NVML_STAND_IN_INIT"));
+    initialised = status == SUCCESS;
+    return status;
+}
+
+int nvmlShutdown(void) {
+    initialised = 0;
+    return SUCCESS;
+}
+
+const char *nvmlErrorString(int status) {
+    (void)status;
+    return "Stand-in error";
+}
+
+int nvmlDeviceGetCount_v2(unsigned *count) {
+    *count = card_count;
+    return initialised ? SUCCESS : UNINITIALIZED;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Card **card) {
+    if (!initialised) return UNINITIALIZED;
+    if (index >= card_count) return INVALID_ARGUMENT;
+    *card = &cards[index];
+    return cards[index].status;
+}
+
+int nvmlDeviceGetUUID(Card *card, char *uuid, unsigned size) {
+    snprintf(uuid, size, "%s", card->uuid);
+    return SUCCESS;
+}
+
+int nvmlDeviceGetName(Card *card, char *name, unsigned size) {
+    snprintf(name, size, "%s", card->name);
+    return SUCCESS;
+}
+
+int nvmlDeviceGetMigMode(Card *card, unsigned *current, unsigned *pending) {
+    if (card->mig_mode < 0) return NOT_SUPPORTED;
+    *current = *pending = (unsigned)card->mig_mode;
+    return SUCCESS;
+}
