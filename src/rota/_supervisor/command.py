@@ -37,11 +37,10 @@ class HeldCommand:
 
 def close_all_but(*kept: int) -> None:
     """Close every descriptor above the standard three, except these."""
-    first = 3
-    for descriptor in sorted(kept):
-        os.closerange(first, descriptor)
-        first = descriptor + 1
-    os.closerange(first, os.sysconf("SC_OPEN_MAX"))
+    # Not os.closerange, which on older systems tries every number up to a limit that may be a billion.
+    for descriptor in {int(entry.name) for entry in os.scandir("/proc/self/fd")} - {0, 1, 2, *kept}:
+        with suppress(OSError):  # the listing's own is closed already
+            os.close(descriptor)
 
 
 def _detach(hold: int, output: int) -> None:
