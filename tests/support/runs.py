@@ -96,7 +96,7 @@ class Runs:
         """Launch, and wait for every rank to print 'ready'."""
         job = self.launch(*ranks, **options)
         for rank in range(len(ranks)):
-            self.wait_for_output(job, "ready", rank)
+            self.wait_for_output(job, "ready\n", rank)
         return job
 
     def run(self, *ranks: tuple[str, ...] | Rank, **options: object) -> Ended:
