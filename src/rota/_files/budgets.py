@@ -11,6 +11,7 @@ from rota._model.cluster import BudgetSpec
 DEFAULT_PROJECT = "default"
 BUDGET_KEYS = ("share", "children", "users")
 MOST_BUDGETS = 100_000
+MOST_LEVELS = 30
 
 
 def read_budgets(section: YamlValue) -> tuple[BudgetSpec, ...]:
@@ -23,6 +24,8 @@ def read_budgets(section: YamlValue) -> tuple[BudgetSpec, ...]:
 def walk_entries(siblings: YamlValue, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
     """The names that lead to each budget of a file, before any is checked."""
     for name, entry in siblings.mapping().items():
+        if len(above) == MOST_LEVELS:  # aliases can nest deeper than the text does
+            raise entry.error(f"budgets are nested deeper than the limit of {MOST_LEVELS} levels.")
         yield *above, name
         if entry.is_mapping:
             yield from walk_entries(entry["children"], (*above, name))
@@ -56,7 +59,8 @@ def _read_budget(name: str, entry: YamlValue) -> BudgetSpec:
     children = _read_siblings(entry["children"])
     users = {user: _read_user_share(value) for user, value in _by_name(entry["users"]).items()}
     if children and users:
-        raise entry["users"].error("only a project, which is a budget without children, has users.")
+        first_user = next(iter(entry["users"].mapping().values()))
+        raise first_user.error("only a project, which is a budget without children, has users.")
     return BudgetSpec(name, _read_share(entry["share"]), children, users)
 
 

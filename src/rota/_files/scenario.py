@@ -18,6 +18,7 @@ from rota._model.units import parse_memory
 
 _YAML_ENDINGS = (".yaml", ".yml")
 _TABLE_ENDINGS = (".csv", ".csv.gz", ".tsv", ".tsv.gz")
+_LIKE_UNIX_TIME = 1e9
 _FAULT_KINDS = {"down": NodeState.DOWN, "drain": NodeState.DRAIN}
 
 # Finding the nearest name is slow among many, and a file with mistakes should be refused at once.
@@ -34,11 +35,16 @@ def read_scenario(folder: str | Path, overrides: Sequence[str] = ()) -> Scenario
     timeline = Timeline()
     jobs = _read_jobs(jobs_file, cluster, timeline)
     faults = _read_faults(faults_file, cluster, timeline) if faults_file else []
+    origin = min((job.submit for job in jobs), default=0.0)
     if timeline.dated:
-        origin = min((job.submit for job in jobs), default=0.0)
         for job in jobs:
             job.submit = _since(origin, job.submit)
         faults = [replace(f, start=_since(origin, f.start), until=_since(origin, f.until)) for f in faults]
+    elif settings.until is not None and origin >= max(settings.until, _LIKE_UNIX_TIME):
+        raise InputError(
+            f"{jobs_file}, column submit: the first job comes at {origin:.0f}, after simulation.until. "
+            "Write dates, or seconds from the start, in place of Unix times."
+        )
     return Scenario(cluster, settings, jobs, faults, str(jobs_file))
 
 
@@ -76,9 +82,7 @@ def _find_files(folder: Path) -> tuple[Path, Path, Path | None]:
         raise InputError(f"The folder {folder} cannot be read: {error.strerror}.") from None
     cluster, jobs = _find(paths, "cluster", _YAML_ENDINGS), _find(paths, "jobs", _TABLE_ENDINGS)
     if not cluster or not jobs:
-        missing = " and no ".join(
-            name for name, path in (("cluster.yaml", cluster), ("jobs.csv", jobs)) if not path
-        )
+        missing = " and no ".join(name for name, path in (("cluster.yaml", cluster), ("jobs.csv", jobs)) if not path)
         raise InputError(f"{folder} has no {missing}. A scenario needs cluster.yaml and jobs.csv.")
     return cluster, jobs, _find(paths, "faults", _TABLE_ENDINGS)
 
@@ -111,6 +115,11 @@ def _read_jobs(path: Path, cluster: ClusterSpec, timeline: Timeline) -> list[Tra
             raise InputError(f"group is {job.group}, but pack names no level for a group to share.")
 
     jobs = list(read_table(path, TraceJob, _job_columns(cluster, timeline), check))
+    if date := timeline.spreadsheet_date:
+        raise InputError(
+            f"{path}, column submit: {quote(date)} and the rest look like a spreadsheet's dates saved as "
+            f"numbers. Format them as dates or, if they are seconds, write one like {date}s."
+        )
     problems = Problems(path)
     _find_unknown_predecessors(jobs, job_by_name, problems)
     _find_cycles(jobs, job_by_name, problems)

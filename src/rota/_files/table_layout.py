@@ -12,6 +12,7 @@ from rota._errors import InputError, suggest
 from rota._files.problems import Problems
 from rota._files.text_file import read_chunks
 from rota._files.values import quote
+from rota._model.units import counted
 
 LARGEST_TABLE = 4 << 30
 MOST_LINES = 20_000_000
@@ -40,11 +41,9 @@ def open_table(path: Path, known: Collection[str], required: Collection[str]) ->
     top = list(islice(lines, LAST_HEADER_LINE))
     if not any(line.strip() for line in top):
         raise InputError(f"{path} is empty. Its first line should name the columns: {', '.join(required)}.")
-    header = _likeliest_header(top, known)
+    header = _likeliest_header(top, known, required)
     if not header.position_by_name:
-        raise InputError(
-            f"{path} has no header. Its first line should name the columns: {', '.join(required)}."
-        )
+        raise InputError(f"{path} has no header. Its first line should name the columns: {', '.join(required)}.")
     problems = Problems(path)
     _check_header(header, known, required, problems)
     for line, text in enumerate(top[: header.line - 1], 1):
@@ -55,31 +54,42 @@ def open_table(path: Path, known: Collection[str], required: Collection[str]) ->
     return header, chain(top[header.line :], lines)
 
 
-def data_rows(header: Header, lines: Iterator[str], problems: Problems) -> Iterator[tuple[int, list[str]]]:
+def data_rows(
+    header: Header, lines: Iterator[str], required: Collection[str], problems: Problems
+) -> Iterator[tuple[int, list[str]]]:
     """Each row with its first line, as wide as the header. Empty rows and repeated headers are left out."""
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
     width, first_header = len(header.cells), header.cells[0]
+    least_width = max((header.position_by_name[name] + 1 for name in required), default=0)
     # An unnamed first column holds row numbers. Any other must be empty.
     unnamed = [at for at in range(1, width) if at not in header.position_by_name.values()]
-    above = header.line + 1
-    line = above
+    line = first_line = header.line + 1
     try:
         for cells in reader:
             if len(cells) == width and not unnamed and cells[0].strip() and cells[0] != first_header:
                 yield line, cells
             elif _holds_data(cells, header):
-                cells += [""] * (width - len(cells))
-                stray = [cells[at] for at in chain(unnamed, range(width, len(cells))) if cells[at].strip()]
-                if not stray:
-                    yield line, cells[:width]
-                else:
-                    advice = f"Put a value that contains {header.delimiter!r} in double quotes."
-                    problems.add(line, None, f"{quote(stray[0])} is in a column with no header. {advice}")
+                if cause := _misfit(cells, header, least_width, unnamed):
+                    problems.add(line, None, cause)
                     if problems.full:
                         return
-            line = above + reader.line_num
+                else:
+                    yield line, cells[:width] + [""] * (width - len(cells))
+            line = first_line + reader.line_num
     except csv.Error as error:
         problems.add(line, None, _explain(error))
+
+
+def _misfit(cells: list[str], header: Header, least_width: int, unnamed: list[int]) -> str | None:
+    width = len(header.cells)
+    if len(cells) < least_width:
+        row = header.delimiter.join(cells)
+        return f"{quote(row)} has {counted(len(cells), 'cell')}, but the header has {width}."
+    for cell in chain((cells[at] for at in unnamed if at < len(cells)), cells[width:]):
+        if cell.strip():
+            advice = f"Put a value that contains {header.delimiter!r} in double quotes."
+            return f"{quote(cell)} is in a column with no header. {advice}"
+    return None
 
 
 def _line_groups(path: Path) -> Iterator[io.StringIO]:
@@ -91,8 +101,8 @@ def _line_groups(path: Path) -> Iterator[io.StringIO]:
         yield io.StringIO(chunk)
 
 
-def _likeliest_header(top: list[str], known: Collection[str]) -> Header:
-    """The first line, under any delimiter, that names the most columns."""
+def _likeliest_header(top: list[str], known: Collection[str], required: Collection[str]) -> Header:
+    """The first line that names every required column, under any delimiter; else the closest to one."""
     name_by_key = {_key(name): name for name in known}
     best = Header(0, "", [], {})
     for line, text in enumerate(top, 1):
@@ -102,12 +112,12 @@ def _likeliest_header(top: list[str], known: Collection[str]) -> Header:
             positions = {name_by_key[key]: at for at, key in enumerate(keys) if key in name_by_key}
             if len(positions) > len(best.position_by_name):
                 best = Header(line, delimiter, cells, positions)
+        if best.position_by_name and best.position_by_name.keys() >= set(required):
+            break
     return best
 
 
-def _check_header(
-    header: Header, known: Collection[str], required: Collection[str], problems: Problems
-) -> None:
+def _check_header(header: Header, known: Collection[str], required: Collection[str], problems: Problems) -> None:
     keys = {_key(name) for name in known}
     unused = [name for name in known if name not in header.position_by_name]
     for at, cell in enumerate(header.cells):

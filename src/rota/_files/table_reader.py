@@ -40,7 +40,7 @@ _NO_NUMBER = frozenset(("-", "na", "n/a", "#n/a", "nan", "none", "null"))
 @dataclass(frozen=True, slots=True)
 class Column:
     name: str
-    parse: Parser[Any]  # gets text that is trimmed and not empty; is not called again for a repeat
+    parse: Parser[Any]  # gets trimmed text, never empty; repeats of a text may share one call
     numeric: bool = False  # it holds numbers, durations or dates, which reach `parse` in plain notation
     field: str = ""  # of the record, if that is not `name`
 
@@ -66,7 +66,7 @@ def read_table(
         for column in columns
         if column.name in header.position_by_name and (field := column.field or column.name)
     }
-    rows = data_rows(header, lines, problems)
+    rows = data_rows(header, lines, required, problems)
     while not problems.full and (batch := list(islice(rows, _BATCH_ROWS))):
         line_numbers, cells_by_row = zip(*batch, strict=True)
         cells_by_column = list(zip(*cells_by_row, strict=True))
@@ -143,5 +143,5 @@ def _numeric_cells(path: Path, columns: Sequence[Column], header: Header) -> Ite
     lines = islice(read_lines(path), header.line, None)
     numeric = {column.name for column in columns if column.numeric}
     positions = [at for name, at in header.position_by_name.items() if name in numeric]
-    for _, cells in data_rows(header, lines, Problems(path)):
+    for _, cells in data_rows(header, lines, (), Problems(path)):
         yield from (cells[at].strip() for at in positions)

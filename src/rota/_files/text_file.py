@@ -49,9 +49,7 @@ def read_chunks(path: Path, size_limit: int) -> Generator[str, None, None]:
                 if size > size_limit:
                     raise InputError(f"{path} is larger than the limit of {format_memory(size_limit)}.")
                 if len(rest_of_line) == LONGEST_LINE:
-                    raise InputError(
-                        f"{path} has a line longer than the limit of {LONGEST_LINE:,} characters."
-                    )
+                    raise InputError(f"{path} has a line longer than the limit of {LONGEST_LINE:,} characters.")
                 yield chunk.replace("\ufeff", "")  # joined files have byte-order marks in the middle too
     except FileNotFoundError:
         raise InputError(f"{path} does not exist.") from None

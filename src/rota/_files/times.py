@@ -10,8 +10,9 @@ from rota._model.units import DAY, parse_duration
 
 LONGEST_TIME = int(36500 * DAY)
 
+_SPREADSHEET_DAYS = range(40_000, 55_000)  # the years 2009 to 2050
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:T|$)")
-_LIKE_A_DATE = re.compile(r"[0-9]+([-/.])\w+\1[0-9]+")
+_LIKE_A_DATE = re.compile(r"[0-9]+([-/.])(?:[0-9]+|[A-Za-z]+)\1[0-9]+")
 _TWO_PART_CLOCK = re.compile(r"([0-9]+):([0-9]{2})")
 _DAYS_BEFORE_CLOCK = re.compile(r" days?,? (?=[0-9]+:)")  # as Python and pandas print a duration
 
@@ -45,11 +46,18 @@ class Timeline:
     def __init__(self) -> None:
         self._form: _Form | None = None
         self._first = ""
+        self._all_like_day_numbers = True
+        self._day_number = ""
 
     @property
     def dated(self) -> bool:
         """The moments were dates, and `parse` gave them as seconds since 1970."""
         return self._form in (_Form.LOCAL_DATE, _Form.ZONED_DATE)
+
+    @property
+    def spreadsheet_date(self) -> str | None:
+        """One of the moments, if all look like the day numbers of a spreadsheet's unformatted dates."""
+        return self._day_number if self._all_like_day_numbers and self._day_number else None
 
     def parse(self, text: str) -> float:
         if text.isdecimal() or not _LIKE_A_DATE.match(text):
@@ -66,6 +74,9 @@ class Timeline:
                 f"{quote(text)} is {form}, but {quote(self._first)} before it is {self._form}. "
                 "Write all times in one form."
             )
+        if self._all_like_day_numbers:
+            self._all_like_day_numbers = is_number(text) and int(seconds) in _SPREADSHEET_DAYS
+            self._day_number = text if seconds % 1 else self._day_number
         return seconds
 
 

@@ -23,6 +23,7 @@ _FLAG_BY_WORD = {
     **dict.fromkeys(("true", "yes", "on", "t", "y", "1"), True),
     **dict.fromkeys(("false", "no", "off", "f", "n", "0"), False),
 }
+_JOINERS_TO_SPACES = str.maketrans("\u200c\u200d", "  ")  # invisible, but part of Persian words and of emoji
 _LONGEST_QUOTE = 60
 
 
@@ -76,7 +77,7 @@ def parse_name(text: str) -> str:
         raise InputError("a name cannot be empty.")
     if len(name) > LONGEST_NAME:
         raise InputError(f"{quote(text)} is longer than the limit of {LONGEST_NAME} characters.")
-    if not name.isprintable():
+    if not name.isprintable() and not name.translate(_JOINERS_TO_SPACES).isprintable():
         raise InputError(f"{quote(text)} has a line break or an invisible character.")
     return name
 

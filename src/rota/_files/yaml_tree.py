@@ -1,7 +1,7 @@
 """From YAML text or plain data to a tree of text that remembers its lines. See yaml_reader for its use.
 
-The tree is built from PyYAML's events, because its C composer recurses without limit and crashes the
-process on a deeply nested file.
+The tree is built from PyYAML's events, not by its composer, so that the limits apply while it grows: the C
+composer recurses, and with some versions of libyaml a deeply nested file crashes the process.
 """
 
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,9 @@ from rota._files.values import quote
 DEEPEST_NESTING = 64
 MOST_VALUES = 2_000_000  # with every alias expanded
 
+_TOO_DEEP = f"nesting is deeper than the limit of {DEEPEST_NESTING} levels."
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_NO_BREAK_SPACE = "\u00a0"
 _NULLS = ("", "~", "null", "Null", "NULL")
 _PLAIN_TAGS = {None, "!"} | {
     f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "null", "seq", "map")
@@ -48,7 +50,7 @@ def tree_from_text(text: str, source: str) -> Node:
 
 def tree_from_data(data: object, source: str, depth: int = 0) -> Node:
     if depth > DEEPEST_NESTING:
-        raise InputError(f"{source}: nesting is deeper than the limit of {DEEPEST_NESTING} levels.")
+        raise InputError(f"{source}: {_TOO_DEEP}")
     if isinstance(data, Mapping):
         return Node({str(key): tree_from_data(item, source, depth + 1) for key, item in data.items()}, source)
     if isinstance(data, list | tuple):
@@ -76,7 +78,7 @@ class _Composer:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event)
         if depth > DEEPEST_NESTING:
-            raise self._error(event, f"nesting is deeper than the limit of {DEEPEST_NESTING} levels.")
+            raise self._error(event, _TOO_DEEP)
         if event.tag not in _PLAIN_TAGS:
             raise self._error(event, f"the tag {quote(event.tag)} is not supported. Put text in quotes.")
         values_before = self._values
@@ -111,7 +113,7 @@ class _Composer:
             key, value = self._node(event, depth).content, self._node(next(self._events), depth)
             if not isinstance(key, str):
                 raise self._error(event, "a key must be text. Put text that starts with { or [ in quotes.")
-            if key.startswith("\N{NO-BREAK SPACE}"):
+            if key.startswith(_NO_BREAK_SPACE):
                 raise self._error(event, "it is indented with no-break spaces. Use ordinary ones.")
             if key == "<<" and isinstance(event, yaml.ScalarEvent) and event.implicit[0]:
                 for base in value.content if isinstance(value.content, list) else [value]:
@@ -139,10 +141,15 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> InputE
     index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
     written, problem = lines[index], error.problem or "it cannot be read"
     indentation = written[: len(written) - len(written.lstrip())]
-    if "\t" in indentation:
+    if "nesting" in problem:  # newer versions of libyaml see it first
+        cause = _TOO_DEEP
+    elif "\t" in indentation:
         cause = "it is indented with a tab. YAML allows only spaces."
-    elif "\N{NO-BREAK SPACE}" in indentation:
-        cause = "it is indented with no-break spaces. Use ordinary ones."
+    elif _NO_BREAK_SPACE in written:
+        cause = f"{quote(written)} has a no-break space. Use an ordinary one."
+    elif index and _NO_BREAK_SPACE in lines[index - 1]:  # it makes a line run on into the next
+        index -= 1
+        cause = f"{quote(lines[index])} has a no-break space. Use an ordinary one."
     else:
         began = error.context_mark.line if error.context_mark else index
         context = f" ({error.context} from line {began + 1})" if began < index else ""
