@@ -1,0 +1,146 @@
+"""Writes one step: into the journal, and then decision by decision into the tables."""
+
+from typing import Any, assert_never
+
+import sqlalchemy as sa
+
+from rota._model.jobs import JobState
+from rota._plain import to_plain
+from rota._scheduler.decisions import (
+    Allocated,
+    AttemptClosed,
+    Decision,
+    JobMoved,
+    NodeMoved,
+    Promised,
+    PromiseVoided,
+    Start,
+    Stop,
+)
+from rota._scheduler.events import Event
+from rota._store.rows import NewJob, Step
+from rota._store.schema import allocations, attempts, counters, environments, jobs, nodes, steps
+
+
+class Recorder:
+    def __init__(self, connection: sa.Connection, step: Step) -> None:
+        self._execute = connection.execute
+        self._step = step
+        self._now = step.at
+        # The scheduler heeds the first report of an end, so that one must win here too.
+        self._ending_by_attempt = {(ended.job, ended.attempt): ended for ended in reversed(step.endings)}
+        self._end_by_job: dict[int, float] = {}
+
+    def record(self) -> None:
+        events = [_tagged(event) for event in self._step.events]
+        decisions = [_tagged(decision) for decision in self._step.decisions]
+        self._execute(steps.insert(), {"at": self._now, "events": events, "decisions": decisions})
+        for job in self._step.new_jobs:
+            self._add_job(job)
+        for decision in self._step.decisions:
+            self._apply(decision)
+
+    def _add_job(self, job: NewJob) -> None:
+        self._execute(counters.update().where(counters.c.name == "job"), {"value": job.spec.id})
+        row = {
+            "id": job.spec.id,
+            "name": job.name,
+            "project": job.spec.project,
+            "owner": job.spec.user,
+            "request_key": job.request_key,
+            "request_digest": job.request_digest,
+            "spec": to_plain(job.spec),
+            "program": to_plain(job.program),
+            "emulated": job.emulated,
+            "submitted_at": self._now,
+            "state": JobState.QUEUED,
+            "since": self._now,
+            "queued_at": self._now,
+            "attempt_count": 0,
+            "revision": 0,
+        }
+        self._execute(jobs.insert(), row)
+        self._execute(environments.insert(), {"job_id": job.spec.id, "variables": dict(job.environment)})
+
+    def _apply(self, decision: Decision) -> None:
+        match decision:
+            case Start():
+                self._start(decision)
+            case Stop():
+                self._stop(decision)
+            case AttemptClosed():
+                self._close(decision)
+            case JobMoved():
+                self._move(decision)
+            case Promised(promise):
+                self._update_job(promise.job, promise=to_plain(promise), voided=None)
+            case PromiseVoided(job, reason):
+                self._update_job(job, promise=None, voided=to_plain(reason))
+            case NodeMoved(node, state, reason):
+                self._execute(nodes.delete().where(nodes.c.name == node))
+                self._execute(nodes.insert(), {"name": node, "state": state, "reason": to_plain(reason)})
+            case Allocated(allocation):
+                self._execute(allocations.insert(), to_plain(allocation))
+            case _:
+                assert_never(decision)
+
+    def _start(self, start: Start) -> None:
+        reason = to_plain(start.reason)
+        row = {
+            "job_id": start.job,
+            "number": start.attempt,
+            "members": to_plain(start.members),
+            "units": start.units,
+            "express": start.express,
+            "started_at": self._now,
+            "start_reason": reason,
+            "protected_until": start.protected_until,
+        }
+        self._execute(attempts.insert(), row)
+        self._update_job(
+            start.job,
+            state=JobState.RUNNING,
+            since=self._now,
+            reason=reason,
+            attempt_count=start.attempt,
+            promise=None,
+            voided=None,
+        )
+
+    def _stop(self, stop: Stop) -> None:
+        reason = to_plain(stop.reason)
+        first_signal = sa.func.coalesce(attempts.c.stopped_at, self._now)
+        self._update_attempt(stop.job, stop.attempt, stop_reason=reason, stopped_at=first_signal)
+        since = sa.case((jobs.c.state == JobState.STOPPING, jobs.c.since), else_=self._now)
+        self._update_job(stop.job, state=JobState.STOPPING, since=since, reason=reason)
+
+    def _close(self, closed: AttemptClosed) -> None:
+        self._end_by_job[closed.job] = closed.end
+        self._update_attempt(
+            closed.job,
+            closed.attempt,
+            ended_at=closed.end,
+            outcome=closed.outcome,
+            charge=closed.charge,
+            ending=to_plain(self._ending_by_attempt.get((closed.job, closed.attempt))),
+        )
+
+    def _move(self, moved: JobMoved) -> None:
+        reason = to_plain(moved.reason)
+        if moved.state.final:
+            ended_at = self._end_by_job.get(moved.job, self._now)  # earlier, if the server was away
+            self._update_job(moved.job, state=moved.state, since=ended_at, reason=reason, promise=None)
+            self._execute(environments.delete().where(environments.c.job_id == moved.job))
+        else:
+            self._update_job(moved.job, state=moved.state, since=self._now, queued_at=self._now, reason=reason)
+
+    def _update_job(self, job_id: int, **values: Any) -> None:
+        self._execute(jobs.update().where(jobs.c.id == job_id).values(revision=jobs.c.revision + 1, **values))
+
+    def _update_attempt(self, job_id: int, number: int, **values: Any) -> None:
+        this_attempt = (attempts.c.job_id == job_id) & (attempts.c.number == number)
+        self._execute(attempts.update().where(this_attempt).values(**values))
+
+
+def _tagged(entry: Event | Decision) -> dict[str, Any]:
+    return {"type": type(entry).__name__, **to_plain(entry)}

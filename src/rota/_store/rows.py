@@ -1,0 +1,113 @@
+"""What goes into the store and comes out of it. Reasons are kept in their plain form, text included."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from rota._executors.base import Ended
+from rota._model.jobs import JobSpec, JobState, Member, Outcome
+from rota._plain import from_plain
+from rota._scheduler.decisions import Decision
+from rota._scheduler.events import Event
+
+PlainReason = Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """The part of a job that the scheduler never sees."""
+
+    command: tuple[str, ...]
+    folder: str
+    stop_signal: str
+    limit_cpus: bool  # False if the CPUs in its shape are only set aside, as the job asked for none
+
+
+@dataclass(frozen=True, slots=True)
+class NewJob:
+    spec: JobSpec
+    name: str
+    program: Program
+    environment: Mapping[str, str] = field(repr=False)
+    emulated: bool
+    request_key: str | None
+    request_digest: str
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One turn of the scheduler, with what the server knows beyond its events."""
+
+    at: float
+    events: Sequence[Event]
+    decisions: Sequence[Decision]
+    new_jobs: Sequence[NewJob] = ()  # one for each Submitted
+    endings: Sequence[Ended] = ()  # one for each AttemptEnded
+
+
+@dataclass(frozen=True, slots=True)
+class StoredJob:
+    spec: JobSpec
+    name: str
+    program: Program
+    emulated: bool
+    request_digest: str
+    submitted_at: float
+    state: JobState
+    since: float
+    reason: PlainReason | None  # of the last decision about it
+    attempt_count: int
+    promised_start: float | None
+    revision: int
+
+    @classmethod
+    def from_row(cls, row: sa.Row[Any]) -> "StoredJob":
+        return cls(
+            spec=from_plain(JobSpec, row.spec),
+            name=row.name,
+            program=from_plain(Program, row.program),
+            emulated=row.emulated,
+            request_digest=row.request_digest,
+            submitted_at=row.submitted_at,
+            state=JobState(row.state),
+            since=row.since,
+            reason=row.reason,
+            attempt_count=row.attempt_count,
+            promised_start=row.promise["start_by"] if row.promise else None,
+            revision=row.revision,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class StoredAttempt:
+    number: int
+    members: tuple[Member, ...]
+    units: int
+    started_at: float
+    start_reason: PlainReason
+    protected_until: float
+    stopped_at: float | None
+    stop_reason: PlainReason | None
+    ended_at: float | None
+    outcome: Outcome | None
+    charge: int | None
+    ending: Ended | None
+
+    @classmethod
+    def from_row(cls, row: sa.Row[Any]) -> "StoredAttempt":
+        return cls(
+            number=row.number,
+            members=from_plain(tuple[Member, ...], row.members),
+            units=row.units,
+            started_at=row.started_at,
+            start_reason=row.start_reason,
+            protected_until=row.protected_until,
+            stopped_at=row.stopped_at,
+            stop_reason=row.stop_reason,
+            ended_at=row.ended_at,
+            outcome=Outcome(row.outcome) if row.outcome else None,
+            charge=row.charge,
+            ending=from_plain(Ended, row.ending) if row.ending else None,
+        )

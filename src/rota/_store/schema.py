@@ -1,0 +1,112 @@
+"""The tables as they are now. A change here needs a migration, and a new SCHEMA_VERSION.
+
+Only types that SQLite and PostgreSQL share are used. What is searched by has a column; the rest is JSON,
+so that a dataclass can gain a field with a default and need no migration.
+"""
+
+import sqlalchemy as sa
+
+SCHEMA_VERSION = "0001"
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+_JSON = sa.JSON(none_as_null=True)
+_SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")  # SQLite numbers only INTEGER keys itself
+
+counters = sa.Table(
+    "counters",  # apart from the rows they number, so that no id comes round again once those are deleted
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("value", sa.BigInteger, nullable=False),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True, autoincrement=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("request_key", sa.Text),
+    sa.Column("request_digest", sa.Text, nullable=False),
+    sa.Column("spec", _JSON, nullable=False),
+    sa.Column("program", _JSON, nullable=False),
+    sa.Column("emulated", sa.Boolean, nullable=False),
+    sa.Column("submitted_at", sa.Double, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("since", sa.Double, nullable=False),
+    sa.Column("queued_at", sa.Double, nullable=False),
+    sa.Column("reason", _JSON),
+    sa.Column("attempt_count", sa.Integer, nullable=False),
+    sa.Column("promise", _JSON),
+    sa.Column("voided", _JSON),
+    sa.Column("revision", sa.Integer, nullable=False),
+    sa.UniqueConstraint("owner", "request_key"),
+    sa.Index(None, "state", "id"),
+)
+
+environments = sa.Table(
+    "environments",  # apart from the jobs, as they hold secrets: read only to launch, and deleted at the end
+    metadata,
+    sa.Column("job_id", _SERIAL, sa.ForeignKey("jobs.id"), primary_key=True, autoincrement=False),
+    sa.Column("variables", _JSON, nullable=False),
+)
+
+attempts = sa.Table(
+    "attempts",
+    metadata,
+    sa.Column("job_id", sa.BigInteger, sa.ForeignKey("jobs.id"), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("members", _JSON, nullable=False),
+    sa.Column("units", sa.BigInteger, nullable=False),
+    sa.Column("express", sa.Boolean, nullable=False),
+    sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("start_reason", _JSON, nullable=False),
+    sa.Column("protected_until", sa.Double, nullable=False),
+    sa.Column("stopped_at", sa.Double),
+    sa.Column("stop_reason", _JSON),
+    sa.Column("ended_at", sa.Double, index=True),
+    sa.Column("outcome", sa.Text),
+    sa.Column("charge", sa.BigInteger),
+    sa.Column("ending", _JSON),
+)
+
+allocations = sa.Table(
+    "allocations",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False, index=True),
+    sa.Column("units_by_budget", _JSON, nullable=False),
+)
+
+nodes = sa.Table(
+    "nodes",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("reason", _JSON, nullable=False),
+)
+
+steps = sa.Table(
+    "steps",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("events", _JSON, nullable=False),
+    sa.Column("decisions", _JSON, nullable=False),
+)
+
+setups = sa.Table(
+    "setups",  # what the server was started with, each time that changed; the journal is replayed under these
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("setup", _JSON, nullable=False),
+)

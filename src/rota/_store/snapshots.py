@@ -1,0 +1,84 @@
+"""Reads back what a scheduler needs to carry on. Finished jobs count only as usage within the lookback."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from rota._model.cluster import NodeState
+from rota._model.jobs import JobSpec, JobState, Member
+from rota._model.reasons import reason_from_dict
+from rota._plain import from_plain
+from rota._scheduler.snapshot import Allocation, JobRecord, Promise, RunRecord, Snapshot, Usage
+from rota._store.schema import allocations, attempts, jobs, nodes
+
+_UNFINISHED = jobs.c.state.in_([state for state in JobState if not state.final])
+
+
+def read_snapshot(connection: sa.Connection, since: float) -> Snapshot:
+    not_up = connection.execute(sa.select(nodes.c.name, nodes.c.state).where(nodes.c.state != NodeState.UP))
+    return Snapshot(
+        node_states={name: NodeState(state) for name, state in not_up},
+        jobs=_unfinished_jobs(connection),
+        usage=_usage(connection, since),
+        allocations=_allocations(connection, since),
+    )
+
+
+def _unfinished_jobs(connection: sa.Connection) -> list[JobRecord]:
+    attempts_by_job = defaultdict(list)
+    for row in connection.execute(sa.select(attempts).join(jobs).where(_UNFINISHED).order_by(attempts.c.number)):
+        attempts_by_job[row.job_id].append(row)
+    rows = connection.execute(sa.select(jobs).where(_UNFINISHED).order_by(jobs.c.id))
+    return [_job_record(row, attempts_by_job[row.id]) for row in rows]
+
+
+def _job_record(job: sa.Row[Any], its_attempts: Sequence[sa.Row[Any]]) -> JobRecord:
+    return JobRecord(
+        spec=from_plain(JobSpec, job.spec),
+        queued_at=job.queued_at,
+        attempts=job.attempt_count,
+        ran=sum(row.ended_at - row.started_at for row in its_attempts if row.ended_at is not None),
+        run=next((_run_record(row) for row in its_attempts if row.ended_at is None), None),
+        promise=_promise(job.promise) if job.promise else None,
+        voided=reason_from_dict(job.voided) if job.voided else None,
+    )
+
+
+def _run_record(row: sa.Row[Any]) -> RunRecord:
+    return RunRecord(
+        start=row.started_at,
+        members=from_plain(tuple[Member, ...], row.members),
+        protected_until=row.protected_until,
+        units=row.units,
+        express=row.express,
+        stop_reason=reason_from_dict(row.stop_reason) if row.stop_reason else None,
+        stopped_at=row.stopped_at,
+    )
+
+
+def _promise(plain: dict[str, Any]) -> Promise:
+    fields: dict[str, Any] = {**plain, "nodes": tuple(plain["nodes"]), "reason": reason_from_dict(plain["reason"])}
+    return Promise(**fields)
+
+
+def _usage(connection: sa.Connection, since: float) -> list[Usage]:
+    columns = attempts.c
+    query = (
+        sa.select(jobs.c.project, jobs.c.owner, columns.units, columns.started_at, columns.ended_at, columns.express)
+        .join_from(attempts, jobs)
+        .where(columns.ended_at >= since, columns.units > 0)
+        .order_by(columns.ended_at, columns.job_id)
+    )
+    return [Usage(*row) for row in connection.execute(query)]
+
+
+def _allocations(connection: sa.Connection, since: float) -> list[Allocation]:
+    in_force = connection.scalar(sa.select(sa.func.max(allocations.c.at)).where(allocations.c.at <= since))
+    query = (
+        sa.select(allocations.c.at, allocations.c.units_by_budget)
+        .where(allocations.c.at >= (since if in_force is None else in_force))
+        .order_by(allocations.c.id)
+    )
+    return [Allocation(*row) for row in connection.execute(query)]

@@ -1,0 +1,111 @@
+"""The store as the server uses it. Each method is one transaction."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+
+from rota._model.cluster import NodeState
+from rota._model.jobs import JobState
+from rota._scheduler.snapshot import Snapshot
+from rota._store.database import StoreError
+from rota._store.recorder import Recorder
+from rota._store.rows import PlainReason, Step, StoredAttempt, StoredJob
+from rota._store.schema import attempts, counters, environments, jobs, nodes, setups, steps
+from rota._store.snapshots import read_snapshot
+
+_IDS_PER_QUERY = 1000  # databases limit a statement's parameters
+
+
+class Store:
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def record(self, step: Step) -> None:
+        """Keep all of a step or none of it. After a StoreError it may be either."""
+        with self._transaction() as connection:
+            Recorder(connection, step).record()
+
+    def snapshot(self, since: float) -> Snapshot:
+        """Unfinished jobs, and the usage and allocations that bear on the time from `since`."""
+        with self._transaction() as connection:
+            return read_snapshot(connection, since)
+
+    def last_step_at(self) -> float | None:
+        at: float | None = self._scalar(sa.select(steps.c.at).order_by(steps.c.id.desc()).limit(1))
+        return at
+
+    def next_job_id(self) -> int:
+        """An id that no job has had. Recording a job takes it."""
+        last: int = self._scalar(sa.select(counters.c.value).where(counters.c.name == "job"))
+        return last + 1
+
+    def job(self, job_id: int) -> StoredJob | None:
+        return next(iter(self._jobs(sa.select(jobs).where(jobs.c.id == job_id))), None)
+
+    def job_requested_as(self, user: str, key: str) -> StoredJob | None:
+        query = sa.select(jobs).where(jobs.c.owner == user, jobs.c.request_key == key)
+        return next(iter(self._jobs(query)), None)
+
+    def jobs_by_id(self, ids: Sequence[int]) -> dict[int, StoredJob]:
+        batches = (ids[first : first + _IDS_PER_QUERY] for first in range(0, len(ids), _IDS_PER_QUERY))
+        queries = (sa.select(jobs).where(jobs.c.id.in_(batch)) for batch in batches)
+        return {job.spec.id: job for query in queries for job in self._jobs(query)}
+
+    def newest_jobs(self, states: Collection[JobState], before: int | None, limit: int) -> list[StoredJob]:
+        """Jobs in the given states, or in any if none is given, with ids below `before`."""
+        query = sa.select(jobs).order_by(jobs.c.id.desc()).limit(limit)
+        if states:
+            query = query.where(jobs.c.state.in_(states))
+        if before is not None:
+            query = query.where(jobs.c.id < before)
+        return self._jobs(query)
+
+    def running_ids(self) -> list[int]:
+        """The jobs that have a live attempt, stopping or not."""
+        live = jobs.c.state.in_([JobState.RUNNING, JobState.STOPPING])
+        with self._transaction() as connection:
+            return list(connection.scalars(sa.select(jobs.c.id).where(live).order_by(jobs.c.id)))
+
+    def attempts(self, job_id: int) -> list[StoredAttempt]:
+        query = sa.select(attempts).where(attempts.c.job_id == job_id).order_by(attempts.c.number)
+        with self._transaction() as connection:
+            return [StoredAttempt.from_row(row) for row in connection.execute(query)]
+
+    def environment(self, job_id: int) -> Mapping[str, str]:
+        """A job's variables. They are kept only until it has ended for good."""
+        return self._scalar(sa.select(environments.c.variables).where(environments.c.job_id == job_id)) or {}
+
+    def reasons_for_nodes_not_up(self) -> dict[str, PlainReason]:
+        query = sa.select(nodes.c.name, nodes.c.reason).where(nodes.c.state != NodeState.UP)
+        with self._transaction() as connection:
+            return {row.name: row.reason for row in connection.execute(query)}
+
+    def last_setup(self) -> dict[str, Any] | None:
+        query = sa.select(setups.c.setup).order_by(setups.c.id.desc()).limit(1)
+        setup: dict[str, Any] | None = self._scalar(query)
+        return setup
+
+    def record_setup(self, at: float, setup: Mapping[str, Any]) -> None:
+        with self._transaction() as connection:
+            connection.execute(setups.insert(), {"at": at, "setup": setup})
+
+    def _jobs(self, query: sa.Executable) -> list[StoredJob]:
+        with self._transaction() as connection:
+            return [StoredJob.from_row(row) for row in connection.execute(query)]
+
+    def _scalar(self, query: sa.Executable) -> Any:
+        with self._transaction() as connection:
+            return connection.scalar(query)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.begin() as connection:
+                yield connection
+        except sa.exc.DBAPIError as error:
+            raise StoreError(f"The server cannot use its database: {error.orig}.") from error
