@@ -1,0 +1,124 @@
+"""A request to run a job, and the checks on it that need no knowledge of the cluster."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from rota._api import LARGEST_ID
+from rota._errors import InputError
+from rota._model.units import DAY
+
+STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+LARGEST_PRIORITY = 1_000_000
+
+_LONGEST_NAME = 128
+_LONGEST_PATH = 4095
+_LONGEST_STRING = 128 * 1024 - 1  # bytes; Linux starts no program with a longer argument or variable
+_LONGEST_DURATION = 36500 * DAY
+_LARGEST_AMOUNT = 2**64  # anything smaller is for the scheduler to refuse, as it can say what would fit
+_MOST_DEPENDENCIES = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class JobRequest:
+    """What to run, on what, and on which terms. Durations are seconds. None asks for the default."""
+
+    command: Sequence[str]  # the program and its arguments; no shell reads them
+    name: str | None = None
+    project: str | None = None
+    gpus: int | None = None  # over all nodes; by default one for each, or none if the cluster has none
+    nodes: int | None = None  # by default the fewest that hold the GPUs
+    gpu_type: str | None = None
+    cpus: int | None = None  # for each node
+    memory: int | None = None  # bytes, for each node
+    min_runtime: float | None = None  # 0 makes the job free
+    resumable: bool = True
+    time_limit: float | None = None  # over all attempts
+    priority: int = 0  # higher goes first, within the project only
+    after: Sequence[int] = ()  # jobs that must succeed first
+    after_any: Sequence[int] = ()  # jobs that must end first, however they do
+    signal: str = "SIGTERM"  # tells the job to checkpoint and exit
+    grace: float | None = None  # between that signal and SIGKILL
+    folder: str | None = None  # where the command starts
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}  # read by the server alone
+
+
+def check_request(request: JobRequest) -> None:
+    """Raise InputError for a request that no cluster could run."""
+    _check_command(request.command)
+    _check_environment(request.env)
+    stop_signal_name(request.signal)
+    for what, label in (("name", request.name), ("project", request.project), ("GPU type", request.gpu_type)):
+        if label is not None and not (0 < len(label) <= _LONGEST_NAME and label.isprintable()):
+            raise InputError(f"The {what} must be 1 to {_LONGEST_NAME} printable characters.")
+    if request.folder is not None:
+        _check_string("The folder", request.folder, _LONGEST_PATH)
+        if not request.folder.startswith("/"):
+            raise InputError(f"The folder must be an absolute path, not '{request.folder}'.")
+    _check_numbers(request)
+
+
+def stop_signal_name(written: str) -> str:
+    """'SIGUSR1' from 'usr1', 'USR1' or 'SIGUSR1'."""
+    name = "SIG" + written.upper().removeprefix("SIG")
+    if name not in STOP_SIGNALS:
+        raise InputError(f"'{written[:40]}' is not a stop signal. Choose from: {', '.join(STOP_SIGNALS)}.")
+    return name
+
+
+def _check_command(command: Sequence[str]) -> None:
+    if isinstance(command, str):
+        raise InputError("The command must be a list of words, like ['python', 'train.py'].")
+    if not command or not command[0]:
+        raise InputError("The command is empty.")
+    for word in command:
+        _check_string("An argument", word, _LONGEST_STRING)
+
+
+def _check_environment(variables: Mapping[str, str]) -> None:
+    for name, value in variables.items():
+        if not name or "=" in name:
+            raise InputError("A variable's name can't be empty or contain '='.")
+        _check_string(f"The variable {name[:_LONGEST_NAME]}", f"{name}={value}", _LONGEST_STRING)
+
+
+def _check_string(what: str, text: str, longest: int) -> None:
+    """Bytes that are not UTF-8 are welcome, written as Python does: as lone surrogates."""
+    try:
+        encoded = text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        raise InputError(f"{what} is not valid text.") from None
+    if b"\0" in encoded:
+        raise InputError(f"{what} contains a NUL byte, which no program can be given.")
+    if len(encoded) > longest:
+        raise InputError(f"{what} is {len(encoded):,} bytes long. The most is {longest:,}.")
+
+
+def _check_numbers(request: JobRequest) -> None:
+    _check_range("The number of GPUs", request.gpus, 0, _LARGEST_AMOUNT)
+    _check_range("The number of nodes", request.nodes, 1, _LARGEST_AMOUNT)
+    _check_range("The number of CPUs", request.cpus, 1, _LARGEST_AMOUNT)
+    _check_range("The memory, in bytes,", request.memory, 0, _LARGEST_AMOUNT)
+    _check_range("The priority", request.priority, -LARGEST_PRIORITY, LARGEST_PRIORITY)
+    _check_range("The minimum runtime, in seconds,", request.min_runtime, 0, _LONGEST_DURATION)
+    _check_range("The grace period, in seconds,", request.grace, 0, _LONGEST_DURATION)
+    _check_range("The time limit, in seconds,", request.time_limit, 0, _LONGEST_DURATION)
+    if request.time_limit == 0:
+        raise InputError("The time limit must be above 0. Leave it out to run without one.")
+    dependencies = [*request.after, *request.after_any]
+    if len(dependencies) > _MOST_DEPENDENCIES:
+        raise InputError(f"A job can wait for {_MOST_DEPENDENCIES:,} others at most.")
+    for job_id in dependencies:
+        _check_range("A job's id", job_id, 1, LARGEST_ID)
+
+
+def _check_range(what: str, value: float | None, least: float, most: float) -> None:
+    if value is None or least <= value <= most:
+        return
+    if value < least:
+        raise InputError(f"{what} must be {least:,.0f} or more.")
+    if value > most:
+        raise InputError(f"{what} must be {most:,.0f} or less.")
+    raise InputError(f"{what} must be a number.")

@@ -1,0 +1,33 @@
+"""What the command that starts a server tells it, and what it hears back."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """What a server is asked to serve. It remembers them for its next start."""
+
+    cluster: dict[str, Any] | None = None  # in the cluster file's form; None for this machine as it is found
+    config: str | None = None  # the file that it came from
+    emulated: bool = False
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps([self.cluster, self.emulated]).encode()).hexdigest()
+
+
+@dataclass(frozen=True, slots=True)
+class StartRequest:
+    """None stands for whatever the last server here was given."""
+
+    settings: Settings | None = None
+    port: int | None = None  # 0 for any free one
+
+
+@dataclass(frozen=True, slots=True)
+class StartResult:
+    error: str | None = None
+    bad_input: bool = False

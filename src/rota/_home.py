@@ -1,0 +1,165 @@
+"""ROTA_HOME: the folder in which a server keeps its state, and in which its clients find it."""
+
+import fcntl
+import json
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rota._errors import InputError, RotaError
+from rota._plain import from_plain, to_plain
+
+# A client that checks for a server holds the lock for an instant, so a server tries for a little longer.
+_CLAIM_SECONDS = 1.0
+
+
+def system_folder() -> Path:
+    """Where a shared machine keeps its settings. If it exists, no personal server is started."""
+    return Path(os.environ.get("ROTA_SYSTEM_DIR") or "/etc/rota")
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """What a server leaves in its home while it accepts requests."""
+
+    url: str
+    pid: int
+    fingerprint: str  # of its cluster and mode, to tell whether `rota up` asks for what already runs
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def locate(cls, path: str | os.PathLike[str] | None = None) -> "Home":
+        return cls(Path(path or os.environ.get("ROTA_HOME") or "~/.rota").expanduser().absolute())
+
+    @property
+    def database(self) -> Path:
+        return self.path / "rota.db"
+
+    @property
+    def runs(self) -> Path:
+        return self.path / "runs"
+
+    @property
+    def server_log(self) -> Path:
+        return self.path / "server.log"
+
+    @property
+    def token_file(self) -> Path:
+        return self.path / "token"
+
+    @property
+    def _address_file(self) -> Path:
+        return self.path / "server.json"
+
+    @property
+    def _server_lock(self) -> Path:
+        return self.path / "server.lock"
+
+    def token(self) -> str | None:
+        try:
+            return self.token_file.read_text(errors="replace").strip() or None
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def ensure_token(self) -> str:
+        if not (token := self.token()):
+            token = f"rota_{secrets.token_urlsafe(32)}"
+            _write_private(self.token_file, f"{token}\n")
+        return token
+
+    def chosen_port(self) -> int:
+        """The port that the last server was told to use, or 0 for any."""
+        try:
+            return int((self.path / "port").read_text())
+        except (FileNotFoundError, ValueError):
+            return 0
+
+    def choose_port(self, port: int) -> None:
+        _write_private(self.path / "port", f"{port}\n")
+
+    def claimed(self) -> bool:
+        """Whether a server is alive here, be it starting, serving or stopping."""
+        try:
+            with self._server_lock.open("rb") as lock:
+                return not _try_lock(lock.fileno(), fcntl.LOCK_SH)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    def address(self) -> Address | None:
+        """Where the server listens. A dead server's address is withheld: anyone may have its port by now."""
+        if not self.claimed():
+            return None
+        try:
+            return from_plain(Address, json.loads(self._address_file.read_bytes()))
+        except FileNotFoundError:
+            return None
+
+    def publish(self, address: Address) -> None:
+        _write_private(self._address_file, json.dumps(to_plain(address)) + "\n")
+
+    def withdraw(self) -> None:
+        self._address_file.unlink(missing_ok=True)
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Be this home's only server. The kernel gives the claim up if the process dies."""
+        with self._lock_file(self._server_lock) as lock:
+            deadline = time.monotonic() + _CLAIM_SECONDS
+            while not _try_lock(lock, fcntl.LOCK_EX):
+                if time.monotonic() > deadline:
+                    raise RotaError(f"A server is already running for {self.path}. Stop it with `rota down`.")
+                time.sleep(0.02)
+            self.withdraw()
+            try:
+                yield
+            finally:
+                self.withdraw()
+
+    @contextmanager
+    def turn_to_start(self) -> Iterator[None]:
+        """Line up the commands that would start a server, so that all but the first find it running."""
+        with self._lock_file(self.path / "start.lock") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    @contextmanager
+    def _lock_file(self, path: Path) -> Iterator[int]:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            descriptor = open_private(path, os.O_RDWR | os.O_CREAT)
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep state in {self.path}: {error.strerror}. Set ROTA_HOME to a folder of your own."
+            ) from error
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+
+def open_private(path: str | Path, flags: int) -> int:
+    """An `opener` for files that only their owner may read."""
+    return os.open(path, flags, 0o600)
+
+
+def _write_private(path: Path, text: str) -> None:
+    draft = path.with_name(f"{path.name}.new")
+    with open(draft, "w", opener=open_private) as file:
+        file.write(text)
+    draft.replace(path)
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,123 @@
+"""Turns a request into a job: defaults filled in, and the checks that need the cluster or its history."""
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from rota._api.request import JobRequest, stop_signal_name
+from rota._errors import InputError, suggest
+from rota._model.cluster import ClusterSpec
+from rota._model.jobs import JobSpec, JobState, Role, Shape
+from rota._plain import to_plain
+from rota._scheduler.scheduler import Scheduler
+from rota._server.setup import Setup
+from rota._store.rows import NewJob, Program
+from rota._store.store import Store
+
+_LONGEST_DEFAULT_NAME = 40
+_LAUNCHERS = ("python", "torchrun", "accelerate", "deepspeed", "bash", "sh", "uv")
+_SCRIPT_SUFFIXES = (".py", ".sh")
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str
+    home: str  # where their job starts if it names no folder
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    setup: Setup
+    scheduler: Scheduler
+    store: Store
+
+    def admit(self, request: JobRequest, caller: Caller, key: str | None) -> NewJob:
+        """The job as it would be recorded, or an InputError. Nothing is changed."""
+        policy = self.setup.cluster.policy
+        spec = JobSpec(
+            id=self.store.next_job_id(),
+            project=request.project or _only_project(self.setup.cluster),
+            user=caller.name,
+            shape=Shape((self._role(request),)),
+            min_runtime=policy.default_min_runtime if request.min_runtime is None else request.min_runtime,
+            grace=policy.default_grace if request.grace is None else request.grace,
+            resumable=request.resumable,
+            priority=request.priority,
+            time_limit=request.time_limit,
+            after=tuple(dict.fromkeys(request.after)),
+            after_any=tuple(dict.fromkeys(request.after_any)),
+        )
+        self._check_dependencies(spec)
+        program = Program(
+            command=tuple(request.command),
+            folder=request.folder or caller.home,
+            stop_signal=stop_signal_name(request.signal),
+            limit_cpus=request.cpus is not None,
+        )
+        return NewJob(
+            spec=self.scheduler.admit(spec),
+            name=request.name or _default_name(program.command),
+            program=program,
+            environment=request.env,
+            emulated=self.setup.emulated,
+            request_key=key,
+            request_digest=digest(request),
+        )
+
+    def _role(self, request: JobRequest) -> Role:
+        has_gpus = self.setup.cluster.gpus > 0
+        gpus = request.gpus
+        if gpus is None:
+            gpus = (request.nodes or 1) if has_gpus or request.gpu_type else 0
+        if gpus and not has_gpus:
+            cause = self.setup.why_no_gpus or "The cluster file lists no GPU."
+            raise InputError(f"{cause} Only jobs with --gpus 0 can run here.")
+        return Role(
+            gpus=gpus,
+            nodes=request.nodes or 0,
+            gpu_type=request.gpu_type,
+            cpus=request.cpus or (0 if gpus else 1),  # without this, jobs with no GPU would all start at once
+            memory=request.memory or 0,
+        )
+
+    def _check_dependencies(self, spec: JobSpec) -> None:
+        ids = [*spec.after, *spec.after_any]
+        known = self.store.jobs_by_id(ids)
+        for job_id in ids:
+            if job_id not in known:
+                raise InputError(f"There is no job {job_id} to wait for. {latest_job_hint(self.store)}")
+        for job_id in spec.after:
+            state = known[job_id].state
+            if state.final and state is not JobState.COMPLETED:
+                raise InputError(
+                    f"Job {job_id} has ended as {state}, so a job that waits for its success would never run. "
+                    f"Use --after-any {job_id} to run regardless."
+                )
+
+
+def digest(request: JobRequest) -> str:
+    """Tells a repeated request from a different one. It may be repeated from another shell."""
+    plain = to_plain(replace(request, env={}))
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
+
+
+def latest_job_hint(store: Store) -> str:
+    latest = store.next_job_id() - 1
+    return f"The latest is job {latest}." if latest else "None has been submitted yet."
+
+
+def _only_project(cluster: ClusterSpec) -> str:
+    projects = list(cluster.project_shares())
+    if len(projects) != 1:
+        raise InputError(f"Name a project with --project or ROTA_PROJECT. {suggest('', projects)}")
+    return projects[0]
+
+
+def _default_name(command: tuple[str, ...]) -> str:
+    """The script that a launcher runs, or else the program: 'train.py' says more than 'python'."""
+    name = PurePosixPath(command[0]).name
+    if name.rstrip("0123456789.") in _LAUNCHERS:
+        scripts = (word for word in command[1:] if word.endswith(_SCRIPT_SUFFIXES) and " " not in word)
+        name = PurePosixPath(next(scripts, name)).name
+    return "".join(filter(str.isprintable, name))[:_LONGEST_DEFAULT_NAME] or "job"

@@ -1,0 +1,124 @@
+"""What surrounds every route: the token check, the limit on size, one form of error, and OpenAPI."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+import rota
+from rota._api import PREFIX
+from rota._api.records import ErrorBody, Problem
+from rota._api.request import JobRequest
+from rota._errors import InputError, NotFoundError, RotaError, suggest
+from rota._model.units import format_memory
+from rota._server.admission import Caller
+from rota._server.control_loop import ControlLoop
+from rota._server.routes import answer, router
+
+LARGEST_BODY = 4 << 20
+
+_CODE_BY_STATUS = {401: "unauthorized", 404: "not_found", 413: "too_large", 500: "internal", 503: "unavailable"}
+_LONGEST_QUOTE = 80
+
+
+def create_app(control: ControlLoop, token: str, owner: Caller) -> FastAPI:
+    app = _Api(
+        title="Rota",
+        version=rota.__version__,
+        openapi_url=f"{PREFIX}/openapi.json",
+        docs_url=None,  # both pages load their scripts from other hosts
+        redoc_url=None,
+        redirect_slashes=False,
+        telemetry={"auto_configure": False},  # a submitter's OTEL_ variables must not make the server call out
+    )
+    app.state.control = control
+    app.include_router(router)
+    app.add_middleware(_Gate, token=token, owner=owner)
+    for kind in (RotaError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, _answer_error)
+    return app
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """The gate stands before the routes, so FastAPI cannot see that they need a token."""
+        document = super().openapi()
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"token": []}]
+        return document
+
+
+class _Gate:
+    """Checks the token before anything is routed or read, so that no new route can forget to."""
+
+    def __init__(self, app: ASGIApp, token: str, owner: Caller) -> None:
+        self._app = app
+        self._token = token.encode()
+        self._owner = owner
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and scope["path"] != f"{PREFIX}/live":
+            if not self._has_token(Headers(scope=scope)):
+                message = "The token is missing or wrong. Send it as 'Authorization: Bearer TOKEN'."
+                await _error(401, message, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
+                return
+            scope["user"] = self._owner
+        await self._app(scope, _limited(receive), send)
+
+    def _has_token(self, headers: Headers) -> bool:
+        scheme, _, token = headers.get("Authorization", "").partition(" ")
+        return scheme.lower() == "bearer" and secrets.compare_digest(token.strip().encode(), self._token)
+
+
+def _limited(receive: Receive) -> Receive:
+    received = 0
+
+    async def receive_within_limit() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received > LARGEST_BODY:
+            raise HTTPException(413, f"The request is larger than the limit of {format_memory(LARGEST_BODY)}.")
+        return message
+
+    return receive_within_limit
+
+
+async def _answer_error(_request: Request, error: Exception) -> Response:
+    match error:
+        case NotFoundError():
+            return _error(404, str(error))
+        case InputError():
+            return _error(400, str(error))
+        case RotaError():
+            return _error(503, str(error))
+        case RequestValidationError():
+            return _error(400, _describe(error.errors()[0]))
+        case HTTPException(status_code=404):
+            return _error(404, f"There is no such route. {PREFIX}/openapi.json lists them.")
+        case HTTPException():
+            return _error(error.status_code, error.detail, dict(error.headers or {}))
+    return _error(500, "The server met an error of its own. Its log has the details.")
+
+
+def _error(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    return answer(ErrorBody(Problem(_CODE_BY_STATUS.get(status, "bad_input"), message)), status, headers)
+
+
+def _describe(failure: Mapping[str, Any]) -> str:
+    """One sentence from one of Pydantic's errors. It never quotes the value, which may be a secret."""
+    where, *path = failure["loc"]
+    name = ".".join(map(str, path))[:_LONGEST_QUOTE]
+    if failure["type"] == "json_invalid":
+        return "The body is not valid JSON."
+    if failure["type"] == "unexpected_keyword_argument":
+        return f"Unknown field '{name}'. {suggest(name, (field.name for field in fields(JobRequest)))}"
+    if where == "body" and not path:
+        return "The body must be a JSON object, sent with 'Content-Type: application/json'."
+    return f"{name}: {failure['msg']}."

@@ -1,0 +1,211 @@
+"""The server's logic: events go to the scheduler, its decisions are committed, and only then acted on.
+
+There are no threads, sockets or sleeps here, so that it can run over a virtual clock and a faulty executor.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from signal import Signals
+
+from rota._api.request import JobRequest, check_request
+from rota._errors import InputError, NotFoundError
+from rota._executors.base import Ended, Executor, Launch, Rank
+from rota._model.cluster import NodeState
+from rota._model.jobs import JobState
+from rota._model.reasons import LaunchesFailing
+from rota._scheduler.decisions import Allocated, Decision, NodeMoved, Promised, Start, Stop
+from rota._scheduler.events import AttemptEnded, CancelRequested, Event, NodeChanged, Submitted
+from rota._scheduler.scheduler import Scheduler
+from rota._server.admission import Admission, Caller, digest, latest_job_hint
+from rota._server.setup import Setup
+from rota._store.rows import NewJob, Step, StoredJob
+from rota._store.store import Store
+
+logger = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1.0
+
+
+class Controller:
+    """Call it from one thread. Only `report_end` may be called from others."""
+
+    def __init__(self, setup: Setup, store: Store, executor: Executor, clock: Callable[[], float]) -> None:
+        self.setup = setup
+        self.store = store
+        self.executor = executor
+        self._clock = clock
+        self._stepped_at = store.last_step_at() or 0.0
+        self._scheduler: Scheduler | None = None  # None while it may disagree with the store
+        self._endings: deque[Ended] = deque()  # reported, and not yet committed
+        self._changed: set[int] = set()
+
+    def now(self) -> float:
+        """The clock's time, held still while the clock is behind what has been recorded."""
+        return max(self._clock(), self._stepped_at)
+
+    @property
+    def wake_at(self) -> float:
+        """When to call `advance` next."""
+        if self._scheduler is None:
+            return self._stepped_at + _RETRY_SECONDS
+        return self._stepped_at if self._endings else self._scheduler.wake_at
+
+    def recover(self) -> None:
+        """Take over from an earlier server. The executor must have been started with `report_end`."""
+        running = self.store.jobs_by_id(self.store.running_ids())
+        self.executor.recover([(job_id, job.attempt_count) for job_id, job in running.items()])
+        earlier = self.store.last_setup()
+        if earlier != self.setup.to_dict():
+            if earlier:
+                self._leave(Setup.from_dict(earlier))
+            self.store.record_setup(self.now(), self.setup.to_dict())
+        scheduler = self._rebuild()
+        # Whatever made launches fail, such as a full disk, a restart is how its mending is announced.
+        reasons = self.store.reasons_for_nodes_not_up()
+        if failing := [node for node, reason in reasons.items() if reason["kind"] == LaunchesFailing.kind]:
+            self._step(scheduler, [NodeChanged(node, NodeState.UP) for node in failing])
+
+    def report_end(self, ended: Ended) -> None:
+        self._endings.append(ended)
+
+    def advance(self) -> None:
+        """Deal with the endings reported so far, and with the passing of time."""
+        if self._scheduler is None:
+            self._rebuild()
+        else:
+            self._step(self._scheduler)
+
+    def scheduler(self) -> Scheduler:
+        """The scheduler, in agreement with the store and told of every ending reported so far."""
+        if self._scheduler is None:
+            return self._rebuild()
+        scheduler = self._scheduler
+        if self._endings:
+            self._step(scheduler)
+        return scheduler
+
+    def submit(self, request: JobRequest, caller: Caller, key: str | None = None) -> int:
+        """Commit a job and return its id. A request repeated with the same key gets the same job."""
+        check_request(request)
+        scheduler = self.scheduler()  # first, so that the jobs it waits for are seen as they are now
+        if key is not None and (earlier := self.store.job_requested_as(caller.name, key)):
+            if earlier.request_digest != digest(request):
+                raise InputError(f"That idempotency key made job {earlier.spec.id}, from a different request.")
+            return earlier.spec.id
+        job = Admission(self.setup, scheduler, self.store).admit(request, caller, key)
+        self._step(scheduler, [Submitted(job.spec)], [job])
+        return job.spec.id
+
+    def cancel(self, job_id: int, caller: Caller) -> None:
+        """A job that has already ended is left as it is."""
+        scheduler = self.scheduler()
+        if not self.job(job_id).state.final:
+            self._step(scheduler, [CancelRequested(job_id, caller.name)])
+
+    def job(self, job_id: int) -> StoredJob:
+        if (job := self.store.job(job_id)) is None:
+            raise NotFoundError(f"There is no job {job_id}. {latest_job_hint(self.store)}")
+        return job
+
+    def take_changed_jobs(self) -> Collection[int]:
+        """The jobs that may have changed since this was last called."""
+        changed, self._changed = self._changed, set()
+        return changed
+
+    def _leave(self, earlier: Setup) -> None:
+        """Refuse a change of setup that would strand a job. What has ended meanwhile is no obstacle."""
+        snapshot = self.store.snapshot(since=self.now())
+        if self._endings and self.setup.obstacle(earlier, snapshot):
+            # Only the earlier cluster can close these attempts. With its nodes down, it starts no others.
+            all_down = {node.name: NodeState.DOWN for node in earlier.cluster.nodes}
+            self._stepped_at = now = self.now()
+            snapshot = replace(self.store.snapshot(now - earlier.cluster.policy.lookback), node_states=all_down)
+            self._step(Scheduler(earlier.cluster, now, snapshot))
+            self._scheduler = None
+            snapshot = self.store.snapshot(since=now)
+        if obstacle := self.setup.obstacle(earlier, snapshot):
+            raise InputError(obstacle)
+
+    def _rebuild(self) -> Scheduler:
+        """Start from what the store holds, and repeat any act that a failure may have cut off."""
+        self._stepped_at = now = self.now()
+        snapshot = self.store.snapshot(since=now - self.setup.cluster.policy.lookback)
+        scheduler = Scheduler(self.setup.cluster, now, snapshot)
+        self._changed.update(record.spec.id for record in snapshot.jobs)
+        self._step(scheduler)
+        self._scheduler = None
+        left_live = [record.spec.id for record in snapshot.jobs if record.run]
+        for job in self.store.jobs_by_id(left_live).values():
+            if job.state is JobState.RUNNING:
+                self.executor.launch(self._launch_of(job))
+            elif job.state is JobState.STOPPING:
+                self.executor.stop(job.spec.id, job.attempt_count)
+        self._scheduler = scheduler
+        return scheduler
+
+    def _step(self, scheduler: Scheduler, events: Sequence[Event] = (), new_jobs: Sequence[NewJob] = ()) -> None:
+        # The scheduler runs ahead of the store until the commit. Whatever fails, it must not be used again.
+        self._scheduler = None
+        endings = list(self._endings.copy())
+        self._stepped_at = now = self.now()
+        # Endings come last, so that a job which waits for one of them is known by the time it is told.
+        events = [*events, *(_event_of(ended) for ended in endings)]
+        decisions = scheduler.step(now, events)
+        self._changed.update(job_id for decision in decisions if (job_id := _job_of(decision)))
+        if events or decisions:
+            self.store.record(Step(now, events, decisions, new_jobs, endings))
+        for _ in endings:
+            self._endings.popleft()
+        for decision in decisions:
+            self._act(decision)
+        self._scheduler = scheduler
+
+    def _act(self, decision: Decision) -> None:
+        match decision:
+            case Start(job, attempt):
+                logger.info("Starting job %d, attempt %d.", job, attempt)
+                self.executor.launch(self._launch_of(self.job(job)))
+            case Stop(job, attempt, reason):
+                logger.info("Stopping job %d, attempt %d. %s", job, attempt, reason.describe())
+                self.executor.stop(job, attempt)
+            case NodeMoved(node, state, reason):
+                logger.warning("Node %s is now %s. %s", node, state, reason.describe())
+
+    def _launch_of(self, job: StoredJob) -> Launch:
+        attempt = self.store.attempts(job.spec.id)[-1]
+        program, roles = job.program, job.spec.shape.roles
+        ranks = tuple(
+            Rank(
+                member,
+                program.command,
+                cpus=roles[member.role].cpus if program.limit_cpus else 0,
+                memory=roles[member.role].memory,
+            )
+            for member in attempt.members
+        )
+        return Launch(
+            job=job.spec.id,
+            attempt=attempt.number,
+            ranks=ranks,
+            folder=program.folder,
+            environment=self.store.environment(job.spec.id),
+            stop_signal=Signals[program.stop_signal],
+            grace=job.spec.grace,
+            protected_until=attempt.protected_until,
+        )
+
+
+def _event_of(ended: Ended) -> AttemptEnded:
+    return AttemptEnded(ended.job, ended.attempt, ended.exit, ended.at, ended.node_at_fault)
+
+
+def _job_of(decision: Decision) -> int | None:
+    match decision:
+        case NodeMoved() | Allocated():
+            return None
+        case Promised(promise):
+            return promise.job
+        case _:
+            return decision.job

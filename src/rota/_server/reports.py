@@ -1,0 +1,217 @@
+"""Answers to questions about jobs, budgets and nodes, from the store and the scheduler together."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import fields
+
+import rota
+from rota._api import records
+from rota._errors import NotFoundError
+from rota._executors.base import Limits
+from rota._model.jobs import JobState, Outcome
+from rota._model.units import charge_for, counted, gpu_hours
+from rota._scheduler.views import BudgetView, NodeView
+from rota._server.controller import Controller
+from rota._store.rows import PlainReason, StoredAttempt, StoredJob
+
+
+class Reports:
+    """One view of the present. Make a new one for each request."""
+
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
+        self._store = controller.store
+        self._setup = controller.setup
+        self._scheduler = controller.scheduler()
+        self._now = controller.now()
+
+    def server(self) -> records.ServerInfo:
+        cluster = self._setup.cluster
+        return records.ServerInfo(
+            version=rota.__version__,
+            cluster=cluster.name,
+            emulated=self._setup.emulated,
+            config=self._setup.config,
+            nodes=len(cluster.nodes),
+            gpus=cluster.gpus,
+            why_no_gpus=self._setup.why_no_gpus,
+            projects=tuple(cluster.project_shares()),
+            lookback=cluster.policy.lookback,
+        )
+
+    def job(self, job_id: int) -> records.Job:
+        job = self._controller.job(job_id)
+        attempts = self._store.attempts(job_id)
+        summary, spec, role = self._summary(job), job.spec, job.spec.shape.roles[0]
+        return records.Job(
+            **{field.name: getattr(summary, field.name) for field in fields(summary)},
+            command=job.program.command,
+            folder=job.program.folder,
+            gpu_type=role.gpu_type,
+            cpus=role.cpus or None,
+            memory=role.memory or None,
+            resumable=spec.resumable,
+            time_limit=spec.time_limit,
+            priority=spec.priority,
+            after=spec.after,
+            after_any=spec.after_any,
+            signal=job.program.stop_signal,
+            grace=spec.grace,
+            attempts=tuple(self._attempt(job_id, attempt) for attempt in attempts),
+            promised_start=job.promised_start,
+            ended_at=job.since if job.state.final else None,
+            exit_code=_exit_code(job.state, attempts),
+            revision=job.revision,
+        )
+
+    def newest_jobs(self, states: Collection[JobState], cursor: int | None, limit: int) -> records.JobPage:
+        found = self._store.newest_jobs(states, before=cursor, limit=limit + 1)
+        page = tuple(map(self._summary, found[:limit]))
+        return records.JobPage(page, next=page[-1].id if len(found) > limit else None)
+
+    def queue(self, cursor: int, limit: int) -> records.JobPage:
+        ids, end = [*self._store.running_ids(), *self._scheduler.queue_order()], cursor + limit
+        return records.JobPage(self._summaries(ids[cursor:end]), next=end if end < len(ids) else None)
+
+    def explanation(self, job_id: int) -> records.Explanation:
+        job = self._controller.job(job_id)
+        waiting = self._scheduler.queue_order()
+        stops = [attempt.stop_reason for attempt in self._store.attempts(job_id) if attempt.stop_reason]
+        return records.Explanation(
+            id=job_id,
+            state=job.state,
+            reason=self._present_reason(job),
+            position=waiting.index(job_id) + 1 if job_id in waiting else None,
+            waiting=len(waiting),
+            promised_start=job.promised_start,
+            last_stop=_reason(stops[-1]) if stops else None,
+            budget=next((budget for budget in self.budgets().budgets if budget.path == job.spec.project), None),
+            emulated=job.emulated,
+        )
+
+    def budgets(self) -> records.BudgetList:
+        return records.BudgetList(tuple(map(self._budget, self._scheduler.budgets(self._now))))
+
+    def nodes(self, cursor: int, limit: int) -> records.NodePage:
+        views, end = self._scheduler.nodes(), cursor + limit
+        reasons = self._store.reasons_for_nodes_not_up()
+        page = tuple(self._node(view, reasons.get(view.spec.name)) for view in views[cursor:end])
+        return records.NodePage(page, next=end if end < len(views) else None)
+
+    def farewell(self) -> records.Farewell:
+        return records.Farewell(self._summaries(self._store.running_ids()), len(self._scheduler.queue_order()))
+
+    def log_is_complete(self, job_id: int, attempt: int, rank: int) -> bool:
+        """Whether no more will be written to a log. Raises NotFoundError if there is no such log."""
+        ranks = self._controller.job(job_id).spec.shape.nodes
+        attempts = self._store.attempts(job_id)
+        if attempt > len(attempts):
+            had = counted(len(attempts), "attempt")
+            raise NotFoundError(f"Job {job_id} has no attempt {attempt}. It has had {had}.")
+        if rank >= ranks:
+            choice = f"Its ranks are 0 to {ranks - 1}." if ranks > 1 else "Its only rank is 0."
+            raise NotFoundError(f"Job {job_id} has no rank {rank}. {choice}")
+        return attempts[attempt - 1].ended_at is not None
+
+    def _summaries(self, ids: Sequence[int]) -> tuple[records.JobSummary, ...]:
+        jobs = self._store.jobs_by_id(ids)
+        return tuple(self._summary(jobs[job_id]) for job_id in ids)
+
+    def _summary(self, job: StoredJob) -> records.JobSummary:
+        return records.JobSummary(
+            id=job.spec.id,
+            name=job.name,
+            project=job.spec.project,
+            user=job.spec.user,
+            state=job.state,
+            reason=self._present_reason(job),
+            gpus=job.spec.shape.gpus,
+            nodes=job.spec.shape.nodes,
+            min_runtime=job.spec.min_runtime,
+            attempt_count=job.attempt_count,
+            submitted_at=job.submitted_at,
+            since=job.since,
+            emulated=job.emulated,
+        )
+
+    def _present_reason(self, job: StoredJob) -> records.Reason:
+        if job.state.final and job.reason:
+            return _reason(job.reason)
+        return _reason(self._scheduler.explain(job.spec.id, self._now).to_dict())
+
+    def _attempt(self, job_id: int, attempt: StoredAttempt) -> records.Attempt:
+        run, ending = self._controller.executor.inspect(job_id, attempt.number), attempt.ending
+        charge = attempt.charge
+        if charge is None:
+            charge = charge_for(attempt.units, attempt.started_at, self._now)
+        return records.Attempt(
+            number=attempt.number,
+            ranks=tuple(
+                records.Rank(member.node, member.gpus, _limits(run.limits[rank]) if run else None)
+                for rank, member in enumerate(attempt.members)
+            ),
+            rendezvous=run.rendezvous if run else None,
+            started_at=attempt.started_at,
+            start_reason=_reason(attempt.start_reason),
+            protected_until=attempt.protected_until,
+            signalled_at=attempt.stopped_at,
+            stop_reason=_reason(attempt.stop_reason) if attempt.stop_reason else None,
+            ended_at=attempt.ended_at,
+            outcome=attempt.outcome,
+            exit_code=ending.exit_code if ending else None,
+            failed_rank=ending.failed_rank if ending else None,
+            detail=ending.detail or None if ending else None,
+            charged_gpu_hours=gpu_hours(charge),
+        )
+
+    def _budget(self, view: BudgetView) -> records.Budget:
+        return records.Budget(
+            path=view.path,
+            is_project=view.is_project,
+            share=view.share,
+            allocated_gpu_hours=view.allocated,
+            used_gpu_hours=view.used,
+            promised_gpu_hours=view.promised,
+            standing=view.standing,
+            funded_gpus=view.funded_gpus,
+            free_gpus=view.free_gpus,
+            queued_gpus=view.queued_gpus,
+            emulated=self._setup.emulated,
+        )
+
+    def _node(self, view: NodeView, reason: PlainReason | None) -> records.Node:
+        return records.Node(
+            name=view.spec.name,
+            state=view.state,
+            reason=_reason(reason) if reason else None,
+            gpus=view.spec.gpus,
+            idle_gpus=view.idle_gpus,
+            gpu_type=view.spec.gpu_type or None,
+            cpus=view.spec.cpus,
+            memory=view.spec.memory,
+            labels=view.spec.labels,
+            jobs=view.jobs,
+            promised_to=view.promised_to,
+            emulated=self._setup.emulated,
+        )
+
+
+def _reason(plain: PlainReason) -> records.Reason:
+    facts = {name: value for name, value in plain.items() if name not in ("kind", "text")}
+    return records.Reason(plain["kind"], plain["text"], facts)
+
+
+def _limits(limits: Limits) -> records.Limits:
+    return records.Limits(limits.cpus or None, limits.memory or None, limits.why_not or None)
+
+
+def _exit_code(state: JobState, attempts: Sequence[StoredAttempt]) -> int | None:
+    """As the job exited, except that only completed work counts as success: a stopped job may well exit 0."""
+    if not state.final:
+        return None
+    if state is JobState.COMPLETED:
+        return 0
+    last = attempts[-1] if attempts else None
+    if last is None or last.ending is None:
+        return 1
+    cancelled_while_waiting = state is JobState.CANCELLED and last.outcome is not Outcome.CANCELLED
+    return 1 if cancelled_while_waiting else last.ending.exit_code or 1

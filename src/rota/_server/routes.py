@@ -1,0 +1,172 @@
+"""The HTTP API. Routes parse, call and answer; they decide nothing."""
+
+import json
+import time
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+
+from rota._api import LARGEST_ID, LARGEST_PAGE, LOG_COMPLETE_HEADER, LONGEST_WAIT, PREFIX, records
+from rota._api.request import JobRequest
+from rota._model.jobs import JobState
+from rota._plain import to_plain
+from rota._server.admission import Caller
+from rota._server.control_loop import ControlLoop, wait_for
+from rota._server.controller import Controller
+from rota._server.reports import Reports
+
+# A log is a file that another process writes, so a waiting request looks again: soon, then less often.
+_FIRST_LOG_PAUSE = 0.02
+_LONGEST_LOG_PAUSE = 0.25
+_DEFAULT_PAGE = 100
+
+router = APIRouter(
+    prefix=PREFIX,
+    responses={"default": {"model": records.ErrorBody, "description": "Any error"}},
+    generate_unique_id_function=lambda route: route.name,
+)
+
+
+async def _control(request: Request) -> ControlLoop:
+    control: ControlLoop = request.app.state.control
+    return control
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.scope["user"]
+    return caller
+
+
+Control = Annotated[ControlLoop, Depends(_control)]
+Who = Annotated[Caller, Depends(_caller)]
+JobId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
+Cursor = Annotated[int, Query(ge=0, le=LARGEST_ID, description="The `next` of the page before")]
+Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
+Wait = Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for something new")]
+
+
+def answer(record: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    """JSON in ASCII, which can carry the lone surrogates that stand for bytes that are not UTF-8."""
+    return Response(json.dumps(to_plain(record)), status, headers, media_type="application/json")
+
+
+@router.get("/live", openapi_extra={"security": []})
+async def live() -> dict[str, bool]:
+    """The only route that needs no token."""
+    return {"live": True}
+
+
+@router.get("/server", response_model=records.ServerInfo)
+async def describe_server(control: Control) -> Response:
+    """The server's version, and its cluster in brief."""
+    return answer(await control.report(Reports.server))
+
+
+@router.post("/server/stop", response_model=records.Farewell)
+async def stop_server(control: Control) -> Response:
+    """Stop the server. Its jobs keep running."""
+    return answer(await control.stop())
+
+
+@router.post("/jobs", response_model=records.Job, status_code=201)
+async def submit_job(
+    control: Control,
+    caller: Who,
+    request: JobRequest,
+    idempotency_key: Annotated[str | None, Header(pattern=r"^[!-~]{1,200}$")] = None,
+) -> Response:
+    """Submit a job. The answer comes once it is on disk. A request repeated with its key gets the same job."""
+
+    def submit(controller: Controller) -> records.Job:
+        job_id = controller.submit(request, caller, idempotency_key)
+        return Reports(controller).job(job_id)
+
+    return answer(await control.call(submit), 201)
+
+
+@router.get("/jobs", response_model=records.JobPage)
+async def list_jobs(
+    control: Control,
+    state: Annotated[list[JobState] | None, Query(max_length=len(JobState))] = None,
+    cursor: Cursor = 0,
+    limit: Limit = _DEFAULT_PAGE,
+) -> Response:
+    """Jobs in the given states, or in any, newest first."""
+    return answer(await control.report(lambda now: now.newest_jobs(state or (), cursor or None, limit)))
+
+
+@router.get("/queue", response_model=records.JobPage)
+async def list_queue(control: Control, cursor: Cursor = 0, limit: Limit = _DEFAULT_PAGE) -> Response:
+    """The running jobs, then the waiting ones in the order in which they will be tried."""
+    return answer(await control.report(lambda now: now.queue(cursor, limit)))
+
+
+@router.get("/jobs/{job_id}", response_model=records.Job)
+async def get_job(
+    control: Control,
+    job_id: JobId,
+    revision: Annotated[int | None, Query(description="The revision that the caller already has")] = None,
+    wait: Wait = 0,
+) -> Response:
+    """A job and its attempts. With `revision` and `wait`, the answer comes as soon as the job has moved on."""
+    with control.watching(job_id) as changed:
+        job = await control.report(lambda now: now.job(job_id))
+        if wait and job.revision == revision and job.ended_at is None:
+            await wait_for(changed, wait)
+            job = await control.report(lambda now: now.job(job_id))
+    return answer(job)
+
+
+@router.post("/jobs/{job_id}/cancel", response_model=records.Job)
+async def cancel_job(control: Control, caller: Who, job_id: JobId) -> Response:
+    """Cancel a job. If it runs, it gets its stop signal and grace. If it has ended, nothing changes."""
+
+    def cancel(controller: Controller) -> records.Job:
+        controller.cancel(job_id, caller)
+        return Reports(controller).job(job_id)
+
+    return answer(await control.call(cancel))
+
+
+@router.get("/jobs/{job_id}/why", response_model=records.Explanation)
+async def explain_job(control: Control, job_id: JobId) -> Response:
+    """Why a job waits, runs or has ended."""
+    return answer(await control.report(lambda now: now.explanation(job_id)))
+
+
+@router.get(
+    "/jobs/{job_id}/attempts/{attempt}/log",
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {}}}},
+)
+async def read_log(
+    control: Control,
+    job_id: JobId,
+    attempt: Annotated[int, Path(ge=1, le=LARGEST_ID)],
+    rank: Annotated[int, Query(ge=0, le=LARGEST_ID)] = 0,
+    offset: Annotated[int, Query(ge=0, le=LARGEST_ID)] = 0,
+    wait: Wait = 0,
+) -> Response:
+    """Up to 1 MiB of a rank's output. An empty answer with `Rota-Log-Complete: true` is the end."""
+    deadline, pause = time.monotonic() + wait, _FIRST_LOG_PAUSE
+    with control.watching(job_id) as changed:
+        complete = await control.report(lambda now: now.log_is_complete(job_id, attempt, rank))
+        output = await control.read_log(job_id, attempt, rank, offset)
+        while not (output or complete or changed.is_set()) and (left := deadline - time.monotonic()) > 0:
+            await wait_for(changed, min(pause, left))
+            pause = min(2 * pause, _LONGEST_LOG_PAUSE)
+            output = await control.read_log(job_id, attempt, rank, offset)
+    headers = {LOG_COMPLETE_HEADER: json.dumps(complete), "X-Content-Type-Options": "nosniff"}
+    return Response(output, headers=headers, media_type="application/octet-stream")
+
+
+@router.get("/budgets", response_model=records.BudgetList)
+async def list_budgets(control: Control) -> Response:
+    """The budget tree, with use against allocation."""
+    return answer(await control.report(Reports.budgets))
+
+
+@router.get("/nodes", response_model=records.NodePage)
+async def list_nodes(control: Control, cursor: Cursor = 0, limit: Limit = _DEFAULT_PAGE) -> Response:
+    """The nodes, and what runs on each."""
+    return answer(await control.report(lambda now: now.nodes(cursor, limit)))
