@@ -1,0 +1,3 @@
+from rota._cli import main
+
+main()

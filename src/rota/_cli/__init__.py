@@ -1,0 +1,74 @@
+"""The `rota` command.
+
+Standard output carries data, a job's output or its id, and nothing else. Messages go to standard error.
+Commands import what is slow only when they run, so that `rota --help` and `rota queue` start fast.
+"""
+
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+import rota
+from rota._cli import cluster, jobs, run, server
+from rota._cli.terminal import complain, discard_output
+from rota._errors import InputError, RotaError
+
+app = typer.Typer(
+    name="rota",
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # they would print local variables, and so tokens
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command(cls=run.RunCommand)(run.run)
+app.command()(jobs.queue)
+app.command()(jobs.show)
+app.command()(jobs.logs)
+app.command()(jobs.wait)
+app.command()(jobs.cancel)
+app.command()(jobs.why)
+app.command()(cluster.budget)
+app.command()(cluster.node)
+app.command()(server.up)
+app.command()(server.down)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"rota {rota.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _rota(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Share GPUs by budgets of GPU time. To begin: rota run -- python train.py"""
+
+
+def main() -> NoReturn:
+    # httpx would load a command line of its own, and with it Click, Rich and Pygments.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    try:
+        status = app(sys.argv[1:] or ["--help"], prog_name="rota", standalone_mode=False)
+        sys.stdout.flush()
+    except typer.TyperException as error:
+        complain(_usage_message(error))
+        status = error.exit_code
+    except BrokenPipeError:
+        discard_output()
+        status = 128 + signal.SIGPIPE
+    except (RotaError, OSError) as error:
+        complain(str(error))
+        status = 2 if isinstance(error, InputError) else 1
+    sys.exit(status)
+
+
+def _usage_message(error: typer.TyperException) -> str:
+    message = error.format_message()
+    if context := getattr(error, "ctx", None):
+        message += f"{'' if message.endswith(('.', '?')) else '.'} See `{context.command_path} --help`."
+    return message

@@ -1,0 +1,86 @@
+"""Staying with a job: its output on standard output, and what happens to it on standard error."""
+
+import signal
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, NoReturn
+
+import typer
+
+from rota._api.records import Attempt, Job
+from rota._cli import wording
+from rota._cli.terminal import discard_output, note
+from rota._model.jobs import JobState
+
+if TYPE_CHECKING:
+    from rota._client.client import Client
+
+
+class _Detached(BaseException):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+@contextmanager
+def attached(job_id: int) -> Iterator[None]:
+    """Within this, Ctrl-C, a hang-up or a closed pipe ends the command and leaves the job alone."""
+
+    def detach(number: int, _frame: object) -> NoReturn:
+        raise _Detached(number)
+
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:  # heed nohup
+            signal.signal(number, detach)
+    try:
+        yield
+    except (_Detached, OSError) as cause:
+        if isinstance(cause, OSError) and not isinstance(cause, BrokenPipeError):
+            raise
+        discard_output()
+        with suppress(OSError):  # the terminal may be gone
+            note(
+                f"Detached; job {job_id} was not cancelled. Reattach with `rota logs -f {job_id}`, "
+                f"or stop it with `rota cancel {job_id}`."
+            )
+        raise typer.Exit(128 + (cause.number if isinstance(cause, _Detached) else signal.SIGPIPE)) from None
+
+
+def copy_output(chunks: Iterable[bytes]) -> None:
+    for chunk in chunks:
+        sys.stdout.buffer.write(chunk)
+        sys.stdout.buffer.flush()
+
+
+def follow(client: "Client", job_id: int, rank: int = 0) -> Job:
+    """Show one rank's output in every attempt, until the job has ended for good."""
+    shown = closed = 0
+    last_wait = None
+    for job in client.watch(job_id):
+        for attempt in job.attempts[closed:]:
+            if attempt.number > shown:
+                if last_wait or attempt.number > 1 or job.nodes > 1:
+                    note_start(job, attempt, rank)
+                copy_output(client.logs(job_id, attempt=attempt.number, rank=rank, follow=True))
+                shown, last_wait = attempt.number, None
+            if attempt.ended_at is None:
+                break
+            closed = attempt.number
+            if closed < len(job.attempts) or job.ended_at is None:
+                note(f"Attempt {closed} ended. {wording.attempt_end(attempt)}")
+        if job.state in (JobState.HELD, JobState.QUEUED) and job.reason.kind != last_wait:
+            note(f"Job {job_id} is {job.state}. {job.reason.text}")
+            last_wait = job.reason.kind
+    note_verdict(job, rank)
+    return job
+
+
+def note_start(job: Job, attempt: Attempt, rank: int) -> None:
+    whose = f" This is the output of rank {rank}." if job.nodes > 1 else ""
+    note(f"Attempt {attempt.number} started on {wording.placement(attempt)}.{whose}")
+
+
+def note_verdict(job: Job, rank_shown: int | None = None) -> None:
+    failed = job.attempts[-1].failed_rank if job.attempts and job.state is JobState.FAILED else None
+    look = f" See `rota logs {job.id}{f' --rank {failed}' if failed else ''}`."
+    note(wording.verdict(job) + (look if failed not in (None, rank_shown) else ""))

@@ -1,0 +1,112 @@
+"""Jobs laid out for people: as a list, in full, and with the reasons for their state."""
+
+import shlex
+import time
+from collections.abc import Sequence
+
+from rota._api.records import Attempt, Budget, Explanation, Job, JobSummary
+from rota._cli import wording
+from rota._cli.terminal import Cell, Style, Styled, print_fields, print_line, print_table, shortened
+from rota._model.jobs import JobState
+from rota._model.reasons import listed_jobs
+from rota._model.units import format_duration
+
+_WIDEST_NAME = 28
+
+
+def print_list(jobs: Sequence[JobSummary]) -> None:
+    now = time.time()
+    rows: list[Sequence[Cell]] = [
+        (
+            str(job.id),
+            shortened(job.name, _WIDEST_NAME),
+            job.project,
+            job.user,
+            str(job.gpus),
+            wording.styled_state(job.state),
+            format_duration(max(0, round(now - job.since))),
+            Styled(job.reason.text, Style.DIM),
+        )
+        for job in jobs
+    ]
+    print_table([">ID", "NAME", "PROJECT", "USER", ">GPUS", "STATE", ">FOR", "WHY"], rows, clip=True)
+    if emulated := [job.id for job in jobs if job.emulated]:
+        some = f"Emulated, on pretend nodes and GPUs: {listed_jobs(emulated)}."
+        print_line(wording.EMULATED_NOTICE if len(emulated) == len(jobs) else some, Style.DIM)
+
+
+def print_job(job: Job) -> None:
+    print_line(f"Job {job.id}: {job.name}{' (emulated)' if job.emulated else ''}", Style.BOLD)
+    state = wording.styled_state(job.state)
+    print_fields(
+        [
+            ("State", Styled(f"{job.state}. {wording.cause(job)}", state.style)),
+            ("Promised", f"a start by {wording.moment(job.promised_start)}" if job.promised_start else None),
+            ("Project", f"{job.project}, priority {job.priority}" if job.priority else job.project),
+            ("Needs", _needs(job)),
+            ("Contract", wording.contract(job)),
+            ("Time limit", format_duration(job.time_limit) if job.time_limit else None),
+            ("After", _dependencies(job)),
+            ("Command", shlex.join(job.command)),
+            ("Folder", job.folder),
+            ("Submitted", f"{wording.moment(job.submitted_at)} by {job.user}"),
+            ("Ended", f"{wording.moment(job.ended_at)}, exit status {job.exit_code}" if job.ended_at else None),
+        ]
+    )
+    for attempt in job.attempts:
+        print_line()
+        _print_attempt(job, attempt)
+
+
+def print_explanation(explanation: Explanation, job: Job) -> None:
+    place = f", number {explanation.position:,} of {explanation.waiting:,} waiting" if explanation.position else ""
+    emulated = " (emulated)" if job.emulated else ""
+    print_line(f"Job {job.id}{emulated} {wording.state_phrase(explanation.state)}{place}.", Style.BOLD)
+    print_line(wording.cause(job) if explanation.state is JobState.FAILED else explanation.reason.text)
+    if explanation.promised_start:
+        print_line(f"It will have started by {wording.moment(explanation.promised_start)}.")
+    if explanation.last_stop and explanation.last_stop != explanation.reason:
+        print_line(f"When it was last told to stop: {explanation.last_stop.text}")
+    if explanation.budget and job.min_runtime and job.gpus and job.ended_at is None:
+        print_line(_standing(explanation.budget))
+
+
+def _print_attempt(job: Job, attempt: Attempt) -> None:
+    ran = format_duration((attempt.ended_at or time.time()) - attempt.started_at)
+    status = f"{attempt.outcome.replace('_', ' ')} after" if attempt.outcome else "running for"
+    print_line(f"Attempt {attempt.number}: {status} {ran}", Style.BOLD)
+    limits = dict.fromkeys(wording.limits(rank.limits) for rank in attempt.ranks if rank.limits)
+    live_and_funded = attempt.ended_at is None and job.min_runtime
+    print_fields(
+        [
+            ("Started", f"{wording.moment(attempt.started_at)}. {attempt.start_reason.text}"),
+            ("On", wording.placement(attempt)),
+            ("Rendezvous", attempt.rendezvous if attempt.ended_at is None else None),
+            ("Limits", " ".join(limits)),
+            ("Protected", f"until {wording.moment(attempt.protected_until)}" if live_and_funded else None),
+            ("Signalled", wording.moment(attempt.signalled_at) if attempt.signalled_at else None),
+            ("Why", wording.attempt_end(attempt)),
+            ("Charged", f"{wording.hours(attempt.charged_gpu_hours)} GPU-hours"),
+        ]
+    )
+
+
+def _needs(job: Job) -> str:
+    gpus = wording.size(job) + (f", of type {job.gpu_type}" if job.gpu_type else "")
+    extras = " and ".join(wording.amounts(job.cpus, job.memory))
+    return f"{gpus}; {extras}{' on each node' if job.nodes > 1 else ''}" if extras else gpus
+
+
+def _dependencies(job: Job) -> str:
+    parts = [(job.after, "the success of"), (job.after_any, "the end of")]
+    return "; ".join(f"{what} {listed_jobs(ids)}" for ids, what in parts if ids)
+
+
+def _standing(budget: Budget) -> str:
+    used, allocated = wording.hours(budget.used_gpu_hours), wording.hours(budget.allocated_gpu_hours)
+    promised = wording.hours(budget.promised_gpu_hours)
+    standing = "" if budget.standing is None else f" Its standing is {budget.standing:.3g}; the lowest goes first."
+    return (
+        f"Its project, {budget.path}, has used {used} of the {allocated} GPU-hours allocated to it lately, "
+        f"and is promised {promised} more.{standing}"
+    )

@@ -1,0 +1,112 @@
+"""The commands that look at jobs, wait for them and cancel them."""
+
+from typing import Annotated
+
+import typer
+
+from rota._cli import job_views, wording
+from rota._cli.common import AsJson, JobId, connect, whole_number
+from rota._cli.follow import attached, copy_output, follow, note_start, note_verdict
+from rota._cli.terminal import note, print_json
+from rota._errors import InputError
+from rota._model.jobs import JobState
+from rota._model.units import format_duration
+
+
+def queue(
+    # Typer loads Pydantic for any parameter but a plain switch, and this is the command that must be quick.
+    every: Annotated[bool, typer.Option("--all", "-a", help="Also list the jobs that have ended.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the running jobs, then the waiting ones in order."""
+    with connect() as client:
+        jobs = client.queue()
+        if every:
+            ended = client.jobs(*(state for state in JobState if state.final))
+            jobs = list({job.id: job for job in (*jobs, *ended)}.values())
+        if as_json:
+            print_json(jobs)
+        elif jobs:
+            job_views.print_list(jobs)
+        else:
+            where = " on the emulated cluster" if client.server().emulated else ""
+            what = "has been submitted" if every else "is running or waiting"
+            note(f"No job {what}{where}.{'' if every else ' `rota queue --all` lists those that have ended.'}")
+
+
+def show(job_id: JobId, as_json: AsJson = False) -> None:
+    """Show a job, its terms and each of its attempts."""
+    with connect() as client:
+        job = client.job(job_id)
+    if as_json:
+        print_json(job)
+    else:
+        job_views.print_job(job)
+
+
+def logs(
+    job_id: JobId,
+    following: Annotated[bool, typer.Option("--follow", "-f", help="Keep going until the job ends.")] = False,
+    attempt: Annotated[
+        int | None,
+        typer.Option(metavar="N", parser=whole_number, help="Only this attempt, from 1. Default: each in turn."),
+    ] = None,
+    rank: Annotated[int, typer.Option(metavar="N", parser=whole_number, help="Which of the job's nodes, from 0.")] = 0,
+) -> None:
+    """Print a job's output."""
+    with connect() as client:
+        job = client.job(job_id)
+        if not 0 <= rank < job.nodes:
+            choice = f"Its ranks are 0 to {job.nodes - 1}." if job.nodes > 1 else "Its only rank is 0."
+            raise InputError(f"--rank: job {job_id} has no rank {rank}. {choice}")
+        if attempt is not None and not 1 <= attempt <= len(job.attempts):
+            choice = f"Its latest is {len(job.attempts)}." if job.attempts else "It has not started."
+            raise InputError(f"--attempt: job {job_id} has no attempt {attempt}. {choice}")
+        if following:
+            with attached(job_id):
+                if attempt is None:
+                    follow(client, job_id, rank)
+                else:
+                    copy_output(client.logs(job_id, attempt=attempt, rank=rank, follow=True))
+            return
+        if not job.attempts:
+            note(f"Job {job_id} has no output, as it has not started. {job.reason.text}")
+        for each in job.attempts if attempt is None else [job.attempts[attempt - 1]]:
+            if attempt is None and len(job.attempts) > 1:
+                note_start(job, each, rank)
+            copy_output(client.logs(job_id, attempt=each.number, rank=rank))
+
+
+def wait(job_id: JobId) -> None:
+    """Wait for a job to end, and exit as it did."""
+    with connect() as client, attached(job_id):
+        job = client.wait(job_id)
+    note_verdict(job)
+    raise typer.Exit(job.exit_code or 0)
+
+
+def cancel(
+    job_ids: Annotated[list[int], typer.Argument(metavar="ID", parser=whole_number, hidden=True)],
+) -> None:
+    """Cancel jobs. One that runs gets its stop signal and its grace period."""
+    with connect() as client:
+        jobs = [client.job(job_id) for job_id in dict.fromkeys(job_ids)]  # first, so a wrong id changes nothing
+        # Waiting jobs go first, lest they start on the GPUs that the others give up, or as those end.
+        for job in sorted(jobs, key=lambda job: (job.state in (JobState.RUNNING, JobState.STOPPING), -job.id)):
+            if job.ended_at is not None:
+                note(f"Nothing to do: job {job.id} {wording.state_phrase(job.state)}.")
+            elif (job := client.cancel(job.id)).ended_at is None:
+                grace = format_duration(job.grace)
+                note(f"Job {job.id} is stopping. It was sent {job.signal}, and has {grace} at most to exit.")
+            else:
+                note(wording.verdict(job))
+
+
+def why(job_id: JobId, as_json: AsJson = False) -> None:
+    """Say why a job waits, or why it was stopped."""
+    with connect() as client:
+        explanation = client.why(job_id)
+        if as_json:
+            print_json(explanation)
+        else:
+            job_views.print_explanation(explanation, client.job(job_id))

@@ -1,0 +1,149 @@
+"""`rota run`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from rota._api.request import JobRequest, check_request, stop_signal_name
+from rota._cli import wording
+from rota._cli.common import connect, parsed, whole_number
+from rota._cli.follow import attached, follow
+from rota._cli.server import ensure_personal_server
+from rota._cli.terminal import note
+from rota._errors import InputError
+from rota._model.units import parse_duration, parse_memory
+
+
+class RunCommand(TyperCommand):
+    """Flags after a command belong to that command. Flags after a job file are Rota's."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.allow_interspersed_args = False
+        values, _, _ = self.make_parser(ctx).parse_args(list(args))
+        ctx.allow_interspersed_args = _names_job_file(values.get("command") or ())
+        return super().parse_args(ctx, args)
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+def _number(text: str) -> Any:
+    return typer.Option(metavar="N", parser=whole_number, help=text, show_default=False)
+
+
+def _switch(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text)
+
+
+def run(
+    command: Annotated[list[str] | None, typer.Argument(metavar="JOB.yaml | -- COMMAND", hidden=True)] = None,
+    project: Annotated[str | None, _option("PATH", "The project that pays. Default: ROTA_PROJECT.")] = None,
+    gpus: Annotated[int | None, _number("GPUs in all. Default: 1 for each node, if there are any.")] = None,
+    nodes: Annotated[int | None, _number("Nodes. Default: the fewest that hold the GPUs.")] = None,
+    gpu_type: Annotated[str | None, _option("TYPE", "Only this type of GPU, such as H100.")] = None,
+    cpus: Annotated[int | None, _number("CPUs on each node, set aside and enforced.")] = None,
+    memory: Annotated[str | None, _option("SIZE", "Memory on each node, such as 64G; likewise.")] = None,
+    min_runtime: Annotated[
+        str | None, _option("TIME", "How long each attempt is safe from preemption. Usually 1h by default.")
+    ] = None,
+    free: Annotated[bool, _switch("Never charged, and never safe: --min-runtime 0.", "--free")] = False,
+    no_resume: Annotated[bool, _switch("If it is preempted, do not run it again.", "--no-resume")] = False,
+    time_limit: Annotated[str | None, _option("TIME", "Stop it after running this long in all.")] = None,
+    priority: Annotated[int | None, _number("Higher goes first, within the project only.")] = None,
+    after: Annotated[list[str] | None, _option("ID,...", "Wait for these jobs to succeed.")] = None,
+    after_any: Annotated[list[str] | None, _option("ID,...", "Wait for these jobs to end in any way.")] = None,
+    signal: Annotated[str | None, _option("NAME", "Tells it to checkpoint and exit. Default: SIGTERM.")] = None,
+    grace: Annotated[str | None, _option("TIME", "From that signal to SIGKILL. Usually 5m by default.")] = None,
+    env: Annotated[
+        list[str] | None, _option("NAME[=VALUE]", "Set a variable, or pass on this shell's.", "--env", "-e")
+    ] = None,
+    clean_env: Annotated[bool, _switch("Do not inherit this shell's variables.", "--clean-env")] = False,
+    name: Annotated[str | None, _option("TEXT", "What lists call it. Default: its script or program.")] = None,
+    detach: Annotated[bool, _switch("Print the job's id and return at once.", "--detach", "-d")] = False,
+) -> None:
+    """Run a job, show its output, and exit as it does.
+
+    The job starts in this folder, with this shell's variables. Ctrl-C detaches, and cancels nothing. If no
+    server is running or named, a personal one is started. Flags override a job file.
+
+    \b
+      rota run -- python train.py
+      rota run --gpus 16 --min-runtime 4h --detach -- torchrun train.py
+      rota run job.yaml --gpus 4
+    """
+    protection = parsed("--min-runtime", min_runtime, parse_duration)
+    if free and protection:
+        raise InputError("--free means a minimum runtime of 0, so it cannot go with --min-runtime.")
+    flags: dict[str, Any] = {
+        "name": name,
+        "project": project,
+        "gpus": gpus,
+        "nodes": nodes,
+        "gpu_type": gpu_type,
+        "cpus": cpus,
+        "memory": parsed("--memory", memory, parse_memory),
+        "min_runtime": 0.0 if free else protection,
+        "resumable": False if no_resume else None,
+        "time_limit": parsed("--time-limit", time_limit, parse_duration),
+        "priority": priority,
+        "after": parsed("--after", ",".join(after) if after else None, _parse_ids),
+        "after_any": parsed("--after-any", ",".join(after_any) if after_any else None, _parse_ids),
+        "signal": parsed("--signal", signal, stop_signal_name),
+        "grace": parsed("--grace", grace, parse_duration),
+    }
+    base, file_wants_clean_env = _base_request(command or [])
+    given = {key: value for key, value in flags.items() if value is not None}
+    request = replace(base, **given, env={**base.env, **dict(map(_parse_variable, env or ()))})
+    _submit(request, clean_env or file_wants_clean_env, detach)
+
+
+def _submit(request: JobRequest, clean_env: bool, detach: bool) -> None:
+    check_request(request)  # so that a mistake starts no server
+    ensure_personal_server()
+    with connect() as client:
+        job = client.submit(request, clean_env=clean_env)
+        with attached(job.id):
+            note(f"Job {job.id}: {wording.size(job)}, project {job.project}. {wording.contract(job)}")
+            if detach:
+                print(job.id, flush=True)
+            else:
+                raise typer.Exit(follow(client, job.id).exit_code or 0)
+
+
+def _base_request(words: list[str]) -> tuple[JobRequest, bool]:
+    """The request before flags, and whether it asks for a clean environment."""
+    if not words:
+        raise InputError("There is nothing to run. Try `rota run -- python train.py` or `rota run job.yaml`.")
+    if not _names_job_file(words):
+        return JobRequest(words), False
+    if len(words) > 1:
+        raise InputError(f"{words[0]} is a job file, and holds its own command. Leave out '{words[1]}'.")
+    from rota._files.job_file import read_job_file
+
+    job_file = read_job_file(Path(words[0]))
+    return job_file.request, job_file.clean_env
+
+
+def _names_job_file(words: Sequence[str]) -> bool:
+    return bool(words) and words[0].lower().endswith((".yaml", ".yml"))
+
+
+def _parse_ids(text: str) -> list[int]:
+    words = [word.strip() for word in text.split(",")]
+    for word in words:
+        if not (word.isascii() and word.isdigit() and len(word) < 20):
+            raise InputError(f"'{word}' is not a job's id. Write it like 12, or 12,13.")
+    return [int(word) for word in words]
+
+
+def _parse_variable(text: str) -> tuple[str, str]:
+    name, has_value, value = text.partition("=")
+    if not has_value and name not in os.environ:
+        raise InputError(f"--env: {name} is not set in this shell. Give it a value: --env {name}=VALUE.")
+    return name, value if has_value else os.environ[name]

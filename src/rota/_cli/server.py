@@ -1,0 +1,141 @@
+"""`rota up` and `rota down`, and the personal server that `rota run` starts by itself."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rota._api.records import Farewell, ServerInfo
+from rota._api.startup import Settings, StartRequest
+from rota._cli import wording
+from rota._cli.background import settled_address, start_unless_running, wait_until_gone
+from rota._cli.common import connect, whole_number
+from rota._cli.terminal import note, print_table
+from rota._errors import InputError, RotaError
+from rota._home import Address, Home, system_folder
+from rota._model.units import counted
+
+
+def up(
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A cluster file: nodes, budgets and policy.")
+    ] = None,
+    emulate: Annotated[
+        bool, typer.Option("--emulate", help="Pretend the file's nodes and GPUs. The processes are real.")
+    ] = False,
+    this_machine: Annotated[
+        bool, typer.Option("--this-machine", help="Forget the last cluster file, and serve this machine's GPUs.")
+    ] = False,
+    port: Annotated[
+        int | None,
+        typer.Option(metavar="N", parser=whole_number, help="Listen on this port of 127.0.0.1; 0 for any free one."),
+    ] = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", "-d", help="Run in the background, and return once ready.")
+    ] = False,
+) -> None:
+    """Start a server.
+
+    It keeps its state in ROTA_HOME (by default ~/.rota), and remembers its cluster and port for the next time.
+    """
+    home = Home.locate()
+    if port is not None and not 0 <= port < 1 << 16:
+        raise InputError(f"--port: {port} is not a port. Choose one up to 65535, or 0 for any free one.")
+    request = StartRequest(_settings(config, emulate, this_machine), port)
+    if config is None and system_folder().exists() and (this_machine or not home.database.exists()):
+        raise InputError(
+            f"This machine has system-wide settings in {system_folder()}, so no personal server is started. "
+            "Its operator starts the shared one with --config."
+        )
+    if not detach:
+        _serve_here(home, request)
+        return
+    address, started = start_unless_running(home, request)
+    if not started:
+        _check_serves_as_asked(address, request)
+    note(f"{'The' if started else 'A'} server is {'up' if started else 'already up'} {_serving(home, address)}")
+
+
+def down() -> None:
+    """Stop the server. Its jobs keep running."""
+    home = Home.locate()
+    address = settled_address(home)
+    url = os.environ.get("ROTA_URL", "").rstrip("/") or (address and address.url)
+    if not url:
+        note(f"No server is running for {home.path}.")
+        return
+    own = address if address and address.url == url else None
+    with connect(url, home.token() if own else None) as client:
+        farewell = client.stop_server()
+    if own:
+        wait_until_gone(home, own)
+    _say_farewell(farewell)
+
+
+def ensure_personal_server() -> None:
+    """Start one, unless some other server is meant."""
+    home = Home.locate()
+    if os.environ.get("ROTA_URL") or home.address() or system_folder().exists():
+        return
+    address, started = start_unless_running(home, StartRequest())
+    if started:
+        serving = wording.cluster(_describe(home, address))
+        note(f"Started a personal server in the background for {serving}. `rota down` stops it.")
+
+
+def _settings(config: Path | None, emulate: bool, this_machine: bool) -> Settings | None:
+    if config is None:
+        if emulate:
+            raise InputError("--emulate needs a cluster to pretend: add --config FILE.")
+        return Settings() if this_machine else None
+    if this_machine:
+        raise InputError("--this-machine serves the machine as it is found, so it cannot go with --config.")
+    from rota._files.cluster_file import cluster_to_dict, read_cluster
+
+    return Settings(cluster_to_dict(read_cluster(config)), str(config.absolute()), emulate)
+
+
+def _serve_here(home: Home, request: StartRequest) -> None:
+    from rota._server.serve import serve
+
+    def announce() -> None:
+        if address := home.address():
+            note(f"The server is up {_serving(home, address)} Ctrl-C stops it.")
+
+    farewell = serve(home, request, announce)
+    with suppress(OSError):  # a hang-up may be what stopped it
+        _say_farewell(farewell)
+
+
+def _check_serves_as_asked(address: Address, request: StartRequest) -> None:
+    other_cluster = request.settings and request.settings.fingerprint != address.fingerprint
+    other_port = request.port and not address.url.endswith(f":{request.port}")
+    if other_cluster or other_port:
+        raise RotaError(
+            f"A server is already up at {address.url}, with other settings. "
+            "Stop it first with `rota down`; its jobs keep running."
+        )
+
+
+def _describe(home: Home, address: Address) -> ServerInfo:
+    with connect(address.url, home.token()) as client:
+        return client.server()
+
+
+def _serving(home: Home, address: Address) -> str:
+    return f"at {address.url}, for {wording.cluster(_describe(home, address))}."
+
+
+def _say_farewell(farewell: Farewell) -> None:
+    running = farewell.running
+    note(f"The server has stopped. It leaves {counted(len(running), 'job') if running else 'no job'} running.")
+    if running:
+        rows = [
+            (str(job.id), job.name, job.project, wording.styled_state(job.state), wording.size(job)) for job in running
+        ]
+        print_table([">ID", "NAME", "PROJECT", "STATE", "HOLDS"], rows)
+    if running or farewell.waiting:
+        waiting = f", and starts the {counted(farewell.waiting, 'waiting job')} in turn" * bool(farewell.waiting)
+        note(f"`rota up --detach` brings it back. It then records what has ended{waiting}.")

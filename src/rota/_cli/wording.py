@@ -1,0 +1,131 @@
+"""How jobs, attempts and servers are put into words."""
+
+import time
+from collections.abc import Sequence
+
+from rota._api.records import Attempt, Job, JobSummary, Limits, ServerInfo
+from rota._cli.terminal import Style, Styled
+from rota._model.jobs import JobState, Outcome
+from rota._model.reasons import listed
+from rota._model.units import counted, format_duration, format_memory
+
+EMULATED_NOTICE = "Emulated: the nodes and GPUs are pretend ones; the processes are real."
+
+_STYLE_BY_STATE = {
+    JobState.HELD: Style.YELLOW,
+    JobState.QUEUED: Style.YELLOW,
+    JobState.RUNNING: Style.GREEN,
+    JobState.STOPPING: Style.YELLOW,
+    JobState.FAILED: Style.RED,
+    JobState.PREEMPTED: Style.RED,
+    JobState.CANCELLED: Style.DIM,
+}
+_PHRASE_BY_FINAL_STATE = {
+    JobState.COMPLETED: "completed",
+    JobState.FAILED: "failed",
+    JobState.CANCELLED: "was cancelled",
+    JobState.PREEMPTED: "was preempted for good",
+}
+
+
+def styled_state(state: JobState) -> Styled:
+    return Styled(state, _STYLE_BY_STATE.get(state, Style.PLAIN))
+
+
+def state_phrase(state: JobState) -> str:
+    return _PHRASE_BY_FINAL_STATE.get(state, f"is {state}")
+
+
+def size(job: JobSummary) -> str:
+    """'16 emulated GPUs on 2 nodes', or 'no GPU'."""
+    kind = "emulated " if job.emulated else ""
+    if job.gpus:
+        return counted(job.gpus, f"{kind}GPU") + (f" on {job.nodes:,} nodes" if job.nodes > 1 else "")
+    return "no GPU" + (f" on {counted(job.nodes, f'{kind}node')}" if job.emulated or job.nodes > 1 else "")
+
+
+def contract(job: Job) -> str:
+    """The job's terms, in one line."""
+    if job.min_runtime:
+        terms = f"Funded and protected for {format_duration(job.min_runtime)}; then it may be preempted"
+    else:
+        terms = "Free, so it is never charged and may be preempted at any time"
+    warning = f"checkpoint within {format_duration(job.grace)} of {job.signal}"
+    return f"{terms}: {warning}, {'and it will be resumed' if job.resumable else 'as it will not be resumed'}."
+
+
+def placement(attempt: Attempt) -> str:
+    """'n1 (GPUs 0-3) and n2 (GPUs 4,6)'."""
+    return listed(
+        [
+            f"{rank.node} (GPU{'s' * (len(rank.gpus) > 1)} {_ranges(rank.gpus)})" if rank.gpus else rank.node
+            for rank in attempt.ranks
+        ]
+    )
+
+
+def attempt_end(attempt: Attempt) -> str:
+    """What ended an attempt: the order to stop, if it was heeded, and how its processes exited."""
+    stop = attempt.stop_reason if attempt.outcome is not Outcome.COMPLETED else None
+    return " ".join(filter(None, [stop.text if stop else None, attempt.detail]))
+
+
+def cause(job: Job) -> str:
+    """Why the job is in its state, with the exit status if that is what ended it."""
+    last = job.attempts[-1] if job.attempts else None
+    if job.state is JobState.FAILED and last and last.detail and last.ended_at == job.ended_at:
+        return last.detail if last.outcome is Outcome.FAILED else f"{job.reason.text} {last.detail}"
+    return job.reason.text
+
+
+def verdict(job: Job) -> str:
+    """One line on a job that has ended."""
+    ran = sum((attempt.ended_at or attempt.started_at) - attempt.started_at for attempt in job.attempts)
+    over = f" over {len(job.attempts)} attempts" if len(job.attempts) > 1 else ""
+    took = f" after running for {format_duration(ran)}{over}" if job.attempts else ""
+    if job.state is JobState.COMPLETED:
+        return f"Job {job.id} completed{took}."
+    return f"Job {job.id} {state_phrase(job.state)}{took}. {cause(job)}"
+
+
+def limits(enforced: Limits) -> str:
+    parts = amounts(enforced.cpus, enforced.memory)
+    held_to = f"Held to {' and '.join(parts)}." if parts else ""
+    lacking = f"Not {'all ' if parts else ''}enforced: {enforced.why_not.rstrip('.')}." if enforced.why_not else ""
+    return " ".join(filter(None, [held_to, lacking])) or "None asked for."
+
+
+def amounts(cpus: int | None, memory: int | None) -> list[str]:
+    return [*([counted(cpus, "CPU")] if cpus else []), *([f"{format_memory(memory)} of memory"] if memory else [])]
+
+
+def cluster(server: ServerInfo) -> str:
+    """'this machine, with 8 GPUs'."""
+    gpus = counted(server.gpus, "GPU") if server.gpus else "no GPU"
+    if server.config is None:
+        return f"this machine, with {gpus}"
+    kind = "the emulated cluster" if server.emulated else "the cluster"
+    return f"{kind} {server.cluster} ({counted(server.nodes, 'node')}, {gpus}), from {server.config}"
+
+
+def moment(at: float) -> str:
+    """'2026-03-01 14:02:11 (5m ago)', in local time."""
+    ago = time.time() - at
+    relative = f"{format_duration(ago)} ago" if ago >= 0 else f"in {format_duration(-ago)}"
+    return f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(at))} ({relative})"
+
+
+def hours(gpu_hours: float) -> str:
+    """Three significant digits or so, as a first trial uses seconds and a large team years."""
+    decimals = 0 if gpu_hours >= 100 or gpu_hours <= 0 else 1 if gpu_hours >= 10 else 2 if gpu_hours >= 0.1 else 4
+    return f"{gpu_hours:,.{decimals}f}"
+
+
+def _ranges(numbers: Sequence[int]) -> str:
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and runs[-1][-1] == number - 1:
+            runs[-1].append(number)
+        else:
+            runs.append([number])
+    return ",".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)

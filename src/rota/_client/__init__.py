@@ -1,0 +1,1 @@
+"""The Python client. It imports httpx and little else, so that commands start fast."""

@@ -1,0 +1,208 @@
+"""The public client."""
+
+import math
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import httpx
+
+from rota._api import LARGEST_ID, LARGEST_PAGE, LOG_COMPLETE_HEADER
+from rota._api.records import (
+    Budget,
+    BudgetList,
+    Explanation,
+    Farewell,
+    Job,
+    JobPage,
+    JobSummary,
+    Node,
+    NodePage,
+    ServerInfo,
+)
+from rota._api.request import JobRequest, check_request
+from rota._client.connection import Connection, persist
+from rota._client.environment import clean_environment, inherited_environment
+from rota._errors import InputError, NotFoundError, RotaError, UnreachableError
+from rota._home import Home
+from rota._model.jobs import JobState
+from rota._plain import from_plain, to_plain
+
+T = TypeVar("T")
+Page = TypeVar("Page", JobPage, NodePage)
+
+_WAIT_SECONDS = 30.0  # for each request that waits for news
+_SUBMIT_SECONDS = 10.0  # long enough for a server to restart
+
+
+class Client:
+    """Talks to a Rota server. Close it when done, or use it in a `with` block.
+
+    The server is `url`, else ROTA_URL, else the one running in `home` (ROTA_HOME, or ~/.rota), else the one
+    that /etc/rota/url names. The token is `token`, else ROTA_TOKEN, else that of the server in `home`.
+
+    `wait`, `watch` and `logs(follow=True)` carry on through a restart of the server, however long it takes.
+    `on_outage` is called once each time that they lose it.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        home: str | os.PathLike[str] | None = None,
+        on_outage: Callable[[UnreachableError], None] | None = None,
+    ) -> None:
+        self._connection = Connection(url, token, Home.locate(home))
+        self._on_outage = on_outage
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def submit(self, request: JobRequest, *, clean_env: bool = False, key: str | None = None) -> Job:
+        """Submit a job, and return it once the server has it on disk.
+
+        It starts in the current folder, with this process's environment under `request.env`. `clean_env`
+        leaves only a few basic variables of that. Submitting again with the same `key` gives the same job.
+        """
+        check_request(request)
+        if key is not None and not key.isascii():
+            raise InputError("The key must be ASCII.")
+        projects = self.server().projects  # also fails at once if there is no server, unlike what follows
+        complete = replace(
+            request,
+            project=request.project or (os.environ.get("ROTA_PROJECT") or None if len(projects) > 1 else None),
+            folder=request.folder or _current_folder(),
+            env={**(clean_environment() if clean_env else inherited_environment()), **request.env},
+        )
+        headers = {"Idempotency-Key": key or secrets.token_hex(16)}
+        send = partial(self._connection.request, "POST", "/jobs", body=to_plain(complete), headers=headers)
+        try:
+            return _read(Job, persist(send, time.monotonic() + _SUBMIT_SECONDS))
+        except UnreachableError as error:
+            raise UnreachableError(f"{error} Check the queue before you submit this job again.") from error
+
+    def job(self, job_id: int) -> Job:
+        return self._get(Job, _path_of(job_id))
+
+    def jobs(self, *states: JobState | str) -> Iterator[JobSummary]:
+        """The jobs in the given states, or in any, newest first. They are fetched as they are needed."""
+        for page in self._pages(JobPage, "/jobs", state=list(states)):
+            yield from page.jobs
+
+    def queue(self) -> list[JobSummary]:
+        """The running jobs, then the waiting ones in the order in which they will be tried."""
+        by_id = {job.id: job for page in self._pages(JobPage, "/queue") for job in page.jobs}
+        return list(by_id.values())  # a job that moved between two pages is listed once
+
+    def cancel(self, job_id: int) -> Job:
+        """Cancel a job. One that runs is `stopping` until it exits or its grace period ends."""
+        return _read(Job, self._connection.request("POST", f"{_path_of(job_id)}/cancel"))
+
+    def why(self, job_id: int) -> Explanation:
+        return self._get(Explanation, f"{_path_of(job_id)}/why")
+
+    def watch(self, job_id: int, timeout: float | None = None) -> Iterator[Job]:
+        """The job as it is now, and again whenever it changes, until it has ended for good."""
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        job = self.job(job_id)
+        yield job
+        while job.ended_at is None:
+            seen, job = job.revision, self._next_revision(job, deadline)
+            if job.revision != seen:
+                yield job
+
+    def wait(self, job_id: int, timeout: float | None = None) -> Job:
+        """The job, once it has ended for good. Raises TimeoutError after `timeout` seconds."""
+        *_, job = self.watch(job_id, timeout)
+        return job
+
+    def logs(self, job_id: int, *, attempt: int | None = None, rank: int = 0, follow: bool = False) -> Iterator[bytes]:
+        """One rank's output, in one attempt or in each in turn. `follow` goes on until there can be no more."""
+        if attempt is not None:
+            yield from self._log(job_id, attempt, rank, follow)
+            return
+        done = 0
+        for job in self.watch(job_id) if follow else [self.job(job_id)]:
+            for each in job.attempts[done:]:
+                yield from self._log(job_id, each.number, rank, follow)
+                done += 1
+
+    def budgets(self) -> list[Budget]:
+        """The budget tree, parents before their children."""
+        return list(self._get(BudgetList, "/budgets").budgets)
+
+    def nodes(self) -> list[Node]:
+        return [node for page in self._pages(NodePage, "/nodes") for node in page.nodes]
+
+    def server(self) -> ServerInfo:
+        return self._get(ServerInfo, "/server")
+
+    def stop_server(self) -> Farewell:
+        """Stop the server. Its jobs keep running; the result lists them."""
+        return _read(Farewell, self._connection.request("POST", "/server/stop"))
+
+    def _get(self, cls: type[T], path: str, **query: Any) -> T:
+        return _read(cls, self._connection.request("GET", path, query=query))
+
+    def _pages(self, cls: type[Page], path: str, **query: Any) -> Iterator[Page]:
+        cursor: int | None = 0
+        while cursor is not None:
+            page = self._get(cls, path, cursor=cursor, limit=LARGEST_PAGE, **query)
+            yield page
+            cursor = page.next
+
+    def _next_revision(self, job: Job, deadline: float) -> Job:
+        left = deadline - time.monotonic()
+        if left <= 0:
+            raise TimeoutError(f"Job {job.id} is still {job.state}.")
+        query = {"revision": job.revision, "wait": min(left, _WAIT_SECONDS)}
+        return _read(Job, self._get_patiently(_path_of(job.id), query, deadline))
+
+    def _log(self, job_id: int, attempt: int, rank: int, follow: bool) -> Iterator[bytes]:
+        path, offset = f"{_path_of(job_id)}/attempts/{attempt}/log", 0
+        while True:
+            query = {"rank": rank, "offset": offset}
+            if follow:
+                response = self._get_patiently(path, {**query, "wait": _WAIT_SECONDS}, math.inf)
+            else:
+                response = self._connection.request("GET", path, query=query)
+            if response.content:
+                offset += len(response.content)
+                yield response.content
+            elif not follow or response.headers.get(LOG_COMPLETE_HEADER) == "true":
+                return
+
+    def _get_patiently(self, path: str, query: Mapping[str, Any], until: float) -> httpx.Response:
+        return persist(partial(self._connection.request, "GET", path, query=query), until, self._on_outage)
+
+
+def _read(cls: type[T], response: httpx.Response) -> T:
+    try:
+        return from_plain(cls, response.json())
+    except (ValueError, TypeError, AttributeError) as error:
+        raise RotaError(f"The answer from {response.url} is not one that this Rota can read.") from error
+
+
+def _path_of(job_id: int) -> str:
+    if not 1 <= job_id <= LARGEST_ID:
+        raise NotFoundError(f"There is no job {job_id}.")
+    return f"/jobs/{job_id}"
+
+
+def _current_folder() -> str:
+    try:
+        return str(Path.cwd())
+    except FileNotFoundError:
+        raise InputError("The current folder has been deleted, so no job can start in it.") from None

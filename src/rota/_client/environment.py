@@ -1,0 +1,25 @@
+"""What a job takes from the environment of whoever submits it."""
+
+import os
+
+# Rota gives each job GPUs of its own, and its token is not the job's to have.
+_NEVER_SENT = frozenset(
+    {
+        "ROTA_TOKEN",
+        "CUDA_VISIBLE_DEVICES",
+        "GPU_DEVICE_ORDINAL",
+        "HIP_VISIBLE_DEVICES",
+        "NVIDIA_VISIBLE_DEVICES",
+        "ROCR_VISIBLE_DEVICES",
+    }
+)
+_KEPT_WHEN_CLEAN = ("HOME", "LANG", "LOGNAME", "TZ", "USER")
+_CLEAN_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+def inherited_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name and name not in _NEVER_SENT}
+
+
+def clean_environment() -> dict[str, str]:
+    return {name: os.environ[name] for name in _KEPT_WHEN_CLEAN if name in os.environ} | {"PATH": _CLEAN_PATH}

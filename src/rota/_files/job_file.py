@@ -1,0 +1,74 @@
+"""A job as a YAML file. Its keys are the flags of `rota run`; docs/cli.md lists them."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from rota._api import LARGEST_ID
+from rota._api.request import LARGEST_PRIORITY, JobRequest, check_request, stop_signal_name
+from rota._errors import InputError
+from rota._files.values import parse_count, parse_flag, parse_integer, parse_name, quote
+from rota._files.yaml_reader import YamlValue, read_yaml
+from rota._model.units import parse_duration, parse_memory
+
+_KEYS = (
+    *("command", "name", "project", "folder", "env", "clean_env"),
+    *("gpus", "nodes", "gpu_type", "cpus", "memory"),
+    *("min_runtime", "resumable", "time_limit", "priority", "after", "after_any", "signal", "grace"),
+)
+
+_parse_positive = partial(parse_integer, least=1)
+_parse_id = partial(parse_integer, least=1, most=LARGEST_ID)
+_parse_priority = partial(parse_integer, least=-LARGEST_PRIORITY, most=LARGEST_PRIORITY)
+
+
+@dataclass(frozen=True, slots=True)
+class JobFile:
+    request: JobRequest
+    clean_env: bool = False
+
+
+def read_job_file(path: Path) -> JobFile:
+    job = read_yaml(path).only(*_KEYS)
+    request = JobRequest(
+        command=_read_command(job["command"]),
+        name=job["name"].optional(parse_name, None),
+        project=job["project"].optional(parse_name, None),
+        gpus=job["gpus"].optional(parse_count, None),
+        nodes=job["nodes"].optional(_parse_positive, None),
+        gpu_type=job["gpu_type"].optional(parse_name, None),
+        cpus=job["cpus"].optional(_parse_positive, None),
+        memory=job["memory"].optional(parse_memory, None),
+        min_runtime=job["min_runtime"].optional(parse_duration, None),
+        resumable=job["resumable"].optional(parse_flag, True),
+        time_limit=job["time_limit"].optional(parse_duration, None),
+        priority=job["priority"].optional(_parse_priority, 0),
+        after=[item.required(_parse_id) for item in job["after"].sequence()],
+        after_any=[item.required(_parse_id) for item in job["after_any"].sequence()],
+        signal=job["signal"].optional(stop_signal_name, "SIGTERM"),
+        grace=job["grace"].optional(parse_duration, None),
+        folder=job["folder"].optional(partial(_parse_folder, beside=path), None),
+        env={name: value.optional(str, "") for name, value in job["env"].mapping().items()},
+    )
+    try:
+        check_request(request)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return JobFile(request, job["clean_env"].optional(parse_flag, False))
+
+
+def _read_command(command: YamlValue) -> list[str]:
+    """A list is run as it is. Text is a script for the shell."""
+    if command.absent or not command.sequence():
+        raise command.error("there is nothing to run. Write it like 'command: python train.py'.")
+    if command.is_sequence:
+        return [word.required(str) for word in command.sequence()]
+    return ["bash", "-ec", command.required(str)]
+
+
+def _parse_folder(text: str, beside: Path) -> str:
+    folder = os.path.normpath(beside.absolute().parent / os.path.expanduser(text))  # noqa: PTH111  (never raises)
+    if not Path(folder).is_dir():
+        raise InputError(f"{quote(folder)} is not a folder.")
+    return folder
