@@ -34,6 +34,14 @@ def test_a_running_job_is_adopted(runs):
     assert runs.log(job) == "ready\nbye\n"
 
 
+def test_an_end_during_the_outage_is_known_by_the_time_recovery_returns(runs):
+    job = runs.run(bash("exit 4")).job
+    runs.executor.close()
+    runs.reports.clear()
+    recover(runs, job)
+    assert runs.report(job).exit_code == 4
+
+
 def test_an_end_during_the_outage_is_reported_with_its_true_time(runs):
     job = runs.launch_until_ready(ENDS_ON_CUE)
     runs.executor.close()

@@ -92,6 +92,8 @@ class Executor(Protocol):
         Those still running are adopted. Those that ended are reported, with their true time and status.
         Those whose supervisor is gone are reported LOST, once what they left has been ended. Those that
         never launched are left for `launch` or `stop`.
+
+        It returns only once those that ended have been reported, so that nothing is decided about them.
         """
 
     def launch(self, launch: Launch) -> None:

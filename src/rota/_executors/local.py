@@ -1,6 +1,7 @@
 """The executor for one machine, whose nodes are either that machine or emulated on it."""
 
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -51,6 +52,9 @@ class LocalExecutor:
     def recover(self, live: Iterable[tuple[int, int]]) -> None:
         for key in live:
             self._watcher.submit(partial(self._adopt, key))
+        adopted = threading.Event()
+        self._watcher.submit(adopted.set)
+        adopted.wait()
 
     def launch(self, launch: Launch) -> None:
         self._watcher.submit(partial(self._launch, launch))
