@@ -50,7 +50,7 @@ if not TYPE_CHECKING:  # hidden from type checkers, which would otherwise accept
         if name == "__version__":
             from importlib.metadata import version
 
-            return version("rota")
+            return globals().setdefault(name, version("rota"))
         if name in _MODULE_BY_NAME:
             from importlib import import_module
 

@@ -12,26 +12,28 @@ import typer
 
 import rota
 from rota._cli import cluster, jobs, run, server
+from rota._cli.quick import QuickCommand, QuickGroup
 from rota._cli.terminal import complain, discard_output
 from rota._errors import InputError, RotaError
 
 app = typer.Typer(
     name="rota",
+    cls=QuickGroup,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # they would print local variables, and so tokens
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command(cls=run.RunCommand)(run.run)
-app.command()(jobs.queue)
+app.command(cls=QuickCommand)(jobs.queue)
 app.command()(jobs.show)
 app.command()(jobs.logs)
 app.command()(jobs.wait)
 app.command()(jobs.cancel)
 app.command()(jobs.why)
-app.command()(cluster.budget)
-app.command()(cluster.node)
+app.command(cls=QuickCommand)(cluster.budget)
+app.command(cls=QuickCommand)(cluster.node)
 app.command()(server.up)
-app.command()(server.down)
+app.command(cls=QuickCommand)(server.down)
 
 
 def _print_version(asked: bool) -> None:
@@ -59,7 +61,7 @@ def main() -> NoReturn:
         complain(_usage_message(error))
         status = error.exit_code
     except BrokenPipeError:
-        discard_output()
+        discard_output(sys.stdout)
         status = 128 + signal.SIGPIPE
     except (RotaError, OSError) as error:
         complain(str(error))

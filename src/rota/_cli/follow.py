@@ -1,9 +1,10 @@
 """Staying with a job: its output on standard output, and what happens to it on standard error."""
 
+import errno
 import signal
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn
 
 import typer
@@ -16,6 +17,9 @@ from rota._model.jobs import JobState
 if TYPE_CHECKING:
     from rota._client.client import Client
 
+_LEAVING = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM)
+_SIGNAL_BY_ERRNO: dict[int | None, int] = {errno.EPIPE: signal.SIGPIPE, errno.EIO: signal.SIGHUP}
+
 
 class _Detached(BaseException):
     def __init__(self, number: int) -> None:
@@ -26,24 +30,38 @@ class _Detached(BaseException):
 def attached(job_id: int) -> Iterator[None]:
     """Within this, Ctrl-C, a hang-up or a closed pipe ends the command and leaves the job alone."""
 
+    # A signal that is already ignored stays so, as nohup asks.
+    handlers = {number: handler for number in _LEAVING if (handler := signal.getsignal(number)) != signal.SIG_IGN}
+
     def detach(number: int, _frame: object) -> NoReturn:
+        for each in handlers:
+            signal.signal(each, signal.SIG_IGN)  # a hang-up often comes twice
         raise _Detached(number)
 
-    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
-        if signal.getsignal(number) != signal.SIG_IGN:  # heed nohup
-            signal.signal(number, detach)
+    for number in handlers:
+        signal.signal(number, detach)
     try:
         yield
-    except (_Detached, OSError) as cause:
-        if isinstance(cause, OSError) and not isinstance(cause, BrokenPipeError):
+    except _Detached as detached:
+        _leave(job_id, detached.number)
+    except OSError as error:
+        if error.errno not in _SIGNAL_BY_ERRNO:
             raise
-        discard_output()
-        with suppress(OSError):  # the terminal may be gone
-            note(
-                f"Detached; job {job_id} was not cancelled. Reattach with `rota logs -f {job_id}`, "
-                f"or stop it with `rota cancel {job_id}`."
-            )
-        raise typer.Exit(128 + (cause.number if isinstance(cause, _Detached) else signal.SIGPIPE)) from None
+        _leave(job_id, _SIGNAL_BY_ERRNO[error.errno])
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
+def _leave(job_id: int, signal_number: int) -> NoReturn:
+    discard_output(sys.stdout)
+    try:
+        note(
+            f"Detached; job {job_id} was not cancelled. Reattach with `rota logs -f {job_id}`, "
+            f"or stop it with `rota cancel {job_id}`."
+        )
+    except OSError:  # the terminal is gone
+        discard_output(sys.stderr)
+    raise typer.Exit(128 + signal_number)
 
 
 def copy_output(chunks: Iterable[bytes]) -> None:

@@ -14,7 +14,6 @@ from rota._model.units import format_duration
 
 
 def queue(
-    # Typer loads Pydantic for any parameter but a plain switch, and this is the command that must be quick.
     every: Annotated[bool, typer.Option("--all", "-a", help="Also list the jobs that have ended.")] = False,
     as_json: AsJson = False,
 ) -> None:

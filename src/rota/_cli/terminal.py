@@ -83,9 +83,9 @@ def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
-def discard_output() -> None:
-    """For when nobody reads standard output any more, so that Python's last flush does not fail too."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def discard_output(stream: TextIO) -> None:
+    """For when nobody reads a stream any more, so that Python's last flush does not fail too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _visible_cell(cell: Cell) -> Styled:

@@ -1,0 +1,28 @@
+"""Keeps Typer from loading Pydantic, which would double the time that a command like `rota queue` takes.
+
+Typer checks every parameter with Pydantic, but for a switch that is already true or false. Its own switches,
+such as --help, are None when absent.
+"""
+
+from typing import Any
+
+from typer.core import TyperCommand, TyperGroup, TyperOption
+
+
+class QuickGroup(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_switches_off(super().get_params(ctx))
+
+
+class QuickCommand(TyperCommand):
+    """For a command that has only switches."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_switches_off(super().get_params(ctx))
+
+
+def _with_switches_off(parameters: list[Any]) -> list[Any]:
+    for parameter in parameters:
+        if isinstance(parameter, TyperOption) and parameter.is_flag and parameter.default is None:
+            parameter.default = False
+    return parameters
