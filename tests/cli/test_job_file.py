@@ -1,0 +1,76 @@
+import pytest
+
+from rota import InputError, JobRequest
+from rota._files.job_file import JobFile, read_job_file
+
+EVERYTHING = """\
+command: [python, train.py, --steps, 007]
+name: sweep
+project: a/a1
+folder: .
+gpus: 16
+nodes: 2
+gpu_type: H100
+cpus: 8
+memory: 1G
+min_runtime: 2h
+resumable: no
+time_limit: 1d
+priority: -1
+after: 3
+after_any: [4, 5]
+signal: usr1
+grace: 90s
+env: {DEBUG: no, EMPTY: }
+clean_env: true
+"""
+
+
+def read(tmp_path, text):
+    (tmp_path / "job.yaml").write_text(text)
+    return read_job_file(tmp_path / "job.yaml")
+
+
+def test_every_flag_has_a_key(tmp_path):
+    request = JobRequest(
+        ["python", "train.py", "--steps", "007"],
+        name="sweep",
+        project="a/a1",
+        folder=str(tmp_path),
+        gpus=16,
+        nodes=2,
+        gpu_type="H100",
+        cpus=8,
+        memory=1 << 30,
+        min_runtime=7200,
+        resumable=False,
+        time_limit=86400,
+        priority=-1,
+        after=[3],
+        after_any=[4, 5],
+        signal="SIGUSR1",
+        grace=90,
+        env={"DEBUG": "no", "EMPTY": ""},
+    )
+    assert read(tmp_path, EVERYTHING) == JobFile(request, clean_env=True)
+
+
+def test_a_command_written_as_text_is_a_script(tmp_path):
+    assert read(tmp_path, "command: |\n  cd src\n  make\n").request.command == ["bash", "-ec", "cd src\nmake\n"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("command: x\ngpu: 1", r"job\.yaml.*2.*unknown key 'gpu'\. Did you mean 'gpus'"),
+        ("command: x\nmin_runtime: 30", r"job\.yaml.*2.*has no unit"),
+        ("command: x\nsignal: KILL", r"job\.yaml.*2.*not a stop signal"),
+        ("command: x\nfolder: nowhere", r"job\.yaml.*2.*not a folder"),
+        ("command: x\ntime_limit: 0", r"job\.yaml.*above 0"),
+        ("gpus: 1", "nothing to run"),
+        ("command: []", "nothing to run"),
+    ],
+)
+def test_a_mistake_is_named_with_its_place(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)

@@ -1,0 +1,32 @@
+import subprocess
+import sys
+
+import pytest
+
+import rota
+
+
+def test_the_public_names_are_exactly_these():
+    """Whatever is listed here is promised for ever."""
+    assert rota.__all__ == [
+        "AuthError",
+        "Client",
+        "InputError",
+        "Job",
+        "JobRequest",
+        "JobState",
+        "NotFoundError",
+        "RotaError",
+        "UnreachableError",
+    ]
+    assert [getattr(rota, name).__name__ for name in rota.__all__] == rota.__all__
+
+
+def test_an_unknown_name_is_an_attribute_error():
+    with pytest.raises(AttributeError):
+        rota.Scheduler  # noqa: B018
+
+
+def test_importing_the_package_loads_nothing_else():
+    script = "import sys; before = set(sys.modules); import rota; print(*set(sys.modules) - before)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["rota"]

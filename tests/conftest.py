@@ -1,0 +1,47 @@
+from contextlib import closing
+
+import pytest
+
+from tests.support.control import Control
+from tests.support.live import Live
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _apart_from_any_real_server(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("ROTA_URL", "ROTA_TOKEN", "ROTA_PROJECT"):
+            patch.delenv(name, raising=False)
+        nowhere = tmp_path_factory.mktemp("nowhere")
+        patch.setenv("ROTA_HOME", str(nowhere / "home"))
+        patch.setenv("ROTA_SYSTEM_DIR", str(nowhere / "etc-rota"))
+        yield
+
+
+@pytest.fixture
+def control(tmp_path):
+    """A started controller for one node of 8 GPUs, shared equally by projects a and b."""
+    control = Control(tmp_path)
+    with closing(control.store):
+        control.start()
+        yield control
+
+
+@pytest.fixture
+def live(tmp_path):
+    """The `rota` command, with no server yet."""
+    with Live(tmp_path) as live:
+        yield live
+
+
+@pytest.fixture(scope="session")
+def _lab(tmp_path_factory):
+    with Live(tmp_path_factory.mktemp("lab")) as lab:
+        lab.up()
+        yield lab
+
+
+@pytest.fixture
+def lab(_lab):
+    """The `rota` command and an idle emulated cluster. Its server and its history are shared between tests."""
+    yield _lab
+    _lab.clear_queue()

@@ -1,0 +1,80 @@
+import pytest
+
+from rota._model.units import HOUR
+from rota._scheduler.events import Exit
+
+
+def test_a_preempted_job_runs_again_with_the_same_environment(control):
+    victim = control.submit(gpus=8, min_runtime=0, env={"A": "1"})
+    claimant = control.submit(gpus=8, project="b")
+    assert control.executor.stopped == {(victim, 1)}
+    control.end(victim, Exit.SUCCESS)
+    assert control.reports.explanation(victim).last_stop.facts["for_job"] == claimant
+    control.end(claimant)
+    assert control.executor.launched[victim, 2].environment == {"A": "1"}
+
+
+def test_it_wakes_by_itself_when_protection_ends(control):
+    victim = control.submit(gpus=8)
+    control.submit(gpus=8, project="b")
+    control.pass_time(HOUR - 1)
+    assert not control.executor.stopped
+    control.pass_time(1)
+    assert control.executor.stopped == {(victim, 1)}
+
+
+@pytest.mark.parametrize(("exit", "code"), [(Exit.FINISHED, 0), (Exit.FAILURE, 3)])
+def test_a_job_left_alone_has_its_own_exit_code(control, exit, code):
+    job = control.submit()
+    control.end(job, exit, code)
+    assert control.job(job).exit_code == code
+
+
+@pytest.mark.parametrize(
+    ("state", "stop"),
+    [
+        ("cancelled", lambda control, job: control.cancel(job)),
+        ("failed", lambda control, _: control.pass_time(HOUR)),
+        ("preempted", lambda control, _: control.submit(gpus=8, project="b")),
+    ],
+)
+def test_a_job_that_exits_0_when_stopped_for_good_is_no_success(control, state, stop):
+    job = control.submit(gpus=8, min_runtime=0, resumable=False, time_limit=HOUR)
+    stop(control, job)
+    control.end(job, Exit.SUCCESS, 0)
+    assert (control.job(job).state, control.job(job).exit_code) == (state, 1)
+
+
+def test_cancelling_an_ended_job_changes_nothing(control):
+    job = control.submit()
+    control.end(job)
+    before = control.job(job)
+    control.cancel(job)
+    assert control.job(job) == before
+
+
+def test_an_end_reported_twice_is_charged_once(control):
+    job = control.submit(gpus=2)
+    for _ in range(2):
+        control.pass_time(HOUR)
+        control.end(job)
+    assert control.job(job).attempts[0].charged_gpu_hours == 2
+    assert control.reports.budgets().budgets[0].used_gpu_hours == 2
+
+
+def test_the_queue_has_running_jobs_first_and_then_the_real_order(control):
+    running, low, high = control.submit(gpus=8), control.submit(gpus=8), control.submit(gpus=8, priority=1)
+    first = control.reports.queue(cursor=0, limit=2)
+    rest = control.reports.queue(cursor=first.next, limit=2)
+    assert [job.id for job in (*first.jobs, *rest.jobs)] == [running, high, low]
+    assert rest.next is None
+
+
+def test_a_node_drained_for_failing_launches_is_tried_again_after_a_restart(control):
+    job = control.submit()
+    for _ in range(control.setup.cluster.policy.launch_failure_limit):
+        control.end(job, Exit.NOT_LAUNCHED, None, node_at_fault="n0")
+    [node] = control.reports.nodes(0, 10).nodes
+    assert (node.state, node.reason.kind) == ("drain", "launches_failing")
+    control.start()
+    assert control.job(job).state == "running"

@@ -1,0 +1,81 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy.dialects import postgresql
+
+from rota._store.database import StoreError, open_database
+from rota._store.schema import SCHEMA_VERSION, metadata
+
+
+@pytest.fixture
+def path(tmp_path):
+    path = tmp_path / "odd ?#% name" / "rota.db"
+    path.parent.mkdir()
+    open_database(path).dispose()
+    return path
+
+
+@pytest.fixture
+def connection(path):
+    engine = open_database(path)
+    with engine.connect() as connection:
+        yield connection
+    engine.dispose()
+
+
+def test_the_migrations_build_the_tables_that_the_code_uses(connection):
+    context = MigrationContext.configure(connection)
+    assert compare_metadata(context, metadata) == []
+    assert context.get_current_revision() == SCHEMA_VERSION
+
+
+def test_every_table_can_be_written_for_postgresql():
+    for table in metadata.sorted_tables:
+        assert "CREATE TABLE" in str(sa.schema.CreateTable(table).compile(dialect=postgresql.dialect()))
+
+
+def test_commits_go_through_a_fully_synced_log(connection):
+    assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+    assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+
+
+def test_only_the_owner_can_read_its_files(path, connection):
+    connection.exec_driver_sql("UPDATE counters SET value = 1")
+    modes = {file.name: file.stat().st_mode & 0o777 for file in path.parent.iterdir()}
+    assert modes == {"rota.db": 0o600, "rota.db-wal": 0o600, "rota.db-shm": 0o600}
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        pytest.param(lambda _: b"", id="emptied"),
+        pytest.param(lambda _: b"not a database\n" * 100, id="replaced"),
+        pytest.param(lambda data: data[: len(data) // 2], id="cut short"),
+        pytest.param(lambda data: data[:-8192] + b"\xff" * 8192, id="overwritten inside"),
+    ],
+)
+def test_a_damaged_database_is_refused_and_left_as_it_is(path, damage):
+    damaged = damage(path.read_bytes())
+    path.write_bytes(damaged)
+    with pytest.raises(StoreError, match="is damaged"):
+        open_database(path)
+    assert path.read_bytes() == damaged
+
+
+def test_a_database_from_a_newer_version_is_refused_and_left_as_it_is(path):
+    with closing(sqlite3.connect(path)) as newer, newer:
+        newer.execute("UPDATE alembic_version SET version_num = '9999'")
+    before = path.read_bytes()
+    with pytest.raises(StoreError, match="newer Rota"):
+        open_database(path)
+    assert path.read_bytes() == before
+
+
+def test_a_creation_that_was_cut_short_is_begun_again(tmp_path):
+    (tmp_path / "rota.db.new").write_bytes(b"half of a database")
+    open_database(tmp_path / "rota.db").dispose()
+    assert not (tmp_path / "rota.db.new").exists()

@@ -1,0 +1,120 @@
+"""The real controller, scheduler and store, over a virtual clock and an executor that runs nothing."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from rota._api import records
+from rota._api.request import JobRequest
+from rota._executors.base import Ended, Launch
+from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
+from rota._model.settings import PolicySettings
+from rota._scheduler.events import Exit
+from rota._server.admission import Caller
+from rota._server.controller import Controller
+from rota._server.reports import Reports
+from rota._server.setup import Setup
+from rota._store.database import StoreError, open_database
+from rota._store.rows import Step
+from rota._store.store import Store
+
+ADA = Caller("ada", "/home/ada")
+
+
+def emulated(nodes: int = 1, gpus: int = 8, projects: Iterable[str] = "ab", **policy: float) -> Setup:
+    cluster = ClusterSpec(
+        "test",
+        tuple(NodeSpec(f"n{index}", gpus) for index in range(nodes)),
+        tuple(BudgetSpec(name, 1) for name in projects),
+        policy=PolicySettings(**policy),
+    )
+    return Setup(cluster, emulated=True, config="/cluster.yaml")
+
+
+class PaperExecutor:
+    """Keeps the executor's promises on paper. Like real runs, its records outlive a server."""
+
+    def __init__(self) -> None:
+        self.launched: dict[tuple[int, int], Launch] = {}
+        self.stopped: set[tuple[int, int]] = set()
+        self._ended: dict[tuple[int, int], Ended] = {}
+        self._on_ended = None
+
+    def start(self, on_ended) -> None:
+        self._on_ended = on_ended
+
+    def recover(self, live) -> None:
+        for key in live:
+            if key in self._ended:
+                self._on_ended(self._ended[key])
+
+    def launch(self, launch: Launch) -> None:
+        self.launched.setdefault((launch.job, launch.attempt), launch)
+
+    def stop(self, job: int, attempt: int) -> None:
+        self.stopped.add((job, attempt))
+
+    def inspect(self, job: int, attempt: int) -> None:
+        return None
+
+    def close(self) -> None:
+        self._on_ended = None
+
+    def end(self, ended: Ended) -> None:
+        self._ended[ended.job, ended.attempt] = ended
+        if self._on_ended:
+            self._on_ended(ended)
+
+
+class FaultyStore(Store):
+    fault: str | None = None  # where commits fail: "before" or "after" they take effect
+
+    def record(self, step: Step) -> None:
+        if self.fault == "before":
+            raise StoreError("The disk is full.")
+        super().record(step)
+        if self.fault == "after":
+            raise StoreError("The connection was lost.")
+
+
+class Control:
+    def __init__(self, folder: Path) -> None:
+        self.now = 1_000_000.0
+        self.executor = PaperExecutor()
+        self.store = FaultyStore(open_database(folder / "rota.db"))
+        self.setup = emulated()
+
+    def start(self, setup: Setup | None = None) -> None:
+        """Start a server, in place of any earlier one."""
+        self.controller = Controller(setup or self.setup, self.store, self.executor, lambda: self.now)
+        self.executor.start(self.controller.report_end)
+        self.controller.recover()
+        self.setup = self.controller.setup
+
+    def crash(self) -> None:
+        self.executor.close()
+        self.controller = None
+
+    def submit(self, key: str | None = None, command: Iterable[str] = ("train",), **fields) -> int:
+        return self.controller.submit(JobRequest(list(command), **{"project": "a"} | fields), ADA, key)
+
+    def cancel(self, job: int) -> None:
+        self.controller.cancel(job, ADA)
+
+    def pass_time(self, seconds: float) -> None:
+        until = self.now + seconds
+        while self.controller and self.controller.wake_at <= until:
+            self.now = max(self.now, self.controller.wake_at)
+            self.controller.advance()
+        self.now = until
+
+    def end(self, job: int, exit: Exit = Exit.FINISHED, code: int = 0, **fields) -> None:
+        attempt = self.store.job(job).attempt_count
+        self.executor.end(Ended(job, attempt, self.now, exit, code, **fields))
+        self.pass_time(0)
+
+    @property
+    def reports(self) -> Reports:
+        return Reports(self.controller)
+
+    def job(self, job: int) -> records.Job:
+        return self.reports.job(job)
