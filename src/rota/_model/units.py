@@ -55,7 +55,8 @@ def format_duration(seconds: float) -> str:
     """The two largest units of a duration, such as '1h30m'."""
     if 0 < seconds < 10:
         return f"{round(seconds, 1):g}s"
-    left, parts = max(0, round(seconds)), []
+    left = max(0, round(seconds))
+    parts: list[str] = []
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
         count, left = divmod(left, size)
         if count or parts:

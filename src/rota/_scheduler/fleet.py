@@ -9,6 +9,8 @@ from rota._model.units import NEVER, UNITS_PER_GPU
 from rota._scheduler.lanes import Lanes, NodeSet, Tally
 from rota._scheduler.state import Claim, Form, Need, Node, Part, Run, Seats
 
+Room = tuple[Tally, NodeSet, int]  # GPUs within reach, the nodes allowed, and the fleet's epoch
+
 
 class Fleet:
     def __init__(self, cluster: ClusterSpec) -> None:
@@ -26,7 +28,7 @@ class Fleet:
         self.node_by_name = {node.spec.name: node for node in self.nodes}
         self.gpus = cluster.gpus
         self.size: Tally = sum(node.spec.gpus << node.shift for node in self.nodes)
-        self.counts_host = False  # whether any job has asked for CPUs or memory that can run out
+        self._least = self.lanes.lift(1)  # for the smallest member that any job has had
         self.with_gpus: NodeSet = self.lanes.at_least(self.size, 1)
         self.up: NodeSet = self.lanes.everyone
         self.capacity = sum(node.units * node.spec.gpus for node in self.nodes)  # in service
@@ -63,7 +65,8 @@ class Fleet:
     def form(self, shape: Shape) -> Form:
         if (form := self._form_by_shape.get(shape)) is None:
             form = self._form_by_shape[shape] = self.work_out(shape)
-            self.counts_host |= form.counts_host
+            if any(not part.need.gpus for part in form.parts):
+                self._least = self.lanes.lift(0)
         return form
 
     def work_out(self, shape: Shape) -> Form:
@@ -139,6 +142,7 @@ class Fleet:
         node.state = state
         self.refresh(node)
         self._reservations_changed()
+        self.epoch += 1
 
     def add_claim(self, claim: Claim) -> None:
         if claim.holding:
@@ -161,12 +165,30 @@ class Fleet:
             for node in claim.needs:
                 node.reservation = None
             self.reservations.remove(claim)
+            self.epoch += 1
             self._reservations_changed()
 
     def _reservations_changed(self) -> None:
-        self.epoch += 1
         self._usable_by_due = None
         self.unreserved = self.up & ~sum(claim.nodes for claim in self.reservations)
+
+    # Quick ways to know that a search would be in vain
+
+    def no_more_room(self, before: Room | None, reach: Tally, nodes: NodeSet) -> bool:
+        if before is None or before[2] != self.epoch or before[1] != nodes:
+            return False
+        return before[0] == reach or self.lanes.covers(before[0], reach) & nodes == nodes
+
+    def longest_protection(self, reach: Tally, nodes: NodeSet) -> float:
+        """The latest that any job started within `reach` could be protected until."""
+        nodes &= reach + self._least
+        if nodes & self.unreserved:
+            return NEVER
+        if nodes:
+            for claim in reversed(self.reservations):
+                if claim.nodes & nodes:
+                    return claim.due
+        return -NEVER
 
     def usable(self, protected_until: float, grace: float) -> NodeSet:
         """The nodes in service that a run on such terms would leave in time for their reservations."""

@@ -12,6 +12,7 @@ _RECENT_PART = 7  # the recent window is the last day of a week, or the same par
 _TICKS_IN_LOOKBACK = 672  # a quarter of an hour, in a week
 _TICKS_IN_AGE = 100  # standings move fast while a cluster is new
 _SHORTEST_TICK = 1.0
+_BURST_WEIGHT = 0.75
 
 
 class Meter:
@@ -199,13 +200,19 @@ class Ledger:
         """A budget's standing at this very moment, and what one more unit-millisecond would add to it."""
         if not budget.share:
             return NEVER, 0.0
-        committed = budget.used.total(now) + budget.promised(now)
-        weight, standing, scale = self._settings.recent_weight, 0.0, 0.0
-        for window, part in ((self._lookback, 1 - weight), (self._recent, weight)):
-            per_unit = part / self._allocated(budget, now, window)
-            standing += (committed - budget.used.total(now - window)) * per_unit
-            scale += per_unit
-        return standing, scale
+        settings, used = self._settings, budget.used
+        committed = used.total(now) + budget.promised(now)
+        per_unit = 1 / self._allocated(budget, now, self._lookback)
+        per_recent_unit = 1 / self._allocated(budget, now, self._recent)
+        whole = (committed - used.total(now - self._lookback)) * per_unit
+        recent = (committed - used.total(now - self._recent)) * per_recent_unit
+        # Use well past the allocation was mostly time that nobody else wanted, so little of it is paid back.
+        whole -= max(0.0, whole - 1 - settings.preemption_margin) * (1 - settings.surplus_weight)
+        weight = settings.recent_weight
+        standing = (1 - weight) * whole + weight * recent + _BURST_WEIGHT * max(0.0, recent - settings.burst)
+        return standing, (1 - weight) * per_unit + (
+            weight + _BURST_WEIGHT * (recent > settings.burst)
+        ) * per_recent_unit
 
     def _allocated(self, budget: Account, now: int, window: int) -> int:
         # A new budget is credited ahead for as long as a promise can run, or its first job would look huge.

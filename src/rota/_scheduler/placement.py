@@ -9,7 +9,7 @@ from rota._scheduler.state import Form, Need, Node, Part, Seats
 
 Cost = Callable[[Node, Need], float | None]  # None where the need cannot be met
 
-_EXTRA_CANDIDATES = 7  # weighed beyond those needed; weighing every node would make a decision slow
+CANDIDATES = 8  # weighed for a job of one node; weighing every node would make a decision slow
 
 
 def may_fit(form: Form, tally: Tally, nodes: NodeSet) -> bool:
@@ -20,13 +20,15 @@ def may_fit(form: Form, tally: Tally, nodes: NodeSet) -> bool:
     return True
 
 
-def seat(fleet: Fleet, form: Form, tiers: Callable[[Part], Iterable[NodeSet]], cost: Cost) -> Seats | None:
+def seat(
+    fleet: Fleet, form: Form, tiers: Callable[[Part], Iterable[NodeSet]], cost: Cost, breadth: int = 1
+) -> Seats | None:
     """Choose nodes. `tiers` gives ever larger sets of candidates, the most promising first."""
     (part,) = form.parts
     sets = list(tiers(part))
     best: list[tuple[float, int]] | None = None
     for pool in part.pools:
-        found = _cheapest(fleet, part, [nodes & pool for nodes in sets], cost)
+        found = _cheapest(fleet, part, [nodes & pool for nodes in sets], cost, breadth)
         if found and (best is None or sum(price for price, _ in found) < sum(price for price, _ in best)):
             best = found
     if best is None:
@@ -35,7 +37,9 @@ def seat(fleet: Fleet, form: Form, tiers: Callable[[Part], Iterable[NodeSet]], c
     return [(fleet.nodes[index], 0, need) for index, need in zip(indexes, part.needs, strict=True)]
 
 
-def _cheapest(fleet: Fleet, part: Part, tiers: Sequence[NodeSet], cost: Cost) -> list[tuple[float, int]] | None:
+def _cheapest(
+    fleet: Fleet, part: Part, tiers: Sequence[NodeSet], cost: Cost, breadth: int
+) -> list[tuple[float, int]] | None:
     count = part.role.nodes
     if not tiers or tiers[-1].bit_count() < count:
         return None
@@ -44,8 +48,8 @@ def _cheapest(fleet: Fleet, part: Part, tiers: Sequence[NodeSet], cost: Cost) ->
     for nodes in tiers:
         prices = ((cost(node, part.need), node.index) for node in fleet.members(nodes & ~seen))
         usable = ((price, index) for price, index in prices if price is not None)
-        priced += islice(usable, 2 * count - 1 + _EXTRA_CANDIDATES - len(priced))
-        seen = nodes
+        priced += islice(usable, breadth * (2 * count - 2 + CANDIDATES) - len(priced))
+        seen |= nodes
         if len(priced) >= count:
             return sorted(priced)[:count]
     return None

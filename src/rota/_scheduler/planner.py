@@ -9,17 +9,19 @@ from typing import Protocol
 from rota._model.cluster import ClusterSpec, NodeState
 from rota._model.jobs import JobState
 from rota._model.reasons import Cancelled, Ground, NodeDraining, Reason, Route, TimeLimit
-from rota._model.units import milliseconds
+from rota._model.units import NEVER, milliseconds
 from rota._scheduler import search
 from rota._scheduler.decisions import Decision, Promised, PromiseVoided, Start, Stop
 from rota._scheduler.fleet import Fleet, has_arrived
 from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.ledger import Ledger
-from rota._scheduler.search import Licence, Opening
+from rota._scheduler.outlook import Opening, Outlook
+from rota._scheduler.search import Licence
 from rota._scheduler.state import REASON_BY_ROUTE, Claim, Job, Run, Seats, needs_by_node
 from rota._scheduler.victims import lost_work, preemption_reason
 
 _SPARED_MARKUP = 1e6
+_MOST_DELAY = 0.375  # of the longest minimum runtime
 _MAY_STOP_PROTECTED = (Cancelled, TimeLimit)
 
 
@@ -68,7 +70,7 @@ class Planner:
 
     def start(self, job: Job, nodes: NodeSet, route: Route) -> bool:
         """Start a job on GPUs that are open now, if it fits there."""
-        seats = search.open_seats(self.fleet, job.form, nodes & self.usable(job, self.now))
+        seats = search.open_seats(self.fleet, job.form, nodes & self.usable(job, self.now), self.now, job.min_runtime)
         if seats is None:
             return False
         if not (job.claim and job.claim.holding):
@@ -99,21 +101,33 @@ class Planner:
             return True
         return False
 
-    def reserve(self, job: Job, licence: Licence, route: Route) -> bool:
-        """Promise a job the nodes that it can have soonest, going by when protections end."""
-        found = self.soonest(job, licence, licence.nodes & self.fleet.unreserved)
+    def reserve(self, job: Job, licence: Licence, route: Route, *, thrifty: bool = False) -> bool:
+        """Promise a job the nodes that it can have soonest, going by when protections end.
+
+        A `thrifty` promise may be a little later, on nodes less likely to fall idle before then.
+        An earlier promise is only ever replaced by a sooner one.
+        """
+        nodes = licence.nodes & (self.fleet.unreserved | (job.claim.nodes if job.claim else 0))
+        found = self.soonest(job, licence, nodes)
         if found is None:
             return False
         due, seats = found
+        if thrifty:
+            latest = min(due + self.settings.max_min_runtime * _MOST_DELAY, job.claim.due if job.claim else NEVER)
+            outlook = Outlook(self.fleet, job.form, licence, nodes, self.now)
+            due, seats = outlook.thriftiest(self._openings(), found, latest)
         others = [holder for node, _, _ in seats for holder in node.holders()]
         grace = max([self.settings.default_grace, *(other.spec.grace for other in others)])
+        if job.claim and due + grace >= job.claim.start_by:
+            return False
+        self.drop_claim(job)
         claim = self.add_claim(job, seats, due, due + grace, route, holding=False)
         self.decisions.append(Promised(claim.promise()))
         claim.spared = frozenset(other.run for other in others if other.run and not licence.ground(other))
         return True
 
     def soonest(self, job: Job, licence: Licence, nodes: NodeSet) -> tuple[float, Seats] | None:
-        return search.soonest(self.fleet, job.form, licence, nodes, self._openings(), self.now)
+        return Outlook(self.fleet, job.form, licence, nodes, self.now).soonest(self._openings())
 
     def protected_tally(self) -> Tally:
         """The GPUs that are protected, or claimed by jobs that soon will be."""

@@ -2,8 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from heapq import heapify, heappop, heappush
 
 from rota._model.reasons import Ground, Route
+from rota._model.units import NEVER
+from rota._scheduler.fleet import Room
 from rota._scheduler.lanes import Tally
 from rota._scheduler.ledger import Account
 from rota._scheduler.planner import Planner
@@ -20,8 +23,12 @@ class FreeJobs:
         self._planner = planner
         self._queues: dict[Account, Queue] = {}
         self._gpus: Counter[Account] = Counter()
-        self._stuck: tuple[Tally, int] | None = None  # the room in which nothing fitted
+        self._stuck: Room | None = None  # the room in which nothing fitted
         self.held: Tally = 0
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._queues)
 
     def enqueue(self, job: Job) -> None:
         if (queue := self._queues.get(job.project)) is None:
@@ -45,16 +52,23 @@ class FreeJobs:
 
     def serve(self) -> None:
         fleet = self._planner.fleet
-        if not self._queues or self._stuck == (fleet.open, fleet.epoch):
+        if not self._queues or not self._any_room() or fleet.no_more_room(self._stuck, fleet.open, fleet.up):
             return
-        projects = list(self._queues)
-        while projects:
-            project = min(projects, key=self._gpus.__getitem__)
-            queue = self._queues.get(project)
-            jobs = queue.fitting(fleet.open, fleet.up) if queue else []
-            if not any(self._planner.start(job, fleet.up, Route.FREE) for job in jobs):
-                projects.remove(project)
-        self._stuck = fleet.open, fleet.epoch
+        turns = [
+            (self._gpus[project], place, queue, project) for place, (project, queue) in enumerate(self._queues.items())
+        ]
+        heapify(turns)
+        while turns and self._any_room():
+            _, place, queue, project = heappop(turns)
+            for job in queue.fitting(fleet.open, fleet.up, NEVER):
+                if self._planner.start(job, fleet.up, Route.FREE):
+                    heappush(turns, (self._gpus[project], place, queue, project))
+                    break
+        self._stuck = fleet.open, fleet.up, fleet.epoch
+
+    def _any_room(self) -> bool:
+        fleet = self._planner.fleet
+        return fleet.longest_protection(fleet.open, fleet.up) > -NEVER
 
     def order(self) -> Iterator[Job]:
         for project in sorted(self._queues, key=self._gpus.__getitem__):

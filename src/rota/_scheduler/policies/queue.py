@@ -38,6 +38,7 @@ class Queue:
         self._buckets: dict[tuple[Form, float], Bucket] = {}
         self._entries: dict[Job, Entry] = {}
         self._tick = -1
+        self._head: tuple[Rank, Job] | None = None  # remembered until something changes
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -55,6 +56,7 @@ class Queue:
         insort(bucket.runtimes, job.min_runtime)
         if bucket.first:
             bucket.first = min(bucket.first, (self._rank(entry), job))
+        self._head = None
 
     def remove(self, job: Job) -> None:
         entry, key = self._entries.pop(job), (job.form, job.spec.grace)
@@ -66,15 +68,11 @@ class Queue:
             del bucket.by_user[job.user]
             if not bucket.by_user:
                 del self._buckets[key]
-        if bucket.first and bucket.first[1] is job:
-            bucket.first = None
-        self.user_changed(job.user)
-
-    def user_changed(self, user: Account) -> None:
-        """The user's standing has moved, and with it their jobs' places."""
-        for bucket in self._buckets.values():
-            if bucket.first and user in bucket.by_user:
-                bucket.first = None
+        # The user's standing is about to rise, so their other jobs may lose their places.
+        self._head = None
+        for other in self._buckets.values():
+            if other.first and other.first[1].user is job.user:
+                other.first = None
 
     def _rank(self, entry: Entry) -> Rank:
         priority, since, job_id, job = entry
@@ -94,27 +92,32 @@ class Queue:
 
     def _follow_ticks(self) -> None:
         if self._tick != self._planner.ledger.tick:
-            self._tick = self._planner.ledger.tick
+            self._tick, self._head = self._planner.ledger.tick, None
             for bucket in self._buckets.values():
                 bucket.first = None
 
     def head(self) -> Job | None:
         self._follow_ticks()
-        return min(map(self._first, self._buckets.values()))[1] if self._buckets else None
+        if self._head is None and self._buckets:
+            self._head = min([bucket.first or self._first(bucket) for bucket in self._buckets.values()])
+        return self._head[1] if self._head else None
 
     def heads(self) -> list[Job]:
         """The first job of each kind, in order."""
         self._follow_ticks()
-        return [job for _, job in sorted(map(self._first, self._buckets.values()))]
+        return [job for _, job in sorted([bucket.first or self._first(bucket) for bucket in self._buckets.values()])]
 
-    def fitting(self, reach: Tally, nodes: NodeSet) -> list[Job]:
-        """The first job of each kind that may fit within `reach`, reservations allowing, in order."""
+    def fitting(self, reach: Tally, nodes: NodeSet, longest: float) -> list[Job]:
+        """The first job of each kind that may fit within `reach`, reservations allowing, in order.
+
+        `longest` is a minimum runtime known to be the most that could fit.
+        """
         self._follow_ticks()
         fleet, now = self._planner.fleet, self._planner.now
         found = []
         for bucket in self._buckets.values():
             form = bucket.form
-            if not may_fit(form, reach, nodes):
+            if bucket.runtimes[0] > longest or not may_fit(form, reach, nodes):
                 continue
             if not may_fit(form, reach, nodes & fleet.usable(now + bucket.runtimes[0], bucket.grace)):
                 continue

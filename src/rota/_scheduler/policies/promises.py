@@ -1,0 +1,113 @@
+"""Which waiting jobs are promised named nodes and a start."""
+
+from rota._model.reasons import Route
+from rota._scheduler.lanes import NodeSet
+from rota._scheduler.placement import may_fit
+from rota._scheduler.planner import Planner
+from rota._scheduler.policies.free import FreeJobs, free_ground
+from rota._scheduler.policies.rights import Rights
+from rota._scheduler.policies.tree import Project, Tree
+from rota._scheduler.search import Licence
+from rota._scheduler.state import Job
+
+_SMALL_JOB_PATIENCE = 4  # times the long wait; standing alone nearly always serves a small job sooner
+_WORTH_MOVING = 4  # nodes
+
+
+class Promises:
+    def __init__(self, planner: Planner, tree: Tree, rights: Rights, free: FreeJobs) -> None:
+        self._planner = planner
+        self._fleet = planner.fleet
+        self._settings = planner.settings
+        self._tree = tree
+        self._rights = rights
+        self._free = free
+        self._spare_before = 0
+        self._starved: Job | None = None  # a long waiter that only others' reservations keep from its own
+
+    def next_job(self, project: Project) -> Job | None:
+        """The head of the project's queue, unless a large job has waited long behind it."""
+        head = project.queue.head()
+        if project.large and head:
+            for job in project.large:
+                if not self._waited_long(job):
+                    break
+                if job.spec.priority >= head.spec.priority:
+                    return job
+        return head
+
+    def _waited_long(self, job: Job) -> bool:
+        patience = 1 if job.form.gpus >= self._tree.large else _SMALL_JOB_PATIENCE
+        return self._planner.now - job.queued_at >= self._settings.long_wait * patience
+
+    def offer(self, project: Project, job: Job, nodes: NodeSet) -> bool:
+        """Try to promise a project's next job a start. If it needs one and gets none, the project saves for it."""
+        self._tree.save(project, None)
+        project.tried = job
+        # A job of one GPU gets the first that opens in its turn. Any other could be nibbled at for ever.
+        if (job.form.gpus <= 1 and not job.form.counts_host) or not self._has_room_for(project, job):
+            return False
+        if self._promise(project, job, nodes):
+            return True
+        self._tree.save(project, job)
+        return False
+
+    def _has_room_for(self, project: Project, job: Job) -> bool:
+        """Reserved nodes are hard to keep busy, so a project has one promise, or two if a large job needs it."""
+        if not project.reserved:
+            return True
+        within_share = project.reserved[0].form.gpus <= project.account.share * self._fleet.gpus
+        return len(project.reserved) == 1 and job.form.gpus >= self._tree.large and within_share
+
+    def _promise(self, project: Project, job: Job, nodes: NodeSet) -> bool:
+        planner, fleet = self._planner, self._fleet
+        is_large = job.form.gpus >= self._tree.large
+        if is_large:
+            nodes = fleet.up  # the express lane's headroom must not keep out a job that needs everything
+        if self._starved and (self._starved is job or self._starved not in self._tree.project(self._starved).large):
+            self._starved = None
+        if self._starved:
+            return False
+        if self._waited_long(job) and self._within_budget(project):
+            licence, route = self._rights.long_wait_licence(job), Route.LONG_WAIT
+        elif may_fit(job.form, self._rights.at_most(project), nodes & fleet.unreserved):
+            licence, route = self._rights.licence(job), Route.TURN
+        else:
+            return False
+        licence.nodes = nodes
+        if planner.take(job, licence, route):
+            return True
+        if self._reserve(job, licence, route):
+            self._tree.mark_reserved(project, job)
+            return True
+        if route is Route.LONG_WAIT and is_large and planner.soonest(job, licence, nodes):
+            self._starved = job
+        return False
+
+    def _reserve(self, job: Job, licence: Licence, route: Route) -> bool:
+        # Free jobs can always fill a reserved node. Without them, it pays to choose nodes that will stay busy.
+        return self._planner.reserve(job, licence, route, thrifty=not self._free.waiting)
+
+    def _within_budget(self, project: Project) -> bool:
+        """Measured against the other waiting projects, since idle budgets leave everyone a surplus."""
+        rivals = [other.account for other in self._tree.projects.values() if other.waiting and other.account.share]
+        shares = sum([rival.share for rival in rivals]) or 1
+        usual = sum([rival.standing * rival.share for rival in rivals]) / shares
+        return project.account.standing <= self._settings.long_wait_standing * usual + 1e-9
+
+    def bring_forward(self, nodes: NodeSet) -> None:
+        """When much of what a promised gang needs has just come free, start it or promise it a sooner start."""
+        planner, fleet, rights = self._planner, self._fleet, self._rights
+        freed = fleet.spare_gpus - self._spare_before
+        if freed <= 1:
+            return
+        claims = [c for c in fleet.reservations if c.job.form.width >= _WORTH_MOVING and c.job.form.gpus <= 2 * freed]
+        for claim in sorted(claims, key=lambda claim: -claim.job.form.gpus):
+            job, route = claim.job, claim.route
+            if not planner.take(job, Licence(nodes, (rights.cheap(),), free_ground), route):
+                self._reserve(
+                    job, rights.long_wait_licence(job) if route is Route.LONG_WAIT else rights.licence(job), route
+                )
+
+    def note_spare(self) -> None:
+        self._spare_before = self._fleet.spare_gpus
