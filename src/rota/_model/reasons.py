@@ -108,6 +108,7 @@ class Ground(StrEnum):
     USER_SHARE = "user_share"
     EXPRESS = "express"
     PROMISE = "promise"
+    LIMIT = "limit"
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,7 @@ class Preempted(Reason, kind="preempted"):
             Ground.USER_SHARE: f"within the project, {standings} (the lower goes first)",
             Ground.EXPRESS: f"it is an express job, which may stop small resumable ones; {standings}",
             Ground.PROMISE: f"it had been promised these GPUs; {standings}",
+            Ground.LIMIT: "it is within its project's limit of protected GPUs, and this job was beyond its own",
         }[self.ground]
         return f"Preempted for job {self.for_job} of {self.for_project}: {because}."
 

@@ -36,3 +36,4 @@ class PolicySettings:
     express_victim_gpus: Count = 16
     express_headroom: Fraction = 0.04
     launch_failure_limit: Count = 3
+    protected_limit: Ratio = 1.0  # of a project's share; only the `priority` policy reads it

@@ -95,4 +95,47 @@ class OverQuota(Reason, kind="over_quota"):
     quota: int
 
     def describe(self) -> str:
-        return f"Its project holds {self.held:,} of the {counted(self.quota, 'GPU')} that it owns."
+        return f"Its project holds {self.held:,} of the {counted(self.quota, 'GPU')} that it owns, and may not borrow."
+
+
+@dataclass(frozen=True)
+class LargerThanQuota(Reason, kind="larger_than_quota"):
+    gpus: int
+    quota: int
+
+    def describe(self) -> str:
+        return (
+            f"It needs {counted(self.gpus, 'GPU')} and its project owns {self.quota:,}, so it will never start. "
+            "Ask for fewer, or run it free."
+        )
+
+
+@dataclass(frozen=True)
+class BeyondLimit(Reason, kind="beyond_limit"):
+    room: str
+    held: int
+    limit: int
+    priority: int
+
+    def describe(self) -> str:
+        return (
+            f"{self.room} Its project uses {self.held:,} of its {counted(self.limit, 'protected GPU')} and has no "
+            f"place for it there, so it can stop only unprotected jobs of priority below {self.priority}."
+        )
+
+
+@dataclass(frozen=True)
+class FirstInLine(Reason, kind="first_in_line"):
+    room: str
+
+    def describe(self) -> str:
+        return f"{self.room} It is first in line, and waits for running jobs to make way."
+
+
+@dataclass(frozen=True)
+class BehindInLine(Reason, kind="behind_in_line"):
+    job: int
+    room: str
+
+    def describe(self) -> str:
+        return f"{self.room} Job {self.job} is first in line, and may be passed only by jobs that should not delay it."

@@ -60,6 +60,7 @@ class Planner:
         self.protected: list[tuple[float, int, Run]] = []  # by the end of their protection, then job
         self.time_limits: list[tuple[float, int, int]] = []  # a heap of (when, job, attempt)
         self.holding: dict[Claim, None] = {}  # claims whose victims are stopping, oldest first
+        self.withheld: NodeSet = 0  # nodes that the policy is emptying for a job, without a promise
 
     # What policies call
 

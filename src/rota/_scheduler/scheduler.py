@@ -88,7 +88,7 @@ class Scheduler:
         self._policy.decide()
         if planner.holding and planner.fleet.open_gpus:
             for claim in list(planner.holding):  # GPUs that nobody else wants beat waiting for a victim
-                planner.start(claim.job, planner.fleet.up, claim.route)
+                planner.start(claim.job, planner.fleet.up & ~planner.withheld, claim.route)
         decisions, planner.decisions = planner.decisions, []
         return decisions
 
