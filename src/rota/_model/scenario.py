@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rota._model.cluster import ClusterSpec, NodeState
-from rota._model.settings import Duration, Period
+from rota._model.settings import Duration, Fraction, Period
 from rota._model.units import MINUTE
 
 
@@ -17,6 +17,8 @@ class SimulationSettings:
     restart_cost: Duration = 2 * MINUTE
     stop_time: Duration = 30.0
     checkpoint_every: Period = 30 * MINUTE
+    periodic_checkpoints: Fraction = 0.0  # of jobs: they save every `checkpoint_every`, but not when signalled
+    no_checkpoints: Fraction = 0.0  # of jobs: they start from nothing in every attempt
 
 
 @dataclass(slots=True)  # not frozen, which would make a long trace several times slower to build

@@ -7,11 +7,14 @@ from itertools import count
 
 from rota._model.cluster import NodeState
 from rota._model.jobs import JobSpec, Member, Outcome
+from rota._model.reasons import Reason
 from rota._model.scenario import Fault, SimulationSettings
-from rota._model.units import NEVER
+from rota._model.units import DAY, NEVER
 from rota._scheduler.decisions import AttemptClosed, Decision, JobMoved, Start, Stop
 from rota._scheduler.events import AttemptEnded, Event, Exit, NodeChanged, Submitted
 from rota._scheduler.scheduler import Scheduler
+
+_HOPELESS_AFTER = 20  # attempts in a row that kept nothing
 
 
 @dataclass(slots=True, eq=False)
@@ -25,6 +28,7 @@ class Work:
     saves_on_signal: bool = True
     saves_periodically: bool = True
     done: float = 0.0
+    fruitless: int = 0  # attempts in a row that kept nothing
     eligible: float | None = None
     ended: float | None = None  # for good
     attempt: "Attempt | None" = None  # the latest
@@ -40,6 +44,7 @@ class Attempt:
     works_from: float  # after the cost of restarting
     end: float  # as planned, until it has an outcome
     signalled: float | None = None
+    stop_reason: Reason | None = None
     outcome: Outcome | None = None  # None while it runs
     kept: float = 0.0  # seconds of progress that outlast it
 
@@ -58,11 +63,21 @@ class Simulation:
         self.now = scheduler.now
         self.attempts: list[Attempt] = []
         self.work_by_id: dict[int, Work] = {}
+        self.stalled = False  # it ended because the jobs that were left could never finish
         self._arrivals = list(reversed(work))
         self._node_changes = _node_changes(faults)[::-1]
         self._endings: list[tuple[float, int, Attempt]] = []
         self._order = count()
         self._running: dict[Attempt, None] = {}
+        self._progressed_at = self.now  # when a job last came, ended or kept some work, or a node changed
+        # By then every standing has been forgotten and every promise has come due.
+        policy = scheduler.cluster.policy
+        self._patience = policy.lookback + policy.max_min_runtime + policy.long_wait + DAY
+
+    @property
+    def unfinished(self) -> int:
+        """How many jobs are still to come, wait or run."""
+        return len(self.work_by_id) + len(self._arrivals)
 
     def run(self, until: float = NEVER, watch: Callable[[float], bool | None] | None = None) -> None:
         """Go on to `until`, or until nothing more can happen. `watch` sees each step, and may end it with True."""
@@ -72,7 +87,7 @@ class Simulation:
             self._arrivals,
             self._node_changes,
         )
-        now = self.now
+        now = last_event = self.now
         while now < until:
             self.now = now
             events: list[Event] = []
@@ -80,23 +95,34 @@ class Simulation:
             while endings and endings[0][0] <= now:
                 end, _, attempt = heappop(endings)
                 if attempt.end == end and attempt in self._running:
-                    events.append(self._end(attempt, Exit.SUCCESS, None))
+                    events.append(self._end(attempt, Exit.FINISHED if attempt.signalled is None else Exit.SUCCESS))
             while changes and changes[-1][0] <= now:
                 events += self._change_node(changes.pop()[1])
+                self._progressed_at = now
             while arrivals and arrivals[-1].submit <= now:
                 work = arrivals.pop()
                 self.work_by_id[work.spec.id] = work
                 events.append(Submitted(work.spec))
+                self._progressed_at = now
+            if events:
+                last_event = now
             if decisions := scheduler.step(now, events):
                 self._carry_out(decisions)
             if watch and watch(now):
                 return
             while endings and (endings[0][2].end != endings[0][0] or endings[0][2] not in self._running):
                 heappop(endings)
-            if not (self.work_by_id or arrivals) or not (endings or arrivals or changes or until < NEVER):
+            if not (self.work_by_id or arrivals):
                 break
+            wake_at = scheduler.wake_at
+            if until == NEVER and self._is_stuck(wake_at):
+                if not (arrivals or changes):
+                    self.stalled, self.now = True, now if endings else last_event
+                    break
+                if not endings:
+                    wake_at = NEVER  # only the next job or node can change anything, and it may be years away
             now = min(
-                scheduler.wake_at,
+                wake_at,
                 endings[0][0] if endings else NEVER,
                 arrivals[-1].submit if arrivals else NEVER,
                 changes[-1][0] if changes else NEVER,
@@ -104,12 +130,20 @@ class Simulation:
         if until < NEVER:
             self.now = until
 
+    def _is_stuck(self, wake_at: float) -> bool:
+        """Whether more time alone would finish nothing: no job can start, or each loses all that it does."""
+        if not self._running:
+            return wake_at > self._progressed_at + self._patience
+        return self.now > self._progressed_at + self._patience and all(
+            attempt.work.fruitless >= _HOPELESS_AFTER for attempt in self._running
+        )
+
     def _carry_out(self, decisions: list[Decision]) -> None:
         for decision in decisions:
             if type(decision) is JobMoved:
                 work = self.work_by_id[decision.job]
                 if decision.state.final:
-                    work.ended = self.now
+                    work.ended = self._progressed_at = self.now
                     del self.work_by_id[decision.job]
                 elif work.eligible is None and decision.state == "queued":
                     work.eligible = self.now
@@ -117,7 +151,7 @@ class Simulation:
                 work = self.work_by_id[decision.job]
                 self.begin(work, decision.attempt, decision.members, self.now, decision.protected_until)
             elif type(decision) is Stop:
-                self.signal(self.work_by_id[decision.job], self.now)
+                self.signal(self.work_by_id[decision.job], self.now, decision.reason)
             elif type(decision) is AttemptClosed and (attempt := self.work_by_id[decision.job].attempt):
                 attempt.outcome = decision.outcome
 
@@ -129,12 +163,14 @@ class Simulation:
         self._running[attempt] = None
         heappush(self._endings, (end, next(self._order), attempt))
 
-    def signal(self, work: Work, at: float) -> None:
-        if (attempt := work.attempt) and attempt.signalled is None:
+    def signal(self, work: Work, at: float, reason: Reason | None = None) -> None:
+        """An attempt whose work is done by now is left to complete."""
+        if (attempt := work.attempt) and attempt.signalled is None and attempt.end > at:
+            attempt.stop_reason = reason
             attempt.signalled, attempt.end = at, max(self.now, at + self.settings.stop_time)
             heappush(self._endings, (attempt.end, next(self._order), attempt))
 
-    def _end(self, attempt: Attempt, exit: Exit, node: str | None) -> AttemptEnded:
+    def _end(self, attempt: Attempt, exit: Exit, node: str | None = None) -> AttemptEnded:
         del self._running[attempt]
         work, attempt.end = attempt.work, self.now
         progress = max(0.0, (self.now if attempt.signalled is None else attempt.signalled) - attempt.works_from)
@@ -142,6 +178,10 @@ class Simulation:
             progress = progress - progress % self.settings.checkpoint_every if work.saves_periodically else 0.0
         attempt.kept = progress
         work.done += progress
+        if progress:
+            work.fruitless, self._progressed_at = 0, self.now
+        else:
+            work.fruitless += 1
         return AttemptEnded(work.spec.id, attempt.number, exit, self.now, node)
 
     def _change_node(self, change: NodeChanged) -> list[Event]:

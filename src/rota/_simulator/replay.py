@@ -1,10 +1,11 @@
 """Setting a scenario up for the driver."""
 
 from dataclasses import replace
+from hashlib import blake2b
 
 from rota._errors import InputError
 from rota._model.jobs import JobSpec, Role, Shape
-from rota._model.scenario import Scenario, TraceJob
+from rota._model.scenario import Scenario, SimulationSettings, TraceJob
 from rota._scheduler.policies import DEFAULT_POLICY
 from rota._scheduler.scheduler import Scheduler
 from rota._simulator.driver import Simulation, Work
@@ -13,7 +14,7 @@ _MOST_ERRORS = 10
 
 
 def prepare(scenario: Scenario, policy: str = DEFAULT_POLICY) -> tuple[Simulation, list[Work]]:
-    """A simulation ready to run, and its jobs. Raises InputError for jobs that could never run."""
+    """A simulation ready to run, and its jobs in file order. Raises InputError for jobs that could never run."""
     # Simulated jobs take stop_time to stop, so that is all the grace that promises need allow for.
     stop_time = scenario.settings.stop_time
     settings = replace(scenario.cluster.policy, default_grace=stop_time, max_grace=stop_time)
@@ -40,11 +41,27 @@ def prepare(scenario: Scenario, policy: str = DEFAULT_POLICY) -> tuple[Simulatio
         work.append(Work(job.name, spec, job.submit, job.duration))
     if errors:
         raise InputError("\n".join(errors))
+    _choose_checkpointing(work, scenario.settings)
     return Simulation(scheduler, scenario.settings, _in_order(work), scenario.faults), work
 
 
 def _shape(job: TraceJob) -> Shape:
     return Shape((Role(job.gpus, job.nodes, job.gpu_type or None, job.cpus, job.memory),))
+
+
+def _choose_checkpointing(work: list[Work], settings: SimulationSettings) -> None:
+    """By a hash of each id, from opposite ends, so that raising either fraction only adds jobs to it."""
+    periodic, never = settings.periodic_checkpoints, settings.no_checkpoints
+    if round(periodic + never, 9) > 1:
+        raise InputError(
+            f"simulation.periodic_checkpoints ({periodic:.0%}) and simulation.no_checkpoints ({never:.0%}) "
+            "add up to more than all the jobs."
+        )
+    if periodic or never:
+        for item in work:
+            draw = int.from_bytes(blake2b(item.name.encode(), digest_size=4).digest()) / 2**32
+            item.saves_periodically = draw >= never
+            item.saves_on_signal = never <= draw < 1 - periodic
 
 
 def _in_order(work: list[Work]) -> list[Work]:
