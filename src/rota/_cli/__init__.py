@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import rota
-from rota._cli import cluster, jobs, run, server
+from rota._cli import cluster, compare, jobs, run, server, simulate
 from rota._cli.quick import QuickCommand, QuickGroup
 from rota._cli.terminal import complain, discard_output
 from rota._errors import InputError, RotaError
@@ -34,6 +34,8 @@ app.command(cls=QuickCommand)(cluster.budget)
 app.command(cls=QuickCommand)(cluster.node)
 app.command()(server.up)
 app.command(cls=QuickCommand)(server.down)
+app.command()(simulate.simulate)
+app.command()(compare.compare)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,25 +1,29 @@
 """runs.csv: a row for each node of each attempt."""
 
 import csv
+from functools import cache
 from pathlib import Path
 
+from rota._files.spreadsheet import guard_cell
 from rota._simulator.driver import Simulation
 
 _COLUMNS = ("job", "attempt", "node", "gpus", "start", "end", "outcome", "signalled")
 
 
 def write_runs(simulation: Simulation, path: Path) -> None:
-    """Names are written exactly as the scenario has them, so that the two can be joined."""
+    """Names are as the scenario has them, but for an apostrophe before any that would run as a formula."""
+    guard_node = cache(guard_cell)
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(_COLUMNS)
         for attempt in simulation.attempts:
-            times = _seconds(attempt.start), _seconds(attempt.end if attempt.outcome else simulation.now)
+            job, outcome = guard_cell(attempt.work.name), attempt.outcome or "running"
+            start, end = _seconds(attempt.start), _seconds(attempt.end if attempt.outcome else simulation.now)
             signalled = "" if attempt.signalled is None else _seconds(attempt.signalled)
             for member in attempt.members:
-                place = attempt.work.name, attempt.number, member.node, len(member.gpus)
-                writer.writerow((*place, *times, attempt.outcome or "running", signalled))
+                node, gpus = guard_node(member.node), len(member.gpus)
+                writer.writerow((job, attempt.number, node, gpus, start, end, outcome, signalled))
 
 
 def _seconds(time: float) -> float:
-    return int(time) if time % 1 == 0 else time
+    return int(time) if time % 1 == 0 else round(time, 6)

@@ -1,0 +1,105 @@
+"""How many GPUs were in service, wanted and held at each moment of a simulation."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise, repeat
+from operator import mul, sub
+
+from rota._model.scenario import Fault, Scenario
+from rota._simulator.driver import Attempt, Work
+
+Span = tuple[float, float]
+
+
+class Level:
+    """A number of GPUs that changes in steps."""
+
+    def __init__(self) -> None:
+        self._change_by_time: defaultdict[float, int] = defaultdict(int)
+
+    def add(self, start: float, end: float, gpus: int) -> None:
+        if start < end:
+            self._change_by_time[start] += gpus
+            self._change_by_time[end] -= gpus
+
+    def gpu_seconds(self, edges: Sequence[float]) -> list[float]:
+        """The area under the level, between each edge and the next."""
+        times = sorted(self._change_by_time)
+        return _areas(times, list(self._at(times)), edges)
+
+    def gpu_seconds_within(self, limit: "Level", share: float, edges: Sequence[float]) -> list[float]:
+        """The same, counting at each moment no more than a share of another level."""
+        times = sorted(self._change_by_time.keys() | limit._change_by_time.keys())
+        return _areas(times, list(map(min, self._at(times), map(mul, limit._at(times), repeat(share)))), edges)
+
+    def _at(self, times: Sequence[float]) -> Iterator[int]:
+        return accumulate(map(self._change_by_time.get, times, repeat(0)))
+
+
+def _areas(times: Sequence[float], heights: Sequence[float], edges: Sequence[float]) -> list[float]:
+    area_before = list(accumulate(map(mul, heights, map(sub, times[1:], times)), initial=0.0))
+
+    def area_until(edge: float) -> float:
+        step = bisect_right(times, edge) - 1
+        return area_before[step] + heights[step] * (edge - times[step]) if step >= 0 else 0.0
+
+    return [after - before for before, after in pairwise(map(area_until, edges))]
+
+
+@dataclass(slots=True)
+class ProjectLevels:
+    demand: Level = field(default_factory=Level)  # of its funded jobs, waiting or running
+    funded: Level = field(default_factory=Level)
+    free: Level = field(default_factory=Level)
+
+
+@dataclass(slots=True)
+class Levels:
+    projects: dict[str, ProjectLevels]
+    outages: dict[str, list[Span]]  # by node; in order, and apart
+    capacity: Level = field(default_factory=Level)  # in service
+    demand: Level = field(default_factory=Level)  # of all jobs, waiting or running
+    held: Level = field(default_factory=Level)  # on nodes in service
+
+
+def trace_levels(scenario: Scenario, work: Iterable[Work], attempts: Iterable[Attempt], end: float) -> Levels:
+    cluster = scenario.cluster
+    levels = Levels({path: ProjectLevels() for path in cluster.project_shares()}, _outages(scenario.faults, end))
+    projects, outages = levels.projects, levels.outages
+    levels.capacity.add(0.0, end, cluster.gpus)
+    for node in cluster.nodes:
+        for outage in outages.get(node.name, ()):
+            levels.capacity.add(*outage, -node.gpus)
+    for item in work:
+        if item.eligible is not None:
+            spec, ended = item.spec, end if item.ended is None else item.ended
+            gpus = spec.shape.gpus
+            levels.demand.add(item.eligible, ended, gpus)
+            if spec.min_runtime:
+                projects[spec.project].demand.add(item.eligible, ended, gpus)
+    for attempt in attempts:
+        spec, start, ended, gpus = attempt.work.spec, attempt.start, min(attempt.end, end), 0
+        for member in attempt.members:
+            gpus += len(member.gpus)
+            for left, returned in outages.get(member.node, ()):
+                if left < ended and start < returned:
+                    levels.held.add(max(start, left), min(ended, returned), -len(member.gpus))
+        levels.held.add(start, ended, gpus)
+        project = projects[spec.project]
+        (project.funded if spec.min_runtime else project.free).add(start, ended, gpus)
+    return levels
+
+
+def _outages(faults: Iterable[Fault], end: float) -> dict[str, list[Span]]:
+    spans_by_node: dict[str, list[Span]] = {}
+    for fault in sorted(faults, key=lambda fault: fault.start):
+        start, until = fault.start, min(fault.until, end)
+        if start < until:
+            spans = spans_by_node.setdefault(fault.node, [])
+            if spans and start <= spans[-1][1]:
+                spans[-1] = spans[-1][0], max(spans[-1][1], until)
+            else:
+                spans.append((start, until))
+    return spans_by_node
