@@ -5,10 +5,18 @@ from collections.abc import Callable
 from rota._errors import InputError, suggest
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.base import Policy
+from rota._scheduler.policies.baselines.fifo import FifoPolicy
+from rota._scheduler.policies.baselines.priority import PriorityPolicy
+from rota._scheduler.policies.baselines.static import StaticPolicy
 from rota._scheduler.policies.budgets import BudgetPolicy
 
 DEFAULT_POLICY = "rota"
-POLICIES: dict[str, Callable[[Planner], Policy]] = {DEFAULT_POLICY: BudgetPolicy}
+POLICIES: dict[str, Callable[[Planner], Policy]] = {
+    DEFAULT_POLICY: BudgetPolicy,
+    "priority": PriorityPolicy,
+    "static": StaticPolicy,
+    "fifo": FifoPolicy,
+}
 
 
 def check_policy(name: str) -> None:

@@ -1,0 +1,126 @@
+"""What the baselines share: jobs start in order, and pass the first that cannot only where it should not mind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+
+from rota._model.reasons import Reason, Route
+from rota._model.units import NEVER
+from rota._model.waits import BehindInLine, FirstInLine
+from rota._scheduler.lanes import Tally
+from rota._scheduler.placement import may_fit
+from rota._scheduler.planner import Planner
+from rota._scheduler.policies.baselines.hold import Hold
+from rota._scheduler.policies.free import FreeJobs, free_ground
+from rota._scheduler.search import Licence
+from rota._scheduler.state import Form, Job, Run
+
+
+class BackfillPolicy(ABC):
+    """A subclass keeps the funded jobs and says in what order they go. Free jobs fill whatever is left."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
+        self._fleet = planner.fleet
+        self._free = FreeJobs(planner)
+        self._hold = Hold(planner)
+
+    # What a subclass decides
+
+    @abstractmethod
+    def _join(self, job: Job) -> None:
+        """A funded job waits."""
+
+    @abstractmethod
+    def _leave(self, job: Job) -> None:
+        """A funded job waits no longer, if it ever did."""
+
+    @abstractmethod
+    def _contenders(self) -> Iterable[Job]:
+        """The funded jobs worth trying now, in order."""
+
+    @abstractmethod
+    def _waiting(self) -> Iterable[Job]:
+        """All the funded jobs that wait, in order."""
+
+    def _reach(self, job: Job) -> Tally:
+        """The GPUs that a job could have now: the last tier of its licence."""
+        return self._cheap()
+
+    def licence(self, job: Job) -> Licence:
+        return Licence(self._fleet.up, (self._cheap(),), free_ground)
+
+    # Keeping count
+
+    def enqueue(self, job: Job) -> None:
+        if job.min_runtime:
+            self._join(job)
+        else:
+            self._free.enqueue(job)
+
+    def dequeue(self, job: Job) -> None:
+        if job.min_runtime:
+            self._leave(job)
+            self._hold.release(job)
+        else:
+            self._free.dequeue(job)
+
+    def began(self, run: Run) -> None:
+        if not run.job.min_runtime:
+            self._free.began(run)
+
+    def exposed(self, run: Run) -> None:
+        return None
+
+    def left(self, run: Run, was_exposed: bool) -> None:
+        if not run.job.min_runtime:
+            self._free.left(run)
+
+    # Deciding
+
+    def decide(self) -> None:
+        while self._serve_next():
+            pass
+        self._free.serve()
+
+    def wake_at(self) -> float:
+        return NEVER
+
+    def _serve_next(self) -> bool:
+        """Find GPUs for one job. That changes who contends, so the order starts over."""
+        up = self._fleet.up
+        first: Job | None = None
+        holding = False
+        for job in self._contenders():
+            if may_fit(job.form, reach := self._reach(job), up):
+                if first and not holding:  # choosing nodes is slow, and needless until a job could pass
+                    self._hold.keep_for(first, self.licence(first))
+                    holding = True
+                nodes = self._hold.open_to(job) if first else up
+                if may_fit(job.form, reach, nodes):
+                    licence = self.licence(job)
+                    licence.nodes = nodes
+                    if self._take(job, licence, Route.LEFTOVER if first else Route.TURN):
+                        return True
+            if first is None and self._could_run(job.form):
+                first = job
+        return False
+
+    def _take(self, job: Job, licence: Licence, route: Route) -> bool:
+        return self._planner.take(job, licence, route)
+
+    def _cheap(self) -> Tally:
+        return self._fleet.spare + self._free.held
+
+    def _could_run(self, form: Form) -> bool:
+        """A job that waits for nodes to be repaired holds up nobody."""
+        return may_fit(form, self._fleet.size, self._fleet.up)
+
+    # Answering
+
+    def order(self) -> Iterator[Job]:
+        yield from self._waiting()
+        yield from self._free.order()
+
+    def objection(self, job: Job, room: str) -> Reason:
+        first = next((other for other in self._contenders() if self._could_run(other.form)), job)
+        return FirstInLine(room) if first is job else BehindInLine(first.id, room)
