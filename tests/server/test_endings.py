@@ -1,5 +1,6 @@
 import pytest
 
+from rota._executors.base import Ended
 from rota._model.units import HOUR
 from rota._scheduler.events import Exit
 
@@ -78,3 +79,19 @@ def test_a_node_drained_for_failing_launches_is_tried_again_after_a_restart(cont
     assert (node.state, node.reason.kind) == ("drain", "launches_failing")
     control.start()
     assert control.job(job).state == "running"
+
+
+def test_attempts_stopped_before_they_launch_do_not_count_against_the_node(control):
+    for _ in range(control.setup.cluster.policy.launch_failure_limit):
+        control.cancel(job := control.submit())
+        control.end(job, Exit.NOT_LAUNCHED, None)
+    assert control.reports.nodes(0, 10).nodes[0].state == "up"
+
+
+@pytest.mark.parametrize(("after_the_order", "outcome"), [(-0.5, "failed"), (0, "preempted")])
+def test_a_job_that_fails_just_before_a_stop_order_has_failed(control, after_the_order, outcome):
+    victim = control.submit(gpus=8, min_runtime=0)
+    control.pass_time(60)
+    control.submit(gpus=8, project="b")
+    control.executor.end(Ended(victim, 1, control.now + after_the_order, Exit.FAILURE, 3))
+    assert control.job(victim).attempts[0].outcome == outcome

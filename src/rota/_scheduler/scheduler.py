@@ -249,7 +249,7 @@ class Scheduler:
             return
         limit = self.cluster.policy.launch_failure_limit
         for node in run.needs:
-            if event.node in (None, node.spec.name):
+            if event.node == node.spec.name:  # with none named, it was stopped or cut short before it launched
                 node.failed_launches += 1
                 if 0 < limit <= node.failed_launches and node.state is NodeState.UP:
                     self._move_node(node, NodeState.DRAIN, LaunchesFailing(node.failed_launches))
@@ -283,6 +283,8 @@ def _judge(run: Run, event: AttemptEnded) -> tuple[Outcome, Reason]:
     stop = run.stop_reason
     if event.exit is Exit.FINISHED:
         return Outcome.COMPLETED, _SUCCEEDED
+    if event.exit is Exit.FAILURE and run.stopped_at is not None and event.at < run.stopped_at:
+        return Outcome.FAILED, _FAILED  # by itself, and the news crossed with the order to stop
     if isinstance(stop, Cancelled):
         return Outcome.CANCELLED, stop
     if isinstance(stop, TimeLimit):
