@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from rota._model.units import counted, format_duration
+from rota._model.units import counted, format_duration, format_standing
 
 _reason_by_kind: dict[str, type["Reason"]] = {}
 _MOST_LISTED = 4
@@ -79,6 +79,15 @@ class Chosen(Reason, kind="chosen"):
 
 
 @dataclass(frozen=True)
+class Pledged(Chosen, kind="pledged"):
+    """Why nodes were reserved. It is kept for those who must make way, as standings will have moved by then."""
+
+    notice: float  # from the promise to when it is due
+    budgets: tuple[str, ...]  # those of the job, and of the jobs then on the nodes
+    standings: tuple[float, ...]  # of each of them
+
+
+@dataclass(frozen=True)
 class Protected(Reason, kind="protected"):
     left: float
 
@@ -122,19 +131,35 @@ class Preempted(Reason, kind="preempted"):
     own_number: float
     other: str
     other_number: float
+    # On the ground of a promise, the numbers are the standings when it was made, or 0 if they were not compared.
+    promised_ago: float = 0.0
+    long_wait: float | None = None  # how long the other job had waited, if that is what earned it the promise
 
     def describe(self) -> str:
-        standings = f"{self.own} stood at {self.own_number:.3g} and {self.other} at {self.other_number:.3g}"
+        own, other = format_standing(self.own_number), format_standing(self.other_number)
+        standings = f"{self.own} stood at {own} and {self.other} at {other}"
         because = {
             Ground.FREE: "this job was free and that one is funded",
             Ground.STANDING: f"{standings} (time used over time allocated; the lower goes first)",
-            Ground.PRIORITY: f"its priority is {self.other_number:g} and this job's is {self.own_number:g}",
+            Ground.PRIORITY: f"that job's priority is {self.other_number:.0f} and this one's is {self.own_number:.0f}",
             Ground.USER_SHARE: f"within the project, {standings} (the lower goes first)",
-            Ground.EXPRESS: f"it is an express job, which may stop small resumable ones; {standings}",
-            Ground.PROMISE: f"it had been promised these GPUs; {standings}",
+            Ground.EXPRESS: "that is an express job, which may stop small resumable ones whatever their standing",
+            Ground.PROMISE: self._promise(standings),
             Ground.LIMIT: "it is within its project's limit of protected GPUs, and this job was beyond its own",
         }[self.ground]
         return f"Preempted for job {self.for_job} of {self.for_project}: {because}."
+
+    def _promise(self, standings: str) -> str:
+        if self.long_wait is not None:
+            route = f"after a wait of {format_duration(self.long_wait)}, which lets a job stop smaller ones"
+        elif self.own_number > self.other_number:
+            route = f"when {standings} (the lower goes first)"
+        else:
+            route = "when its turn came"
+        if not self.promised_ago:
+            return f"that job was given these GPUs {route}"
+        when = f"{format_duration(self.promised_ago)} earlier"
+        return f"that job was promised these GPUs {when}, {route}. A promise is kept whatever standings do afterwards"
 
 
 @dataclass(frozen=True)
@@ -185,7 +210,7 @@ class NotLaunched(Reason, kind="not_launched"):
     node: str | None
 
     def describe(self) -> str:
-        return f"{f'Node {self.node}' if self.node else 'A node'} could not launch it."
+        return f"Node {self.node} could not launch it." if self.node else "Its launch was cut short."
 
 
 @dataclass(frozen=True)

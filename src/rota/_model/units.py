@@ -1,5 +1,6 @@
 """Durations, memory sizes and GPU time, and how people write them."""
 
+import math
 import re
 
 from rota._errors import InputError
@@ -79,6 +80,13 @@ def format_memory(size: int) -> str:
         if size >= 1 << power:
             return f"{round(size / (1 << power), 1):g}{unit}"
     return f"{round(size / 1024, 1):g}K"
+
+
+def format_standing(standing: float) -> str:
+    """Enough digits to tell two apart, even on a new cluster, where they begin near 0."""
+    if standing < 5e-7:
+        return "0"
+    return f"{standing:,.{min(6, max(2, 2 - math.floor(math.log10(standing))))}f}"
 
 
 def milliseconds(seconds: float) -> int:

@@ -53,12 +53,17 @@ class Outranked(Reason, kind="outranked"):
     room: str
     holders: tuple[str, ...]
     opens_in: float
+    project: str = ""  # the job's own
 
     def describe(self) -> str:
         protected = f" are protected for another {format_duration(self.opens_in)} and" if self.opens_in else ""
+        in_its_way = f"{self.room} The jobs in its way{protected}"
+        if self.holders == (self.project,):
+            return f"{in_its_way} are its own project's, so it waits for them to end."
+        holders = listed(["its own project" if holder == self.project else holder for holder in self.holders])
         return (
-            f"{self.room} The jobs in its way{protected} belong to {listed(self.holders)}. It has no better claim "
-            "than they do, so it waits for them to end or for standings to change."
+            f"{in_its_way} belong to {holders}. It has no better claim than they do, so it waits for them to end "
+            "or for standings to change."
         )
 
 

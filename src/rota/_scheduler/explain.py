@@ -65,7 +65,7 @@ def _what_holds_it(job: Job, planner: Planner, licence: Licence, room: str, now:
     if found := planner.soonest(job, anyone, fleet.unreserved):
         holders = [holder for node, _, _ in found[1] for holder in node.holders()]
         projects = sorted({other.project.path for other in holders if not licence.ground(other)})
-        return Outranked(room, tuple(projects), max(0.0, found[0] - now))
+        return Outranked(room, tuple(projects), max(0.0, found[0] - now), job.project.path)
     return AllProtected(room, None)
 
 

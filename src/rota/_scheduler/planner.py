@@ -18,7 +18,7 @@ from rota._scheduler.ledger import Ledger
 from rota._scheduler.outlook import Opening, Outlook
 from rota._scheduler.search import Licence
 from rota._scheduler.state import REASON_BY_ROUTE, Claim, Job, Run, Seats, needs_by_node
-from rota._scheduler.victims import lost_work, preemption_reason
+from rota._scheduler.victims import lost_work, pledge_for, preemption_reason
 
 _SPARED_MARKUP = 1e6
 _MOST_DELAY = 0.375  # of the longest minimum runtime
@@ -123,6 +123,7 @@ class Planner:
             return False
         self.drop_claim(job)
         claim = self.add_claim(job, seats, due, due + grace, route, holding=False)
+        claim.pledge = pledge_for(claim, others, self.now)
         self.decisions.append(Promised(claim.promise()))
         claim.spared = frozenset(other.run for other in others if other.run and not licence.ground(other))
         return True
@@ -155,7 +156,6 @@ class Planner:
         needs = needs_by_node(seats)
         amount = _units(seats) * milliseconds(job.min_runtime)
         claim = job.claim = Claim(job, seats, needs, self.fleet.set_of(needs), due, start_by, route, amount, holding)
-        job.voided = None
         self.fleet.add_claim(claim)
         self.ledger.reserve(job.user, amount)
         if holding:

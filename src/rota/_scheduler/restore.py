@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from rota._model.cluster import NodeState
 from rota._model.jobs import JobSpec
-from rota._model.reasons import Chosen, NodeLost, Route
+from rota._model.reasons import Chosen, NodeLost, Pledged, Route
 from rota._scheduler.decisions import PromiseVoided
 from rota._scheduler.planner import Planner
 from rota._scheduler.snapshot import JobRecord, Promise, RunRecord, Snapshot, Usage
@@ -77,7 +77,8 @@ def _restore_promise(planner: Planner, job: Job, promise: Promise) -> None:
             return
         seats.append((node, index, need))
     route = Route(promise.reason.route) if isinstance(promise.reason, Chosen) else Route.TURN
-    planner.add_claim(job, seats, promise.due, promise.start_by, route, holding=promise.holding)
+    claim = planner.add_claim(job, seats, promise.due, promise.start_by, route, holding=promise.holding)
+    claim.pledge = promise.reason if isinstance(promise.reason, Pledged) else None
 
 
 def snapshot(planner: Planner, jobs: Iterable[Job]) -> Snapshot:

@@ -61,7 +61,7 @@ class JobRecord:
     ran: float = 0.0  # seconds, in its ended attempts
     run: RunRecord | None = None
     promise: Promise | None = None
-    voided: Reason | None = None  # from a PromiseVoided since it last started or was promised
+    voided: Reason | None = None  # from a PromiseVoided since it last started
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from rota._model.cluster import NodeSpec, NodeState
 from rota._model.jobs import JobSpec, JobState, Member, Role, Shape
-from rota._model.reasons import Chosen, Reason, Route
+from rota._model.reasons import Chosen, Pledged, Reason, Route
 from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.ledger import Account
 from rota._scheduler.snapshot import Promise
@@ -120,6 +120,7 @@ class Claim:
     amount: int  # of promised time, already counted in the standing
     holding: bool = False  # its victims are stopping, and it has first call on the nodes
     spared: frozenset[Run] = frozenset()  # runs on its nodes that it was not entitled to stop
+    pledge: Pledged | None = None  # if it began as a reservation
 
     @property
     def protected_until(self) -> float:
@@ -128,7 +129,8 @@ class Claim:
 
     def promise(self) -> Promise:
         names = tuple([node.spec.name for node, _, _ in self.seats])
-        return Promise(self.job.id, names, self.due, self.start_by, REASON_BY_ROUTE[self.route], self.holding)
+        reason = self.pledge or REASON_BY_ROUTE[self.route]
+        return Promise(self.job.id, names, self.due, self.start_by, reason, self.holding)
 
 
 def needs_by_node(seats: Seats) -> dict[Node, Need]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable
 
-from rota._model.reasons import Ground, Preempted
+from rota._model.reasons import Ground, Pledged, Preempted, Route
 from rota._model.units import MINUTE, NEVER
 from rota._scheduler.fleet import host_left
 from rota._scheduler.ledger import Ledger, parting
-from rota._scheduler.state import Job, Need, Node, Run
+from rota._scheduler.state import Claim, Job, Need, Node, Run
 
 Price = Callable[[Run], float | None]  # None for a run that may not be stopped
 
@@ -81,6 +81,8 @@ def _covered(short: list[float], held: Need) -> float:
 
 
 def preemption_reason(victim: Job, claimant: Job, ground: Ground, ledger: Ledger, now: float) -> Preempted:
+    if ground is Ground.PROMISE:
+        return _for_promise(victim, claimant, now)
     numbers: tuple[float, float]
     if ground is Ground.USER_SHARE:
         own, other = victim.user, claimant.user
@@ -90,5 +92,29 @@ def preemption_reason(victim: Job, claimant: Job, ground: Ground, ledger: Ledger
         numbers = own.standing, other.standing
     if ground is Ground.PRIORITY:
         numbers = victim.spec.priority, claimant.spec.priority
-    own_number, other_number = (round(min(number, 1e9), 6) for number in numbers)  # JSON has no infinity
+    own_number, other_number = map(_quotable, numbers)
     return Preempted(claimant.id, claimant.project.path, ground, own.path, own_number, other.path, other_number)
+
+
+def pledge_for(claim: Claim, holders: Iterable[Job], now: float) -> Pledged:
+    projects = dict.fromkeys([job.project for job in (claim.job, *holders)])
+    standings = {budget.path: budget.standing for project in projects for budget in project.lineage}
+    return Pledged(claim.route, claim.due - now, tuple(standings), tuple(map(_quotable, standings.values())))
+
+
+def _for_promise(victim: Job, claimant: Job, now: float) -> Preempted:
+    own, other = (budget.path for budget in parting(victim.project, claimant.project))
+    # With no reservation behind it, a long wait has just this moment earned the claimant its GPUs.
+    made_at, long_wait, numbers = now, True, (0.0, 0.0)
+    if claimant.claim and (pledge := claimant.claim.pledge):
+        made_at, long_wait = claimant.claim.due - pledge.notice, pledge.route == Route.LONG_WAIT
+        then = dict(zip(pledge.budgets, pledge.standings, strict=True))
+        if own in then and other in then:
+            numbers = then[own], then[other]
+    sides = own, numbers[0], other, numbers[1]
+    waited = made_at - claimant.queued_at if long_wait else None
+    return Preempted(claimant.id, claimant.project.path, Ground.PROMISE, *sides, round(now - made_at, 3), waited)
+
+
+def _quotable(number: float) -> float:
+    return round(min(number, 1e9), 6)  # JSON has no infinity

@@ -73,7 +73,7 @@ class Recorder:
             case JobMoved():
                 self._move(decision)
             case Promised(promise):
-                self._update_job(promise.job, promise=to_plain(promise), voided=None)
+                self._update_job(promise.job, promise=to_plain(promise))
             case PromiseVoided(job, reason):
                 self._update_job(job, promise=None, voided=to_plain(reason))
             case NodeMoved(node, state, reason):
