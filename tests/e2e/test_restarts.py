@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from rota._store.database import open_database
 from tests.support.live import CLUSTER, held_until
 from tests.support.runs import PATIENCE, until
 
@@ -90,3 +91,11 @@ def test_a_damaged_or_missing_database_is_not_replaced(live):
     assert live.home.database.read_bytes() == b"damaged"
     live.home.database.unlink()
     assert "is missing" in live("up", "--detach", status=1).stderr
+
+
+def test_a_new_database_beside_old_runs_picks_up_none_of_their_results(live):
+    live("run", "--", "echo", "old")
+    live("down")
+    live.home.database.unlink()
+    open_database(live.home.database).dispose()
+    assert live("run", "--", "bash", "-c", "echo new; exit 3", status=3).stdout == "new\n"

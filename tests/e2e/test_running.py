@@ -58,6 +58,13 @@ def test_a_job_inherits_the_environment_but_not_the_token_or_the_gpus(lab):
     assert not seen.keys() & {"ROTA_TOKEN", "HIP_VISIBLE_DEVICES"}
 
 
+def test_a_variable_set_on_purpose_wins_over_those_that_rota_sets_or_drops(lab):
+    flags = "--env", "MASTER_PORT=29500", "--env", "SLURM_CONF"
+    seen = variables(lab(*RUN, *flags, "--", "env", "-0", SLURM_CONF="mine", SLURM_JOB_ID="1", MASTER_ADDR="x").stdout)
+    assert (seen["MASTER_PORT"], seen["SLURM_CONF"]) == ("29500", "mine")
+    assert (seen["MASTER_ADDR"], seen.get("SLURM_JOB_ID")) == ("127.0.0.1", None)
+
+
 def test_a_clean_environment_has_only_what_is_named(lab):
     seen = variables(lab(*RUN, "--clean-env", "--env", "KEPT", "--", "env", "-0", KEPT="1", MINE="1").stdout)
     assert (seen["KEPT"], seen.get("MINE")) == ("1", None)

@@ -12,7 +12,7 @@ def test_a_preempted_job_runs_again_with_the_same_environment(control):
     control.end(victim, Exit.SUCCESS)
     assert control.reports.explanation(victim).last_stop.facts["for_job"] == claimant
     control.end(claimant)
-    assert control.executor.launched[victim, 2].environment == {"A": "1"}
+    assert control.executor.launched[victim, 2].ranks[0].variables == {"A": "1"}
 
 
 def test_it_wakes_by_itself_when_protection_ends(control):

@@ -20,7 +20,7 @@ def test_the_launch_carries_what_was_asked_for(control):
     job = control.submit(gpus=2, cpus=3, memory=1 << 30, signal="usr1", grace=7, folder="/work", env={"A": "1"})
     launch = control.executor.launched[job, 1]
     assert (launch.stop_signal, launch.grace, launch.folder) == (Signals.SIGUSR1, 7, "/work")
-    assert launch.environment == {"A": "1"}
+    assert launch.ranks[0].variables == {"A": "1"}
     assert [(rank.member.gpus, rank.cpus, rank.memory) for rank in launch.ranks] == [((0, 1), 3, 1 << 30)]
 
 
@@ -103,6 +103,8 @@ def test_waiting_for_the_success_of_a_failed_job_is_refused(control):
         ({"folder": "relative"}, "absolute"),
         ({"name": "two\nlines"}, "printable"),
         ({"env": {"A=B": "c"}}, "contain '='"),
+        ({"env": {"CUDA_VISIBLE_DEVICES": "0"}}, "Rota chooses each job's GPUs"),
+        ({"env": {"ROTA_JOB_ID": "7"}}, "Rota sets it"),
         ({"command": []}, "empty"),
     ],
 )

@@ -91,7 +91,7 @@ def test_an_id_is_not_used_again_once_its_job_is_deleted(control, sql):
 
 def test_an_environment_is_kept_only_until_its_job_has_ended(control, sql):
     job = control.submit(env={"KEY": "hunter2"})
-    assert control.store.environment(job) == {"KEY": "hunter2"}
+    assert control.store.environment(job).explicit == {"KEY": "hunter2"}
     control.end(job)
     assert not any("hunter2" in line for line in sql.__self__.iterdump())
 

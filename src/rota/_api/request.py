@@ -10,7 +10,19 @@ from rota._model.units import DAY
 
 STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 LARGEST_PRIORITY = 1_000_000
+GPU_LISTS = (
+    "CUDA_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+    "HIP_VISIBLE_DEVICES",
+    "NVIDIA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+)
 
+# Rota finds a job's processes by these, and `rota.job` trusts them.
+_RESERVED_VARIABLES = (
+    *("ROTA_JOB_ID", "ROTA_ATTEMPT", "ROTA_NODE", "ROTA_NODE_RANK", "ROTA_NODES"),
+    *("ROTA_PROTECTED_UNTIL", "ROTA_STOP_SIGNAL", "ROTA_RUN_DIR", "ROTA_EMULATED"),
+)
 _LONGEST_NAME = 128
 _LONGEST_PATH = 4095
 _LONGEST_STRING = 128 * 1024 - 1  # bytes; Linux starts no program with a longer argument or variable
@@ -40,7 +52,9 @@ class JobRequest:
     signal: str = "SIGTERM"  # tells the job to checkpoint and exit
     grace: float | None = None  # between that signal and SIGKILL
     folder: str | None = None  # where the command starts
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)  # set on purpose, so over Rota's own
+    # The submitter's shell, beneath Rota's own variables and less those that describe another job.
+    inherited_env: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}  # read by the server alone
 
@@ -48,7 +62,8 @@ class JobRequest:
 def check_request(request: JobRequest) -> None:
     """Raise InputError for a request that no cluster could run."""
     _check_command(request.command)
-    _check_environment(request.env)
+    _check_environment({**request.inherited_env, **request.env})
+    _check_nothing_reserved(request.env)
     stop_signal_name(request.signal)
     for what, label in (("name", request.name), ("project", request.project), ("GPU type", request.gpu_type)):
         if label is not None and not (0 < len(label) <= _LONGEST_NAME and label.isprintable()):
@@ -82,6 +97,14 @@ def _check_environment(variables: Mapping[str, str]) -> None:
         if not name or "=" in name:
             raise InputError("A variable's name can't be empty or contain '='.")
         _check_string(f"The variable {name[:_LONGEST_NAME]}", f"{name}={value}", _LONGEST_STRING)
+
+
+def _check_nothing_reserved(variables: Mapping[str, str]) -> None:
+    for name in variables:
+        if name in GPU_LISTS:
+            raise InputError(f"{name} cannot be set, as Rota chooses each job's GPUs. Ask for them with --gpus.")
+        if name in _RESERVED_VARIABLES:
+            raise InputError(f"{name} cannot be set, as Rota sets it for each attempt.")
 
 
 def _check_string(what: str, text: str, longest: int) -> None:

@@ -84,7 +84,7 @@ class Client:
             request,
             project=request.project or (os.environ.get("ROTA_PROJECT") or None if len(projects) > 1 else None),
             folder=request.folder or _current_folder(),
-            env={**(clean_environment() if clean_env else inherited_environment()), **request.env},
+            inherited_env=request.inherited_env or (clean_environment() if clean_env else inherited_environment()),
         )
         headers = {"Idempotency-Key": key or secrets.token_hex(16)}
         send = partial(self._connection.request, "POST", "/jobs", body=to_plain(complete), headers=headers)

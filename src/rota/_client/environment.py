@@ -2,17 +2,10 @@
 
 import os
 
+from rota._api.request import GPU_LISTS
+
 # Rota gives each job GPUs of its own, and its token is not the job's to have.
-_NEVER_SENT = frozenset(
-    {
-        "ROTA_TOKEN",
-        "CUDA_VISIBLE_DEVICES",
-        "GPU_DEVICE_ORDINAL",
-        "HIP_VISIBLE_DEVICES",
-        "NVIDIA_VISIBLE_DEVICES",
-        "ROCR_VISIBLE_DEVICES",
-    }
-)
+_NEVER_SENT = frozenset({"ROTA_TOKEN", *GPU_LISTS})
 _KEPT_WHEN_CLEAN = ("HOME", "LANG", "LOGNAME", "TZ", "USER")
 _CLEAN_PATH = "/usr/local/bin:/usr/bin:/bin"
 

@@ -49,6 +49,11 @@ class AttemptFolder:
         return self._withdrawn.exists()
 
 
+def highest_job_in(root: Path) -> int:
+    """0 if no attempt has a folder there."""
+    return max((int(path.stem) for path in root.glob("*.*") if path.stem.isdecimal()), default=0)
+
+
 def lock_root(root: Path) -> int:
     """Claim the folder, waiting for a dead server's launcher to finish. Closing the result gives it up."""
     root.mkdir(0o700, parents=True, exist_ok=True)

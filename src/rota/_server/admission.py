@@ -12,7 +12,7 @@ from rota._model.jobs import JobSpec, JobState, Role, Shape
 from rota._plain import to_plain
 from rota._scheduler.scheduler import Scheduler
 from rota._server.setup import Setup
-from rota._store.rows import NewJob, Program
+from rota._store.rows import Environment, NewJob, Program
 from rota._store.store import Store
 
 _LONGEST_DEFAULT_NAME = 40
@@ -59,7 +59,7 @@ class Admission:
             spec=self.scheduler.admit(spec),
             name=request.name or _default_name(program.command),
             program=program,
-            environment=request.env,
+            environment=Environment(request.inherited_env, request.env),
             emulated=self.setup.emulated,
             request_key=key,
             request_digest=digest(request),
@@ -98,7 +98,7 @@ class Admission:
 
 def digest(request: JobRequest) -> str:
     """Tells a repeated request from a different one. It may be repeated from another shell."""
-    plain = to_plain(replace(request, env={}))
+    plain = to_plain(replace(request, env={}, inherited_env={}))
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
 

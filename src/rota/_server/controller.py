@@ -176,12 +176,14 @@ class Controller:
     def _launch_of(self, job: StoredJob) -> Launch:
         attempt = self.store.attempts(job.spec.id)[-1]
         program, roles = job.program, job.spec.shape.roles
+        environment = self.store.environment(job.spec.id)
         ranks = tuple(
             Rank(
                 member,
                 program.command,
                 cpus=roles[member.role].cpus if program.limit_cpus else 0,
                 memory=roles[member.role].memory,
+                variables=environment.explicit,
             )
             for member in attempt.members
         )
@@ -190,7 +192,7 @@ class Controller:
             attempt=attempt.number,
             ranks=ranks,
             folder=program.folder,
-            environment=self.store.environment(job.spec.id),
+            environment=environment.inherited,
             stop_signal=Signals[program.stop_signal],
             grace=job.spec.grace,
             protected_until=attempt.protected_until,

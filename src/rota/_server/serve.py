@@ -15,6 +15,7 @@ import uvicorn
 from rota._api.records import Farewell
 from rota._api.startup import Settings, StartRequest
 from rota._errors import InputError, RotaError
+from rota._executors.folders import highest_job_in
 from rota._executors.local import LocalExecutor
 from rota._hardware import discover
 from rota._home import Address, Home
@@ -97,12 +98,16 @@ def _setup_for(settings: Settings) -> Setup:
 
 
 def _open_store(home: Home) -> Store:
-    if not home.database.exists() and any(path.is_dir() for path in home.runs.glob("*")):
-        raise RotaError(  # a new database would give new jobs the ids, and so the logs, of the old ones
+    last_to_run = highest_job_in(home.runs)
+    if last_to_run and not home.database.exists():
+        raise RotaError(
             f"The database {home.database} is missing, though jobs have run here. "
             f"Restore it from a backup, or move {home.path} aside to start afresh."
         )
-    return Store(open_database(home.database))
+    store = Store(open_database(home.database))
+    # A database that is new, or from a backup, would give new jobs the ids, and so the results, of old ones.
+    store.skip_job_ids(through=last_to_run)
+    return store
 
 
 def _listen(port: int) -> socket.socket:

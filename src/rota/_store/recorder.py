@@ -60,7 +60,7 @@ class Recorder:
             "revision": 0,
         }
         self._execute(jobs.insert(), row)
-        self._execute(environments.insert(), {"job_id": job.spec.id, "variables": dict(job.environment)})
+        self._execute(environments.insert(), {"job_id": job.spec.id, "variables": to_plain(job.environment)})
 
     def _apply(self, decision: Decision) -> None:
         match decision:

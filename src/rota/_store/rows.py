@@ -26,11 +26,17 @@ class Program:
 
 
 @dataclass(frozen=True, slots=True)
+class Environment:
+    inherited: Mapping[str, str] = field(default_factory=dict, repr=False)
+    explicit: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class NewJob:
     spec: JobSpec
     name: str
     program: Program
-    environment: Mapping[str, str] = field(repr=False)
+    environment: Environment
     emulated: bool
     request_key: str | None
     request_digest: str

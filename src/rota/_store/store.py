@@ -8,10 +8,11 @@ import sqlalchemy as sa
 
 from rota._model.cluster import NodeState
 from rota._model.jobs import JobState
+from rota._plain import from_plain
 from rota._scheduler.snapshot import Snapshot
 from rota._store.database import StoreError
 from rota._store.recorder import Recorder
-from rota._store.rows import PlainReason, Step, StoredAttempt, StoredJob
+from rota._store.rows import Environment, PlainReason, Step, StoredAttempt, StoredJob
 from rota._store.schema import attempts, counters, environments, jobs, nodes, setups, steps
 from rota._store.snapshots import read_snapshot
 
@@ -43,6 +44,11 @@ class Store:
         """An id that no job has had. Recording a job takes it."""
         last: int = self._scalar(sa.select(counters.c.value).where(counters.c.name == "job"))
         return last + 1
+
+    def skip_job_ids(self, through: int) -> None:
+        with self._transaction() as connection:
+            behind = counters.update().where(counters.c.name == "job", counters.c.value < through)
+            connection.execute(behind.values(value=through))
 
     def job(self, job_id: int) -> StoredJob | None:
         return next(iter(self._jobs(sa.select(jobs).where(jobs.c.id == job_id))), None)
@@ -76,9 +82,10 @@ class Store:
         with self._transaction() as connection:
             return [StoredAttempt.from_row(row) for row in connection.execute(query)]
 
-    def environment(self, job_id: int) -> Mapping[str, str]:
+    def environment(self, job_id: int) -> Environment:
         """A job's variables. They are kept only until it has ended for good."""
-        return self._scalar(sa.select(environments.c.variables).where(environments.c.job_id == job_id)) or {}
+        query = sa.select(environments.c.variables).where(environments.c.job_id == job_id)
+        return from_plain(Environment, self._scalar(query) or {})
 
     def reasons_for_nodes_not_up(self) -> dict[str, PlainReason]:
         query = sa.select(nodes.c.name, nodes.c.reason).where(nodes.c.state != NodeState.UP)
