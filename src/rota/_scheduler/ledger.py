@@ -30,23 +30,26 @@ class Meter:
         return self._rates[-1] if self._rates else 0
 
     def change(self, at: int, by: int) -> None:
-        """Change the rate. A change dated before the latest one is booked with it, for its exact amount."""
-        times = self._times
-        if not times:
-            total, rate = 0, by
-        elif at > times[-1]:
-            total, rate = self._totals[-1] + self._rates[-1] * (at - times[-1]), self._rates[-1] + by
-        else:
-            self._totals[-1] += by * (times[-1] - at)
-            self._rates[-1] += by
-            return
-        times.append(at)
-        self._totals.append(total)
-        self._rates.append(rate)
+        """Change the rate from `at` on. That may be before later changes, as when an ending is reported late."""
+        for step in range(self._step_at(at), len(self._times)):
+            self._totals[step] += by * (self._times[step] - at)
+            self._rates[step] += by
 
     def add(self, at: int, amount: int) -> None:
-        self.change(at, 0)
-        self._totals[-1] += amount
+        for step in range(self._step_at(at), len(self._times)):
+            self._totals[step] += amount
+
+    def _step_at(self, at: int) -> int:
+        """The index of the step that begins at `at`, which is made if there is none."""
+        times, totals, rates = self._times, self._totals, self._rates
+        step = bisect_right(times, at) - 1
+        if step >= 0 and times[step] == at:
+            return step
+        total, rate = (totals[step] + rates[step] * (at - times[step]), rates[step]) if step >= 0 else (0, 0)
+        times.insert(step + 1, at)
+        totals.insert(step + 1, total)
+        rates.insert(step + 1, rate)
+        return step + 1
 
     def total(self, at: int) -> int:
         step = bisect_right(self._times, at) - 1
