@@ -107,6 +107,16 @@ class JobPage:
 
 
 @dataclass(frozen=True, slots=True)
+class Window:
+    """One term of a standing: `weight` times `committed_gpu_hours` over `allocated_gpu_hours`."""
+
+    length: float
+    weight: float
+    committed_gpu_hours: float  # used in the window, or promised
+    allocated_gpu_hours: float  # a new budget is credited ahead, so this may be more than has accrued
+
+
+@dataclass(frozen=True, slots=True)
 class Budget:
     """A budget over the lookback window. GPU-hours are weighted by GPU type."""
 
@@ -117,6 +127,8 @@ class Budget:
     used_gpu_hours: float
     promised_gpu_hours: float  # minimum runtime granted or reserved, and not yet run
     standing: float | None  # among siblings the lowest goes first; None without an allocation
+    windows: tuple[Window, ...]  # the standing is their sum, plus the adjustment; the lookback comes first
+    adjustment: float  # down for use far beyond the allocation, of which little is paid back; up for a burst
     funded_gpus: int  # held now by funded jobs
     free_gpus: int  # held now by free jobs
     queued_gpus: int

@@ -1,32 +1,32 @@
 """The commands that look at the cluster as a whole."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
-from rota._api.records import Budget, Node
-from rota._cli import wording
+import typer
+
+from rota._api.records import Node
+from rota._cli import budget_views, wording
 from rota._cli.common import AsJson, connect
 from rota._cli.terminal import Cell, Style, Styled, print_json, print_line, print_table
 from rota._model.cluster import NodeState
 from rota._model.reasons import listed_jobs
-from rota._model.units import format_duration, format_memory
+from rota._model.units import format_memory
 
 
-def budget(as_json: AsJson = False) -> None:
+def budget(
+    explain: Annotated[bool, typer.Option("--explain", help="Show how each standing is worked out.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Show each budget's use against its allocation."""
     with connect() as client:
         budgets, server = client.budgets(), client.server()
     if as_json:
         print_json(budgets)
         return
-    headings = ["BUDGET", ">SHARE", ">ALLOCATED", ">USED", ">PROMISED", ">STANDING", ">FUNDED", ">FREE", ">QUEUED"]
-    print_table(headings, [_budget_row(each) for each in budgets])
+    notes = budget_views.print_workings(budgets) if explain else budget_views.print_tree(budgets, server.lookback)
     print_line()
-    for line in (
-        f"ALLOCATED, USED and PROMISED are GPU-hours, over the last {format_duration(server.lookback)}.",
-        "STANDING is use and promises over allocation. Among siblings, the lowest goes first.",
-        "FUNDED, FREE and QUEUED are the GPUs that such jobs hold or wait for now.",
-        *([wording.EMULATED_NOTICE] if server.emulated else []),
-    ):
+    for line in (*notes, *([wording.EMULATED_NOTICE] if server.emulated else [])):
         print_line(line, Style.DIM)
 
 
@@ -43,16 +43,6 @@ def node(as_json: AsJson = False) -> None:
         print_line(wording.EMULATED_NOTICE, Style.DIM)
     if server.why_no_gpus:
         print_line(server.why_no_gpus, Style.DIM)
-
-
-def _budget_row(budget: Budget) -> Sequence[Cell]:
-    return (
-        Styled(budget.path, Style.PLAIN if budget.is_project else Style.BOLD),
-        f"{budget.share:.1%}",
-        *map(wording.hours, (budget.allocated_gpu_hours, budget.used_gpu_hours, budget.promised_gpu_hours)),
-        "-" if budget.standing is None else f"{budget.standing:,.2f}",
-        *(f"{gpus:,}" for gpus in (budget.funded_gpus, budget.free_gpus, budget.queued_gpus)),
-    )
 
 
 def _node_row(node: Node) -> Sequence[Cell]:

@@ -13,6 +13,16 @@ from rota._scheduler.state import Job
 
 
 @dataclass(frozen=True, slots=True)
+class WindowView:
+    """One of the ratios that a standing blends, in GPU-hours."""
+
+    length: float
+    weight: float
+    committed: float  # used in the window, or promised
+    allocated: float  # more than has accrued, while the budget is new
+
+
+@dataclass(frozen=True, slots=True)
 class BudgetView:
     """One budget over the lookback window. Times are GPU-hours, weighted by GPU type."""
 
@@ -26,6 +36,8 @@ class BudgetView:
     funded_gpus: int  # held now
     free_gpus: int
     queued_gpus: int
+    contending: bool  # it has a funded job in the queue
+    windows: tuple[WindowView, ...]  # the longest first
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +51,11 @@ class NodeView:
 
 def budgets(ledger: Ledger, jobs: Iterable[Job], now: float) -> list[BudgetView]:
     gpus: Counter[tuple[str, str]] = Counter()
+    contenders = set()
     for job in jobs:
         if job.state is not JobState.HELD:
+            if job.run is None and job.min_runtime:
+                contenders.update(job.project.lineage)
             kind = "queued" if job.run is None else "funded" if job.min_runtime else "free"
             for budget in job.project.lineage:
                 gpus[budget.path, kind] += job.form.gpus
@@ -57,6 +72,11 @@ def budgets(ledger: Ledger, jobs: Iterable[Job], now: float) -> list[BudgetView]
             funded_gpus=gpus[path, "funded"],
             free_gpus=gpus[path, "free"],
             queued_gpus=gpus[path, "queued"],
+            contending=budget in contenders,
+            windows=tuple(
+                WindowView(length / 1000, weight, gpu_hours(committed), gpu_hours(allocated))
+                for length, weight, committed, allocated in ledger.windows(budget, at)
+            ),
         )
         for path, budget in ledger.budgets.items()
     ]

@@ -164,6 +164,8 @@ class Reports:
         )
 
     def _budget(self, view: BudgetView) -> records.Budget:
+        windows = view.windows if view.share else ()
+        blend = sum(window.weight * window.committed / window.allocated for window in windows)
         return records.Budget(
             path=view.path,
             is_project=view.is_project,
@@ -171,7 +173,9 @@ class Reports:
             allocated_gpu_hours=view.allocated,
             used_gpu_hours=view.used,
             promised_gpu_hours=view.promised,
-            standing=view.standing,
+            standing=view.standing if view.share else None,
+            windows=tuple(records.Window(each.length, each.weight, each.committed, each.allocated) for each in windows),
+            adjustment=round(view.standing - blend, 9) + 0.0 if view.share else 0.0,
             funded_gpus=view.funded_gpus,
             free_gpus=view.free_gpus,
             queued_gpus=view.queued_gpus,
