@@ -17,7 +17,7 @@ from rota._model.settings import PolicySettings
 
 VERSION = 1
 
-_KEYS = ("version", "name", "topology", "nodes", "budgets", "gpu_weights", "policy", "simulation")
+CLUSTER_KEYS = ("version", "name", "topology", "nodes", "budgets", "gpu_weights", "policy", "simulation")
 _parse_weight = partial(parse_number, least=0.01, most=1000)  # the ledger counts a weight in hundredths
 
 
@@ -51,7 +51,7 @@ def cluster_to_dict(spec: ClusterSpec) -> dict[str, Any]:
 
 def cluster_from_document(document: YamlValue) -> ClusterSpec:
     document["version"].optional(_check_version, None)  # first, since a later version may have other keys
-    document.only(*_KEYS)
+    document.only(*CLUSTER_KEYS)
     nodes = read_nodes(document["nodes"])
     return ClusterSpec(
         name=document["name"].optional(parse_name, "cluster"),

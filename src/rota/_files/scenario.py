@@ -19,7 +19,7 @@ from rota._model.units import parse_memory
 _YAML_ENDINGS = (".yaml", ".yml")
 _TABLE_ENDINGS = (".csv", ".csv.gz", ".tsv", ".tsv.gz")
 _LIKE_UNIX_TIME = 1e9
-_FAULT_KINDS = {"down": NodeState.DOWN, "drain": NodeState.DRAIN}
+FAULT_KINDS = {"down": NodeState.DOWN, "drain": NodeState.DRAIN}
 
 # Finding the nearest name is slow among many, and a file with mistakes should be refused at once.
 _NEIGHBOURS_SEARCHED = 500  # rows on each side of a mistyped id
@@ -31,7 +31,7 @@ def read_scenario(folder: str | Path, overrides: Sequence[str] = ()) -> Scenario
     cluster_file, jobs_file, faults_file = _find_files(Path(folder))
     document = read_cluster_document(cluster_file, overrides)
     cluster = cluster_from_document(document)
-    settings = _read_simulation(document["simulation"])
+    settings = read_simulation(document["simulation"])
     timeline = Timeline()
     jobs = _read_jobs(jobs_file, cluster, timeline)
     faults = _read_faults(faults_file, cluster, timeline) if faults_file else []
@@ -46,6 +46,13 @@ def read_scenario(folder: str | Path, overrides: Sequence[str] = ()) -> Scenario
             "Write dates, or seconds from the start, in place of Unix times."
         )
     return Scenario(cluster, settings, jobs, faults, str(jobs_file))
+
+
+def is_scenario_file(path: Path) -> bool:
+    """Whether `read_scenario` would take a file of this name for a part of the scenario."""
+    endings_by_stem = {"cluster": _YAML_ENDINGS, "jobs": _TABLE_ENDINGS, "faults": _TABLE_ENDINGS}
+    stem, dot, ending = path.name.lower().partition(".")
+    return dot + ending in endings_by_stem.get(stem, ())
 
 
 def _job_columns(cluster: ClusterSpec, timeline: Timeline) -> list[Column]:
@@ -95,7 +102,7 @@ def _find(paths: Sequence[Path], stem: str, endings: Sequence[str]) -> Path | No
     return found[0] if found else None
 
 
-def _read_simulation(section: YamlValue) -> SimulationSettings:
+def read_simulation(section: YamlValue) -> SimulationSettings:
     settings = read_settings(section, SimulationSettings)
     if settings.until is not None and settings.until <= settings.measure_from:
         raise section["until"].error(
@@ -156,7 +163,7 @@ def _read_faults(path: Path, cluster: ClusterSpec, timeline: Timeline) -> list[F
         Column("node", _name_among({node.name for node in cluster.nodes}, "a node of the cluster")),
         Column("from", timeline.parse, numeric=True, field="start"),
         Column("until", timeline.parse, numeric=True),
-        Column("kind", one_of(_FAULT_KINDS, "kind of fault")),
+        Column("kind", one_of(FAULT_KINDS, "kind of fault")),
     ]
     return list(read_table(path, Fault, columns, check))
 

@@ -66,15 +66,15 @@ def _parse_period(text: str) -> float:
     return seconds
 
 
-def _parse_ratio(text: str) -> float:
+def parse_ratio(text: str) -> float:
     percent = text.strip().removesuffix("%")
     if percent != text.strip() and is_number(percent.strip()):
         return float(Decimal(repr(parse_number(percent))) / 100)  # 1.1 / 100 is not 0.011 in binary
     return parse_number(text)
 
 
-def _parse_fraction(text: str) -> float:
-    if (fraction := _parse_ratio(text)) > 1:
+def parse_fraction(text: str) -> float:
+    if (fraction := parse_ratio(text)) > 1:
         raise InputError(f"{quote(text)} is above 100%. Write a part of the whole like 0.05 or 5%.")
     return fraction
 
@@ -87,8 +87,8 @@ class _Kind(NamedTuple):
 _KIND_BY_MARK: dict[object, _Kind] = {
     "duration": _Kind(_parse_duration, write_duration),
     "period": _Kind(_parse_period, write_duration),
-    "fraction": _Kind(_parse_fraction, float),
-    "ratio": _Kind(_parse_ratio, float),
+    "fraction": _Kind(parse_fraction, float),
+    "ratio": _Kind(parse_ratio, float),
     "count": _Kind(parse_count, int),
     bool: _Kind(parse_flag, bool),
 }

@@ -1,0 +1,1 @@
+"""Scenarios made from a short description. docs/workloads.md gives its format."""

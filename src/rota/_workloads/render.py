@@ -1,0 +1,52 @@
+"""The text of a generated scenario's files."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+import yaml
+
+from rota._files.cluster_file import cluster_to_dict
+from rota._files.settings import settings_to_dict
+from rota._files.spreadsheet import guard_cell
+from rota._model.scenario import Fault, TraceJob
+from rota._workloads.model import Description
+
+_JOB_COLUMNS = ("submit", "project", "user", "gpus", "duration", "min_runtime", "resumable")
+_OPTIONAL_JOB_COLUMNS = ("after", "priority", "gpu_type")
+
+
+def scenario_files(description: Description, jobs: Sequence[TraceJob], faults: Sequence[Fault]) -> dict[str, str]:
+    columns = [*_JOB_COLUMNS, *(name for name in _OPTIONAL_JOB_COLUMNS if any(getattr(job, name) for job in jobs))]
+    job_rows = ([job.name, *[getattr(job, name) for name in columns]] for job in jobs)
+    files = {"cluster.yaml": _cluster_text(description), "jobs.csv": _table(["id", *columns], job_rows)}
+    if faults:
+        fault_rows = ([fault.node, fault.start, fault.until, fault.kind] for fault in faults)
+        files["faults.csv"] = _table(["node", "from", "until", "kind"], fault_rows)
+    return files
+
+
+def _cluster_text(description: Description) -> str:
+    cluster = cluster_to_dict(description.cluster)
+    policy = cluster.pop("policy")
+    if description.policy_keys:
+        cluster["policy"] = {key: policy[key] for key in description.policy_keys}
+    simulation = settings_to_dict(description.settings)
+    cluster["simulation"] = {key: value for key, value in simulation.items() if value is not None}
+    return yaml.safe_dump(cluster, sort_keys=False, allow_unicode=True)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: str | float) -> str | float:
+    if isinstance(value, str):
+        return guard_cell(value)
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return int(value) if value % 1 == 0 else value
