@@ -1,7 +1,8 @@
 """What the baselines share: jobs start in order, and pass the first that cannot only where it should not mind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import islice
 
 from rota._model.reasons import Reason, Route
 from rota._model.units import NEVER
@@ -9,7 +10,7 @@ from rota._model.waits import BehindInLine, FirstInLine
 from rota._scheduler.lanes import Tally
 from rota._scheduler.placement import may_fit
 from rota._scheduler.planner import Planner
-from rota._scheduler.policies.baselines.hold import Hold
+from rota._scheduler.policies.baselines.hold import Hold, Holds
 from rota._scheduler.policies.free import FreeJobs, free_ground
 from rota._scheduler.search import Licence
 from rota._scheduler.state import Form, Job, Run
@@ -22,7 +23,7 @@ class BackfillPolicy(ABC):
         self._planner = planner
         self._fleet = planner.fleet
         self._free = FreeJobs(planner)
-        self._hold = Hold(planner)
+        self._holds = Holds(planner)
 
     # What a subclass decides
 
@@ -42,6 +43,10 @@ class BackfillPolicy(ABC):
     def _waiting(self) -> Iterable[Job]:
         """All the funded jobs that wait, in order."""
 
+    def _line_of(self, job: Job) -> Hashable:
+        """Nodes are held for the first blocked job of each line."""
+        return None
+
     def _reach(self, job: Job) -> Tally:
         """The GPUs that a job could have now: the last tier of its licence."""
         return self._cheap()
@@ -60,7 +65,7 @@ class BackfillPolicy(ABC):
     def dequeue(self, job: Job) -> None:
         if job.min_runtime:
             self._leave(job)
-            self._hold.release(job)
+            self._holds.release(job)
         else:
             self._free.dequeue(job)
 
@@ -87,22 +92,20 @@ class BackfillPolicy(ABC):
 
     def _serve_next(self) -> bool:
         """Find GPUs for one job. That changes who contends, so the order starts over."""
-        up = self._fleet.up
-        first: Job | None = None
-        holding = False
+        first_by_line: dict[Hashable, Job] = {}
+        holds: list[Hold] = []
         for job in self._contenders():
-            if may_fit(job.form, reach := self._reach(job), up):
-                if first and not holding:  # choosing nodes is slow, and needless until a job could pass
-                    self._hold.keep_for(first, self.licence(first))
-                    holding = True
-                nodes = self._hold.open_to(job) if first else up
-                if may_fit(job.form, reach, nodes):
+            if may_fit(job.form, reach := self._reach(job), self._fleet.up):
+                # Choosing nodes to hold is slow, and needless until a job could pass.
+                for first in islice(first_by_line.values(), len(holds), None):
+                    holds.append(self._holds.keep_for(first, self.licence(first), holds))
+                if may_fit(job.form, reach, nodes := self._holds.open_to(job, holds)):
                     licence = self.licence(job)
                     licence.nodes = nodes
-                    if self._take(job, licence, Route.LEFTOVER if first else Route.TURN):
+                    if self._take(job, licence, Route.LEFTOVER if holds else Route.TURN):
                         return True
-            if first is None and self._could_run(job.form):
-                first = job
+            if (line := self._line_of(job)) not in first_by_line and self._could_run(job.form):
+                first_by_line[line] = job
         return False
 
     def _take(self, job: Job, licence: Licence, route: Route) -> bool:
@@ -122,5 +125,7 @@ class BackfillPolicy(ABC):
         yield from self._free.order()
 
     def objection(self, job: Job, room: str) -> Reason:
-        first = next((other for other in self._contenders() if self._could_run(other.form)), job)
+        line = self._line_of(job)
+        rivals = (other for other in self._contenders() if self._line_of(other) == line)
+        first = next((other for other in rivals if self._could_run(other.form)), job)
         return FirstInLine(room) if first is job else BehindInLine(first.id, room)

@@ -1,72 +1,100 @@
-"""Emptying nodes for the first job in line, so that smaller ones cannot pass it for ever.
+"""Emptying nodes for the first job in a line, so that smaller ones cannot pass it for ever.
 
 This is no promise: the runs in its way may never be stoppable, and nobody knows when they will end.
 """
 
-from rota._model.units import NEVER
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import itemgetter, or_
+
 from rota._scheduler.fleet import host_left
 from rota._scheduler.lanes import NodeSet
-from rota._scheduler.placement import seat
+from rota._scheduler.placement import may_fit, seat
 from rota._scheduler.planner import Planner
-from rota._scheduler.policies.baselines.estimates import declared_length, expected_end
+from rota._scheduler.policies.baselines.estimates import all_ended_by, backfill_length, expected_end
 from rota._scheduler.search import GroundFor, Licence
-from rota._scheduler.state import Job, Need, Node, needs_by_node
+from rota._scheduler.state import Job, Need, Node, Run, needs_by_node
 
 
+@dataclass(slots=True)
 class Hold:
+    since: float
+    nodes: NodeSet = 0
+    # Runs that were backfilled never count here, so backfilling ends when the older ones have.
+    awaited: dict[Run, None] = field(default_factory=dict)
+    stoppable_at: float = 0.0  # the runs that it need not await
+    ready_by: float = 0.0
+
+
+class Holds:
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
         self._fleet = planner.fleet
-        self._job: Job | None = None
-        self._ready_by = NEVER  # only ever moves sooner, so backfilling comes to an end
+        self._by_job: dict[Job, Hold] = {}
 
-    def open_to(self, job: Job) -> NodeSet:
-        """The nodes on which a job further back is not expected to delay the first."""
-        in_time = self._planner.now + declared_length(job) <= self._ready_by
-        return self._fleet.up if in_time else self._fleet.up & ~self._planner.withheld
+    def open_to(self, job: Job, ahead: Iterable[Hold]) -> NodeSet:
+        """The nodes on which a job is not expected to delay those ahead of it."""
+        ends = self._planner.now + backfill_length(job, self._planner.settings.max_min_runtime)
+        return self._fleet.up & ~sum([hold.nodes for hold in ahead if ends > hold.ready_by])
 
     def release(self, job: Job) -> None:
-        if job is self._job:
-            self._job, self._planner.withheld = None, 0
+        if self._by_job.pop(job, None):
+            self._publish()
 
-    def keep_for(self, job: Job, licence: Licence) -> None:
+    def keep_for(self, job: Job, licence: Licence, ahead: Iterable[Hold]) -> Hold:
         """Hold the nodes expected to clear soonest. Later, trade a busy one only for one that is clear."""
-        fleet, held = self._fleet, self._planner.withheld
-        if job is not self._job or not held or held & ~fleet.up:
-            self._job, self._ready_by, self._planner.withheld = job, NEVER, 0
-            self._choose(job, licence.ground, fleet.up, may_be_busy=fleet.up)
-            return
-        clear = 0
-        for part in job.form.parts:
-            clear |= (licence.tiers[-1] + part.lift) & part.eligible & fleet.up
-        if clear & ~held:
-            self._choose(job, licence.ground, clear | held, may_be_busy=held)
+        now, nodes = self._planner.now, self._fleet.up & ~sum([hold.nodes for hold in ahead])
+        hold = self._by_job.get(job)
+        if hold is None or not hold.nodes or hold.nodes & ~nodes:
+            hold = self._by_job[job] = Hold(now)
+            if may_fit(job.form, self._fleet.size, nodes):
+                self._choose(hold, job, licence.ground, nodes, may_be_busy=nodes)
+            self._publish()
+        else:
+            roomy = [(licence.tiers[-1] + part.lift) & part.eligible for part in job.form.parts]
+            if clear := reduce(or_, roomy) & nodes & ~hold.nodes:
+                self._choose(hold, job, licence.ground, clear | hold.nodes, may_be_busy=hold.nodes)
+                self._publish()
+        hold.ready_by = max(hold.stoppable_at, all_ended_by(hold.awaited, now))
+        return hold
 
-    def _choose(self, job: Job, ground: GroundFor, nodes: NodeSet, may_be_busy: NodeSet) -> None:
+    def _publish(self) -> None:
+        self._planner.withheld = reduce(or_, [hold.nodes for hold in self._by_job.values()], 0)
+
+    def _choose(self, hold: Hold, job: Job, ground: GroundFor, nodes: NodeSet, may_be_busy: NodeSet) -> None:
         fleet, now = self._fleet, self._planner.now
 
         def wait(node: Node, need: Need) -> float | None:
-            clear_at = self._clear_at(node, need, ground)
-            return clear_at - now if clear_at <= now or fleet.lanes.only(node.index) & may_be_busy else None
+            leaving = self._in_the_way(node, need, ground)
+            if not leaving or leaving[-1][0] <= now:
+                return 0.0
+            return leaving[-1][0] - now if fleet.lanes.only(node.index) & may_be_busy else None
 
-        if seats := seat(fleet, job.form, lambda part: [nodes], wait, breadth=len(fleet.nodes)):
-            needs = needs_by_node(seats)
-            self._planner.withheld = fleet.set_of(needs)
-            self._ready_by = min(self._ready_by, max([self._clear_at(*held, ground) for held in needs.items()]))
+        if not (seats := seat(fleet, job.form, lambda part: [nodes], wait, breadth=len(fleet.nodes))):
+            return
+        needs = needs_by_node(seats)
+        hold.nodes, hold.awaited, hold.stoppable_at = fleet.set_of(needs), {}, 0.0
+        for node, need in needs.items():
+            for leaves_at, holder, _ in self._in_the_way(node, need, ground):
+                if holder.run and holder.run.start <= hold.since:
+                    if ground(holder):
+                        hold.stoppable_at = max(hold.stoppable_at, leaves_at)
+                    else:
+                        hold.awaited[holder.run] = None
 
-    def _clear_at(self, node: Node, need: Need, ground: GroundFor) -> float:
-        """When enough of a node's jobs are expected to have ended, or will be stoppable."""
+    def _in_the_way(self, node: Node, need: Need, ground: GroundFor) -> list[tuple[float, Job, Need]]:
+        """The jobs that must leave a node, in the order that they are expected to end or will be stoppable."""
         now = self._planner.now
-        leaving = [(expected_end(claim.job, now), held) for claim, held in node.claims.items()]
+        leaving = [(expected_end(claim.job, now), claim.job, held) for claim, held in node.claims.items()]
         for run, held in node.runs.items():
             if not run.stop_reason:
-                leaving.append((run.protected_until if ground(run.job) else expected_end(run.job, now), held))
-        leaving.sort(key=lambda pair: pair[0])
-        gpus, clear_at = node.spare, now
+                leaving.append((run.protected_until if ground(run.job) else expected_end(run.job, now), run.job, held))
+        leaving.sort(key=itemgetter(0))
+        gpus = node.spare
         cpus, memory = host_left(node, once_stopped=True) if need.cpus or need.memory else (0, 0)
-        for leaves_at, held in leaving:
+        for count, (_, _, held) in enumerate(leaving):
             if gpus >= need.gpus and cpus >= need.cpus and memory >= need.memory:
-                break
+                return leaving[:count]
             gpus, cpus, memory = gpus + held.gpus, cpus + held.cpus, memory + held.memory
-            clear_at = max(now, leaves_at)
-        return clear_at
+        return leaving

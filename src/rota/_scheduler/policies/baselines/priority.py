@@ -1,6 +1,6 @@
 """Priority levels across the cluster, and a limit on the GPUs in which each project is never preempted."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from itertools import accumulate
 
 from rota._model.reasons import Ground, Reason, Route
@@ -79,7 +79,8 @@ class PriorityPolicy(BackfillPolicy):
         if quota.held >= quota.gpus:
             return
         for run in sorted(self._beyond.get(quota, ()), key=lambda run: rank(run.job, run.job.spec.priority)):
-            if quota.admits(run.job):
+            # On a node that is being emptied, it would stay in the way for good.
+            if quota.admits(run.job) and not self._fleet.set_of(run.needs) & self._planner.withheld:
                 self._unlist(run, was_exposed=not run.protected)
                 quota.grant(run.job)
         quota.review()
@@ -91,6 +92,11 @@ class PriorityPolicy(BackfillPolicy):
                 self._unlist(job.run, was_exposed=False)
             self._quotas.of(job).grant(job)
         return taken
+
+    def _line_of(self, job: Job) -> Hashable:
+        """Each project has a line for its limit, and all share one for what is beyond."""
+        clout = self._clout[job] if job in self._clout else self._clout_of(job)
+        return job.project if clout == NEVER else None
 
     def _clout_of(self, job: Job) -> float:
         """The priority below which the job may stop runs that are beyond their limits."""

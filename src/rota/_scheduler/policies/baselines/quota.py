@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from rota._model.units import NEVER
 from rota._scheduler.ledger import Account
 from rota._scheduler.planner import Planner
-from rota._scheduler.policies.baselines.estimates import declared_length, expected_end
+from rota._scheduler.policies.baselines.estimates import all_ended_by, backfill_length, expected_end
 from rota._scheduler.policies.baselines.line import Line, Place, rank
-from rota._scheduler.state import Job
+from rota._scheduler.state import Job, Run
 
 
 class Quota:
@@ -22,7 +22,8 @@ class Quota:
         self.admitted: list[Place] = []  # contenders that may have a part of the quota now
         self.refused: list[Place] = []
         self._holders: dict[Job, None] = {}
-        self._saved_by: float | None = None  # when there should be room for the head; settled once for each head
+        self._awaited: list[Run] | None = None  # by the head; chosen once, so that backfilling comes to an end
+        self._room_at = -NEVER  # when those are expected to have ended
         self._review_after = -NEVER
 
     def __contains__(self, job: Job) -> bool:
@@ -55,8 +56,12 @@ class Quota:
         return (
             left >= head.form.gpus
             or rank(job, job.spec.priority) <= head_rank
-            or (self._saved_by is not None and expected_end(job, self._planner.now) <= self._saved_by)
+            or self._planner.now <= self._last_start(job)
         )
+
+    def _last_start(self, job: Job) -> float:
+        """The latest that a job can be backfilled."""
+        return self._room_at - backfill_length(job, self._planner.settings.max_min_runtime)
 
     def review(self) -> bool:
         """Sort the contenders again, if anything has changed."""
@@ -71,20 +76,27 @@ class Quota:
                 self.refused.append(place)
                 continue
             self.admitted.append(place)
-            if self._saved_by is not None and (last_start := self._saved_by - declared_length(job)) >= now:
+            if (last_start := self._last_start(job)) >= now:
                 self._review_after = min(self._review_after, last_start)
         return True
 
     def _follow_head(self, head: Place | None) -> None:
         if head != self.head:
-            self.head, self._saved_by = head, None
-        if head is None or self._saved_by is not None or not 0 < self.gpus - self.held < head[1].form.gpus:
-            return
-        now, short = self._planner.now, self.held + head[1].form.gpus - self.gpus
-        for ends, gpus in sorted([(expected_end(job, now), job.form.gpus) for job in self._holders]):
-            if (short := short - gpus) <= 0:
-                self._saved_by = ends
-                return
+            self.head, self._awaited = head, None
+        self._room_at = -NEVER
+        if head and 0 < self.gpus - self.held < head[1].form.gpus:
+            if self._awaited is None:
+                self._awaited = self._first_to_end(self.held + head[1].form.gpus - self.gpus)
+            self._room_at = all_ended_by(self._awaited, self._planner.now)
+
+    def _first_to_end(self, gpus: int) -> list[Run]:
+        """The runs expected to give back that many GPUs soonest."""
+        runs = []
+        for job in sorted(self._holders, key=lambda job: expected_end(job, self._planner.now)):
+            if gpus > 0 and job.run:
+                runs.append(job.run)
+            gpus -= job.form.gpus
+        return runs
 
 
 class Quotas:

@@ -1,6 +1,6 @@
 """Each project owns its share of the GPUs. Its funded jobs get no more, and are never preempted."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from heapq import merge
 
 from rota._model.reasons import Reason, Route
@@ -44,6 +44,9 @@ class StaticPolicy(BackfillPolicy):
             quota.review()
         lines = [quota.admitted for quota in self._quotas if quota.admitted]
         return (job for _, job in merge(*lines, key=_arrival))
+
+    def _line_of(self, job: Job) -> Hashable:
+        return job.project
 
     def _waiting(self) -> Iterable[Job]:
         return (job for _, job in merge(*(quota.line for quota in self._quotas), key=_arrival))
