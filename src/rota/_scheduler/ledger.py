@@ -14,6 +14,8 @@ _TICKS_IN_AGE = 100  # standings move fast while a cluster is new
 _SHORTEST_TICK = 1.0
 _BURST_WEIGHT = 0.75
 
+Reading = tuple[int, int, int, int]  # used or promised, and allocated, in the lookback; the same in the recent window
+
 
 class Meter:
     """A running total whose rate changes in steps, and which can be read at any time in the window."""
@@ -64,8 +66,8 @@ class Account:
     """A budget, or one user within a project."""
 
     __slots__ = (
-        "allocated", "children", "express", "lineage", "path", "protected_rate", "protected_sum", "reserved",
-        "scale", "share", "standing", "tick", "used", "user_shares", "users",
+        "allocated", "children", "counted", "express", "lineage", "path", "protected_rate", "protected_sum",
+        "reading", "reserved", "share", "standing", "tick", "used", "user_shares", "users",
     )  # fmt: skip
 
     def __init__(self, path: str, share: float, parent: "Account | None") -> None:
@@ -83,7 +85,8 @@ class Account:
         self.protected_sum = 0
         self.reserved = 0  # minimum runtimes promised to jobs that have not started
         self.standing = 0.0  # as of `tick`, plus promises made since
-        self.scale = 0.0  # what one more unit-millisecond adds to the standing
+        self.reading: Reading = (0, 1, 0, 1)  # a budget's, at the last tick
+        self.counted = 0  # what promises have added to that since; for a user, all that is used or promised
         self.tick = -1
 
     def promised(self, now: int) -> int:
@@ -96,6 +99,10 @@ def parting(one: Account, other: Account) -> tuple[Account, Account]:
         if mine is not theirs:
             return mine, theirs
     return one, other
+
+
+def _user_standing(user: Account) -> float:
+    return max(0, user.counted) / (user.share * user.lineage[-2].reading[1]) if user.share else NEVER
 
 
 class Ledger:
@@ -163,6 +170,7 @@ class Ledger:
 
     def meter(self, user: Account, at: float, units: int) -> None:
         """Start charging a user, and each budget above, for `units` more (or fewer)."""
+        self.user_standing(user)
         when = milliseconds(at)
         for account in user.lineage:
             account.used.change(when, units)
@@ -174,16 +182,25 @@ class Ledger:
     def protect(self, user: Account, units: int, until: float, now: float) -> None:
         """Count protection at once. Negative `units` take it back, when it has run out or the run has ended."""
         end = milliseconds(until)
-        left = units * max(0, end - milliseconds(now))
+        self._count(user, units * max(0, end - milliseconds(now)))
         for account in user.lineage:
             account.protected_rate += units
             account.protected_sum += units * end
-            account.standing += left * account.scale
 
     def reserve(self, user: Account, amount: int) -> None:
+        self._count(user, amount)
         for account in user.lineage:
             account.reserved += amount
-            account.standing += amount * account.scale
+
+    def _count(self, user: Account, amount: int) -> None:
+        """Move standings at once, to what the last tick would have made them."""
+        self.user_standing(user)
+        if amount:
+            user.counted += amount
+            user.standing = _user_standing(user)
+            for budget in user.lineage[:-1]:
+                budget.counted += amount
+                budget.standing = self._standing(budget, budget.reading, budget.counted)
 
     # Standings
 
@@ -195,27 +212,34 @@ class Ledger:
         period = min(self._settings.lookback / _TICKS_IN_LOOKBACK, (now - self._born) / _TICKS_IN_AGE)
         self.next_tick = now + max(_SHORTEST_TICK, period // 1)
         for account in self.budgets.values():
-            account.standing, account.scale = self.measure(account, at)
+            account.reading, account.counted = self._read(account, at), 0
+            account.standing = self._standing(account, account.reading, 0)
         if self.tick % _TICKS_IN_AGE == 0:
             self._forget(now - self._settings.lookback)
 
-    def measure(self, budget: Account, now: int) -> tuple[float, float]:
-        """A budget's standing at this very moment, and what one more unit-millisecond would add to it."""
-        if not budget.share:
-            return NEVER, 0.0
-        settings, used = self._settings, budget.used
+    def measure(self, budget: Account, now: int) -> float:
+        """A budget's standing at this very moment."""
+        return self._standing(budget, self._read(budget, now), 0)
+
+    def _read(self, budget: Account, now: int) -> Reading:
+        used = budget.used
         committed = used.total(now) + budget.promised(now)
-        per_unit = 1 / self._allocated(budget, now, self._lookback)
-        per_recent_unit = 1 / self._allocated(budget, now, self._recent)
-        whole = (committed - used.total(now - self._lookback)) * per_unit
-        recent = (committed - used.total(now - self._recent)) * per_recent_unit
+        return (
+            committed - used.total(now - self._lookback),
+            self._allocated(budget, now, self._lookback),
+            committed - used.total(now - self._recent),
+            self._allocated(budget, now, self._recent),
+        )
+
+    def _standing(self, budget: Account, reading: Reading, more: int) -> float:
+        if not budget.share:
+            return NEVER
+        settings = self._settings
+        whole, recent = max(0, reading[0] + more) / reading[1], max(0, reading[2] + more) / reading[3]
         # Use well past the allocation was mostly time that nobody else wanted, so little of it is paid back.
         whole -= max(0.0, whole - 1 - settings.preemption_margin) * (1 - settings.surplus_weight)
         weight = settings.recent_weight
-        standing = (1 - weight) * whole + weight * recent + _BURST_WEIGHT * max(0.0, recent - settings.burst)
-        return standing, (1 - weight) * per_unit + (
-            weight + _BURST_WEIGHT * (recent > settings.burst)
-        ) * per_recent_unit
+        return (1 - weight) * whole + weight * recent + _BURST_WEIGHT * max(0.0, recent - settings.burst)
 
     def windows(self, budget: Account, now: int) -> list[tuple[int, float, int, int]]:
         """What `measure` blends: each window's length and weight, its use with promises, and its allocation."""
@@ -230,16 +254,15 @@ class Ledger:
         ahead = budget.allocated.rate * min(window, milliseconds(self._settings.max_min_runtime))
         return max(budget.allocated.total(now) - budget.allocated.total(now - window), ahead, 1)
 
-    def user_standing(self, user: Account, now: float) -> float:
-        """The part of the project's allocation that a user has used or been promised, over the user's share."""
+    def user_standing(self, user: Account) -> float:
+        """The part of the project's allocation that a user has used or been promised, over the user's share.
+
+        It is worked out when first needed in a tick, and before any change, so when it is asked for has no effect.
+        """
         if user.tick != self.tick:
-            user.tick, at = self.tick, milliseconds(now)
-            project = user.lineage[-2]
-            if user.share:
-                user.scale = 1 / (user.share * self._allocated(project, self._ticked_at, self._lookback))
-                user.standing = (self.used(user, at) + user.promised(at)) * user.scale
-            else:
-                user.standing = NEVER
+            user.tick, at = self.tick, self._ticked_at
+            user.counted = self.used(user, at) + user.promised(at)
+            user.standing = _user_standing(user)
         return user.standing
 
     def used(self, account: Account, now: int) -> int:

@@ -86,7 +86,7 @@ def preemption_reason(victim: Job, claimant: Job, ground: Ground, ledger: Ledger
     numbers: tuple[float, float]
     if ground is Ground.USER_SHARE:
         own, other = victim.user, claimant.user
-        numbers = ledger.user_standing(own, now), ledger.user_standing(other, now)
+        numbers = ledger.user_standing(own), ledger.user_standing(other)
     else:
         own, other = parting(victim.project, claimant.project)
         numbers = own.standing, other.standing

@@ -8,7 +8,7 @@ from rota._model.cluster import NodeSpec, NodeState
 from rota._model.jobs import JobState
 from rota._model.units import gpu_hours, milliseconds
 from rota._scheduler.fleet import Fleet
-from rota._scheduler.ledger import Ledger
+from rota._scheduler.ledger import Account, Ledger
 from rota._scheduler.state import Job
 
 
@@ -51,7 +51,7 @@ class NodeView:
 
 def budgets(ledger: Ledger, jobs: Iterable[Job], now: float) -> list[BudgetView]:
     gpus: Counter[tuple[str, str]] = Counter()
-    contenders = set()
+    contenders: set[Account] = set()
     for job in jobs:
         if job.state is not JobState.HELD:
             if job.run is None and job.min_runtime:
@@ -68,7 +68,7 @@ def budgets(ledger: Ledger, jobs: Iterable[Job], now: float) -> list[BudgetView]
             allocated=gpu_hours(ledger.allocated(budget, at)),
             used=gpu_hours(ledger.used(budget, at)),
             promised=gpu_hours(budget.promised(at)),
-            standing=ledger.measure(budget, at)[0],
+            standing=ledger.measure(budget, at),
             funded_gpus=gpus[path, "funded"],
             free_gpus=gpus[path, "free"],
             queued_gpus=gpus[path, "queued"],

@@ -80,7 +80,7 @@ class Queue:
         return (
             priority,
             since > planner.now,
-            planner.ledger.user_standing(job.user, planner.now),
+            planner.ledger.user_standing(job.user),
             since,
             job_id,
         )

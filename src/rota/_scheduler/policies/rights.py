@@ -48,7 +48,7 @@ class Rights:
         return Ground.USER_SHARE if self._user_standing(victim) > self._user_standing(claimant) * self._margin else None
 
     def _user_standing(self, job: Job) -> float:
-        return self._planner.ledger.user_standing(job.user, self._planner.now)
+        return self._planner.ledger.user_standing(job.user)
 
     def own_reaches(self, project: Project, jobs: Iterable[Job]) -> Iterator[tuple[Job, Tally]]:
         """Those of a project's jobs that may stop some of its exposed runs, and what those runs hold."""
