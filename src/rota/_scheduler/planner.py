@@ -98,7 +98,10 @@ class Planner:
                 self._preempt(run, job, licence.ground(run.job))
             self.watcher.dequeue(job)
             claim = self.add_claim(job, seats, self.now, start_by, route, holding=True)
-            self.decisions.append(Promised(claim.promise()))
+            if not victims and has_arrived(claim):  # the lesser members of an uneven gang fit where no search looks
+                self._launch(job, seats, route)
+            else:
+                self.decisions.append(Promised(claim.promise()))
             return True
         return False
 
