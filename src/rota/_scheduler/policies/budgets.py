@@ -105,6 +105,7 @@ class BudgetPolicy:
                 if self._serve(project, reach, nodes):
                     return True
                 project.stuck = reach, nodes, fleet.epoch
+                project.settled &= not project.contested
             if not project.settled:
                 if project.runs_exposed and self._reshuffle(project, reach, nodes):
                     return True
@@ -141,7 +142,9 @@ class BudgetPolicy:
 
     def _reshuffle(self, project: Project, reach: Tally, nodes: NodeSet) -> bool:
         """Stop the project's own runs for a job of higher priority, or of a user further under their share."""
+        project.contested = False
         for job, own in self._rights.own_reaches(project, (*project.reserved, *project.queue.heads())):
+            project.contested = True
             if may_fit(job.form, reach + own, nodes):
                 licence = Licence(nodes, (self._rights.cheap(), reach, reach + own), self._rights.ground(job))
                 if self._planner.take(job, licence, Route.TURN):

@@ -26,7 +26,7 @@ class Branch:
 
 
 class Project(Branch):
-    __slots__ = ("large", "queue", "reserved", "runs_exposed", "saving_for", "settled", "stuck", "tried")
+    __slots__ = ("contested", "large", "queue", "reserved", "runs_exposed", "saving_for", "settled", "stuck", "tried")
 
     def __init__(self, account: Account, parent: Branch, planner: Planner) -> None:
         super().__init__(account, parent)
@@ -39,6 +39,7 @@ class Project(Branch):
         self.stuck: Room | None = None  # starting a job in this much room
         self.tried: Job | None = None  # a reservation for this job
         self.settled = False  # stopping its own runs
+        self.contested = False  # a job may stop some of those, so more room elsewhere could let it start
 
     def rank(self) -> list[float]:
         return [branch.account.standing for branch in self.lineage]
