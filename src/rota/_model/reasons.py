@@ -92,7 +92,7 @@ class Protected(Reason, kind="protected"):
     left: float
 
     def describe(self) -> str:
-        return f"It is running, and cannot be preempted for another {format_duration(self.left)}."
+        return f"It cannot be preempted for another {format_duration(self.left)}."
 
 
 @dataclass(frozen=True)
@@ -101,8 +101,8 @@ class Unprotected(Reason, kind="unprotected"):
 
     def describe(self) -> str:
         if self.funded:
-            return "It is running past its minimum runtime, and may be preempted for a job with a better claim."
-        return "It is running free, and may be preempted for any funded job."
+            return "It is past its minimum runtime, and may be preempted for a job with a better claim."
+        return "It is free, so it may be preempted for any funded job."
 
 
 # Stops

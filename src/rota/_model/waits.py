@@ -41,10 +41,12 @@ class Reserved(Reason, kind="reserved"):
 class AllProtected(Reason, kind="all_protected"):
     room: str
     opens_in: float | None
+    promised_to: tuple[int, ...] = ()
 
     def describe(self) -> str:
         if self.opens_in is None:
-            return f"{self.room} The nodes that it could use are promised to other jobs."
+            others = listed_jobs(self.promised_to) if self.promised_to else "other jobs"
+            return f"{self.room} The nodes that it could use are promised to {others}."
         return f"{self.room} The jobs in its way are protected for another {format_duration(self.opens_in)}."
 
 
@@ -79,8 +81,11 @@ class BehindOwnJob(Reason, kind="behind_own_job"):
 @dataclass(frozen=True)
 class NothingIdle(Reason, kind="nothing_idle"):
     room: str
+    has_share: bool = True
 
     def describe(self) -> str:
+        if not self.has_share:
+            return f"{self.room} A free job preempts nobody, and its project has no share with which to fund it."
         return f"{self.room} A free job preempts nobody; give it a minimum runtime to make it funded."
 
 

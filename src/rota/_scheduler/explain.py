@@ -37,7 +37,7 @@ def reason_for(job: Job, planner: Planner, policy: Policy, now: float) -> Reason
         return NodesMissing(_missing(fleet, job.form))
     room = describe_room(fleet, job.form)
     if not job.min_runtime:
-        return NothingIdle(room)
+        return NothingIdle(room, has_share=bool(job.project.share))
     return policy.objection(job, room) or _what_holds_it(job, planner, policy.licence(job), room, now)
 
 
@@ -66,7 +66,7 @@ def _what_holds_it(job: Job, planner: Planner, licence: Licence, room: str, now:
         holders = [holder for node, _, _ in found[1] for holder in node.holders()]
         projects = sorted({other.project.path for other in holders if not licence.ground(other)})
         return Outranked(room, tuple(projects), max(0.0, found[0] - now), job.project.path)
-    return AllProtected(room, None)
+    return AllProtected(room, None, tuple(claim.job.id for claim in fleet.reservations))
 
 
 def describe_room(fleet: Fleet, form: Form) -> str:

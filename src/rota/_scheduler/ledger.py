@@ -243,11 +243,8 @@ class Ledger:
 
     def windows(self, budget: Account, now: int) -> list[tuple[int, float, int, int]]:
         """What `measure` blends: each window's length and weight, its use with promises, and its allocation."""
-        committed, weight = budget.used.total(now) + budget.promised(now), self._settings.recent_weight
-        return [
-            (length, part, committed - budget.used.total(now - length), self._allocated(budget, now, length))
-            for length, part in ((self._lookback, 1 - weight), (self._recent, weight))
-        ]
+        reading, weight = self._read(budget, now), self._settings.recent_weight
+        return [(self._lookback, 1 - weight, *reading[:2]), (self._recent, weight, *reading[2:])]
 
     def _allocated(self, budget: Account, now: int, window: int) -> int:
         # A new budget is credited ahead for as long as a promise can run, or its first job would look huge.

@@ -124,9 +124,10 @@ class Planner:
         grace = max([self.settings.default_grace, *(other.spec.grace for other in others)])
         if job.claim and due + grace >= job.claim.start_by:
             return False
+        pledge = pledge_for([job, *others], route, due - self.now)  # before the promise itself moves standings
         self.drop_claim(job)
         claim = self.add_claim(job, seats, due, due + grace, route, holding=False)
-        claim.pledge = pledge_for(claim, others, self.now)
+        claim.pledge = pledge
         self.decisions.append(Promised(claim.promise()))
         claim.spared = frozenset(other.run for other in others if other.run and not licence.ground(other))
         return True

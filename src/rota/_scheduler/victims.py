@@ -6,7 +6,7 @@ from rota._model.reasons import Ground, Pledged, Preempted, Route
 from rota._model.units import MINUTE, NEVER
 from rota._scheduler.fleet import host_left
 from rota._scheduler.ledger import Ledger, parting
-from rota._scheduler.state import Claim, Job, Need, Node, Run
+from rota._scheduler.state import Job, Need, Node, Run
 
 Price = Callable[[Run], float | None]  # None for a run that may not be stopped
 
@@ -96,10 +96,10 @@ def preemption_reason(victim: Job, claimant: Job, ground: Ground, ledger: Ledger
     return Preempted(claimant.id, claimant.project.path, ground, own.path, own_number, other.path, other_number)
 
 
-def pledge_for(claim: Claim, holders: Iterable[Job], now: float) -> Pledged:
-    projects = dict.fromkeys([job.project for job in (claim.job, *holders)])
+def pledge_for(jobs: Iterable[Job], route: Route, notice: float) -> Pledged:
+    projects = dict.fromkeys([job.project for job in jobs])
     standings = {budget.path: budget.standing for project in projects for budget in project.lineage}
-    return Pledged(claim.route, claim.due - now, tuple(standings), tuple(map(_quotable, standings.values())))
+    return Pledged(route, notice, tuple(standings), tuple(map(_quotable, standings.values())))
 
 
 def _for_promise(victim: Job, claimant: Job, now: float) -> Preempted:
