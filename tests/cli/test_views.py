@@ -36,7 +36,8 @@ def test_show_gives_the_terms_the_placement_and_the_limits(lab, jobs):
 def test_why_gives_the_reason_the_place_and_the_projects_standing(lab, jobs):
     said = lab("why", jobs[1]).stdout
     assert "(emulated) is queued, number 1 of 1 waiting" in said
-    assert "Its project, language/pretrain, has used" in said
+    assert "Its budget, language, stands at" in said
+    assert "promised a start within" in said
     assert lab.json("why", jobs[1])["reason"]["kind"]
 
 

@@ -10,7 +10,7 @@ def test_a_preempted_job_runs_again_with_the_same_environment(control):
     claimant = control.submit(gpus=8, project="b")
     assert control.executor.stopped == {(victim, 1)}
     control.end(victim, Exit.SUCCESS)
-    assert control.reports.explanation(victim).last_stop.facts["for_job"] == claimant
+    assert control.why(victim).interruptions[0].reason.facts["for_job"] == claimant
     control.end(claimant)
     assert control.executor.launched[victim, 2].ranks[0].variables == {"A": "1"}
 

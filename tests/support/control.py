@@ -6,11 +6,13 @@ from pathlib import Path
 from rota._api import records
 from rota._api.request import JobRequest
 from rota._executors.base import Ended, Launch
+from rota._forecast.forecast import forecast
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
 from rota._model.settings import PolicySettings
 from rota._scheduler.events import Exit
 from rota._server.admission import Caller
 from rota._server.controller import Controller
+from rota._server.inquiries import Inquiry, Present, inquire_about_job, inquire_about_request
 from rota._server.reports import Reports
 from rota._server.setup import Setup
 from rota._store.database import StoreError, open_database
@@ -118,3 +120,14 @@ class Control:
 
     def job(self, job: int) -> records.Job:
         return self.reports.job(job)
+
+    def why(self, job: int) -> records.Explanation:
+        return self._explain(inquire_about_job(self.controller, job))
+
+    def dry_run(self, **fields) -> records.Explanation:
+        request = JobRequest(["train"], **{"project": "a"} | fields)
+        return self._explain(inquire_about_request(self.controller, request, ADA))
+
+    def _explain(self, inquiry: Inquiry) -> records.Explanation:
+        question = inquiry.question(Present.of(self.controller)) if inquiry.needs_forecast else None
+        return inquiry.explanation(question and forecast(question, lambda: 0.0))

@@ -163,18 +163,69 @@ class NodePage:
 
 
 @dataclass(frozen=True, slots=True)
-class Explanation:
-    """Why a job is where it is."""
+class Rival:
+    """A sibling budget that has funded jobs running or waiting."""
 
-    id: int
+    path: str
+    standing: float
+    waiting: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Level:
+    """A project, or a budget above it, among its siblings. The highest level at which two projects differ decides."""
+
+    path: str
+    standing: float
+    rivals: tuple[Rival, ...]  # the lowest standing first
+
+
+@dataclass(frozen=True, slots=True)
+class Interruption:
+    """An attempt that was preempted, lost or not launched."""
+
+    attempt: int
+    at: float
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Suggestion:
+    """A change with which the job, submitted anew, is forecast to start much sooner."""
+
+    flags: str  # of `rota run`
+    meaning: str
+    start: float
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """From running the scheduler forward, with no new jobs and with guesses at how long the others will run."""
+
+    start: float | None  # None if it did not start in that run
+    looked_until: float
+    from_history: bool  # the guesses are mostly from like jobs that have ended, and not from limits or minimum runtimes
+    sooner: tuple[Suggestion, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """Why a job is where it is, and when that will change."""
+
+    id: int | None  # None in a dry run
+    at: float  # the moment that it describes
     state: JobState
     reason: Reason
     position: int | None  # among the waiting jobs, from 1
     waiting: int  # how many jobs wait in all
-    promised_start: float | None
-    last_stop: Reason | None  # why an attempt was last told to stop
+    promised_start: float | None  # the latest that it will start
+    voided: Reason | None  # what cost it a promise, in this wait
+    interruptions: tuple[Interruption, ...]
     budget: Budget | None  # of its project, if that still exists
+    levels: tuple[Level, ...]  # from the top of the tree; only those with rivals
     emulated: bool
+    estimate: Estimate | None = None  # None unless it waits, and a forecast could be made in time
+    text: tuple[str, ...] = ()  # all of this in plain sentences, a paragraph each
 
 
 @dataclass(frozen=True, slots=True)

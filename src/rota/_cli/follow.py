@@ -87,7 +87,8 @@ def follow(client: "Client", job_id: int, rank: int = 0) -> Job:
             if closed < len(job.attempts) or job.ended_at is None:
                 note(f"Attempt {closed} ended. {wording.attempt_end(attempt)}")
         if job.state in (JobState.HELD, JobState.QUEUED) and job.reason.kind != last_wait:
-            note(f"Job {job_id} is {job.state}. {job.reason.text}")
+            more = "" if last_wait or job.promised_start else f" `rota why {job_id}` says when it should start."
+            note(f"Job {job_id} is {job.state}. {job.reason.text}{more}")
             last_wait = job.reason.kind
     note_verdict(job, rank)
     return job

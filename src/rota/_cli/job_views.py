@@ -4,10 +4,10 @@ import shlex
 import time
 from collections.abc import Sequence
 
-from rota._api.records import Attempt, Budget, Explanation, Job, JobSummary
+from rota._api.phrases import cause
+from rota._api.records import Attempt, Explanation, Job, JobSummary
 from rota._cli import wording
-from rota._cli.terminal import Cell, Style, Styled, print_fields, print_line, print_table, shortened
-from rota._model.jobs import JobState
+from rota._cli.terminal import Cell, Style, Styled, print_fields, print_line, print_paragraph, print_table, shortened
 from rota._model.reasons import listed_jobs
 from rota._model.units import format_duration
 
@@ -40,7 +40,7 @@ def print_job(job: Job) -> None:
     state = wording.styled_state(job.state)
     print_fields(
         [
-            ("State", Styled(f"{job.state}. {wording.cause(job)}", state.style)),
+            ("State", Styled(f"{job.state}. {cause(job)}", state.style)),
             ("Promised", f"a start by {wording.moment(job.promised_start)}" if job.promised_start else None),
             ("Project", f"{job.project}, priority {job.priority}" if job.priority else job.project),
             ("Needs", _needs(job)),
@@ -58,17 +58,11 @@ def print_job(job: Job) -> None:
         _print_attempt(job, attempt)
 
 
-def print_explanation(explanation: Explanation, job: Job) -> None:
-    place = f", number {explanation.position:,} of {explanation.waiting:,} waiting" if explanation.position else ""
-    emulated = " (emulated)" if job.emulated else ""
-    print_line(f"Job {job.id}{emulated} {wording.state_phrase(explanation.state)}{place}.", Style.BOLD)
-    print_line(wording.cause(job) if explanation.state is JobState.FAILED else explanation.reason.text)
-    if explanation.promised_start:
-        print_line(f"It will have started by {wording.moment(explanation.promised_start)}.")
-    if explanation.last_stop and explanation.last_stop != explanation.reason:
-        print_line(f"When it was last told to stop: {explanation.last_stop.text}")
-    if explanation.budget and job.min_runtime and job.gpus and job.ended_at is None:
-        print_line(_standing(explanation.budget))
+def print_explanation(explanation: Explanation) -> None:
+    headline, *paragraphs = explanation.text
+    print_paragraph(headline, Style.BOLD)
+    for paragraph in paragraphs:
+        print_paragraph(paragraph)
 
 
 def _print_attempt(job: Job, attempt: Attempt) -> None:
@@ -100,13 +94,3 @@ def _needs(job: Job) -> str:
 def _dependencies(job: Job) -> str:
     parts = [(job.after, "the success of"), (job.after_any, "the end of")]
     return "; ".join(f"{what} {listed_jobs(ids)}" for ids, what in parts if ids)
-
-
-def _standing(budget: Budget) -> str:
-    used, allocated = wording.hours(budget.used_gpu_hours), wording.hours(budget.allocated_gpu_hours)
-    promised = wording.hours(budget.promised_gpu_hours)
-    standing = "" if budget.standing is None else f" Its standing is {budget.standing:.3g}; the lowest goes first."
-    return (
-        f"Its project, {budget.path}, has used {used} of the {allocated} GPU-hours allocated to it lately, "
-        f"and is promised {promised} more.{standing}"
-    )

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from rota._api.phrases import state_phrase
 from rota._cli import job_views, wording
 from rota._cli.common import AsJson, JobId, connect, whole_number
 from rota._cli.follow import attached, copy_output, follow, note_start, note_verdict
@@ -93,7 +94,7 @@ def cancel(
         # Waiting jobs go first, lest they start on the GPUs that the others give up, or as those end.
         for job in sorted(jobs, key=lambda job: (job.state in (JobState.RUNNING, JobState.STOPPING), -job.id)):
             if job.ended_at is not None:
-                note(f"Nothing to do: job {job.id} {wording.state_phrase(job.state)}.")
+                note(f"Nothing to do: job {job.id} {state_phrase(job.state)}.")
             elif (job := client.cancel(job.id)).ended_at is None:
                 grace = format_duration(job.grace)
                 note(f"Job {job.id} is stopping. It was sent {job.signal}, and has {grace} at most to exit.")
@@ -102,10 +103,10 @@ def cancel(
 
 
 def why(job_id: JobId, as_json: AsJson = False) -> None:
-    """Say why a job waits, or why it was stopped."""
+    """Say why a job waits or was stopped, when it will start, and what would start it sooner."""
     with connect() as client:
         explanation = client.why(job_id)
-        if as_json:
-            print_json(explanation)
-        else:
-            job_views.print_explanation(explanation, client.job(job_id))
+    if as_json:
+        print_json(explanation)
+    else:
+        job_views.print_explanation(explanation)

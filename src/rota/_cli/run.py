@@ -10,12 +10,13 @@ import typer
 from typer.core import TyperCommand
 
 from rota._api.request import JobRequest, check_request, stop_signal_name
-from rota._cli import wording
+from rota._cli import job_views, wording
 from rota._cli.common import connect, parsed, whole_number
 from rota._cli.follow import attached, follow
-from rota._cli.server import ensure_personal_server
-from rota._cli.terminal import note
+from rota._cli.server import ensure_personal_server, would_start_personal_server
+from rota._cli.terminal import note, print_json
 from rota._errors import InputError
+from rota._home import Home
 from rota._model.units import parse_duration, parse_memory
 
 
@@ -66,6 +67,8 @@ def run(
     clean_env: Annotated[bool, _switch("Do not inherit this shell's variables.", "--clean-env")] = False,
     name: Annotated[str | None, _option("TEXT", "What lists call it. Default: its script or program.")] = None,
     detach: Annotated[bool, _switch("Print the job's id and return at once.", "--detach", "-d")] = False,
+    dry_run: Annotated[bool, _switch("Submit nothing; say when it would start, and why.", "--dry-run")] = False,
+    as_json: Annotated[bool, _switch("With --dry-run, print JSON.", "--json")] = False,
 ) -> None:
     """Run a job, show its output, and exit as it does.
 
@@ -100,11 +103,32 @@ def run(
     base, file_wants_clean_env = _base_request(command or [])
     given = {key: value for key, value in flags.items() if value is not None}
     request = replace(base, **given, env={**base.env, **dict(map(_parse_variable, env or ()))})
-    _submit(request, clean_env or file_wants_clean_env, detach)
+    check_request(request)  # so that a mistake starts no server
+    if dry_run:
+        _dry_run(request, as_json)
+    elif as_json:
+        raise InputError("--json goes with --dry-run. For a job that runs, use --detach and `rota show --json`.")
+    else:
+        _submit(request, clean_env or file_wants_clean_env, detach)
+
+
+def _dry_run(request: JobRequest, as_json: bool) -> None:
+    home = Home.locate()
+    if would_start_personal_server(home) and not home.database.exists():
+        from rota._server.preview import preview
+
+        explanation = preview(request)
+        note("No server is running. This is for the personal one that `rota run` would start on this machine.")
+    else:
+        with connect() as client:
+            explanation = client.dry_run(request)
+    if as_json:
+        print_json(explanation)
+    else:
+        job_views.print_explanation(explanation)
 
 
 def _submit(request: JobRequest, clean_env: bool, detach: bool) -> None:
-    check_request(request)  # so that a mistake starts no server
     ensure_personal_server()
     with connect() as client:
         job = client.submit(request, clean_env=clean_env)

@@ -74,10 +74,14 @@ def down() -> None:
     _say_farewell(farewell)
 
 
+def would_start_personal_server(home: Home) -> bool:
+    """Not if some other server is meant."""
+    return not (os.environ.get("ROTA_URL") or home.address() or system_folder().exists())
+
+
 def ensure_personal_server() -> None:
-    """Start one, unless some other server is meant."""
     home = Home.locate()
-    if os.environ.get("ROTA_URL") or home.address() or system_folder().exists():
+    if not would_start_personal_server(home):
         return
     address, started = start_unless_running(home, StartRequest())
     if started:

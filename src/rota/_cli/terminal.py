@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -13,6 +14,7 @@ from rota._plain import to_plain
 
 _GAP = "  "
 _NARROWEST_LAST_COLUMN = 20
+_WIDEST_PARAGRAPH = 110
 
 
 class Style(StrEnum):
@@ -46,6 +48,14 @@ def complain(message: str) -> None:
 
 def print_line(text: str = "", style: Style = Style.PLAIN) -> None:
     print(_painted(_visible(text), style, sys.stdout))
+
+
+def print_paragraph(text: str, style: Style = Style.PLAIN) -> None:
+    """Wrapped between words on a terminal. Anywhere else each line stays whole, for grep."""
+    width = min(shutil.get_terminal_size().columns, _WIDEST_PARAGRAPH) if sys.stdout.isatty() else sys.maxsize
+    for line in text.split("\n"):
+        for part in textwrap.wrap(_visible(line), width, subsequent_indent="  ", break_on_hyphens=False):
+            print_line(part, style)
 
 
 def print_json(data: Any) -> None:

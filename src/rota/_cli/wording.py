@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 
+from rota._api.phrases import cause, state_phrase
 from rota._api.records import Attempt, Job, JobSummary, Limits, ServerInfo
 from rota._cli.terminal import Style, Styled
 from rota._model.jobs import JobState, Outcome
@@ -20,20 +21,10 @@ _STYLE_BY_STATE = {
     JobState.PREEMPTED: Style.RED,
     JobState.CANCELLED: Style.DIM,
 }
-_PHRASE_BY_FINAL_STATE = {
-    JobState.COMPLETED: "completed",
-    JobState.FAILED: "failed",
-    JobState.CANCELLED: "was cancelled",
-    JobState.PREEMPTED: "was preempted for good",
-}
 
 
 def styled_state(state: JobState) -> Styled:
     return Styled(state, _STYLE_BY_STATE.get(state, Style.PLAIN))
-
-
-def state_phrase(state: JobState) -> str:
-    return _PHRASE_BY_FINAL_STATE.get(state, f"is {state}")
 
 
 def size(job: JobSummary) -> str:
@@ -68,14 +59,6 @@ def attempt_end(attempt: Attempt) -> str:
     """What ended an attempt: the order to stop, if it was heeded, and how its processes exited."""
     stop = attempt.stop_reason if attempt.outcome is not Outcome.COMPLETED else None
     return " ".join(filter(None, [stop.text if stop else None, attempt.detail]))
-
-
-def cause(job: Job) -> str:
-    """Why the job is in its state, with the exit status if that is what ended it."""
-    last = job.attempts[-1] if job.attempts else None
-    if job.state is JobState.FAILED and last and last.detail and last.ended_at == job.ended_at:
-        return last.detail if last.outcome is Outcome.FAILED else f"{job.reason.text} {last.detail}"
-    return job.reason.text
 
 
 def verdict(job: Job) -> str:

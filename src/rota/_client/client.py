@@ -79,19 +79,19 @@ class Client:
         check_request(request)
         if key is not None and not key.isascii():
             raise InputError("The key must be ASCII.")
-        projects = self.server().projects  # also fails at once if there is no server, unlike what follows
-        complete = replace(
-            request,
-            project=request.project or (os.environ.get("ROTA_PROJECT") or None if len(projects) > 1 else None),
-            folder=request.folder or _current_folder(),
-            inherited_env=request.inherited_env or (clean_environment() if clean_env else inherited_environment()),
-        )
+        inherited = request.inherited_env or (clean_environment() if clean_env else inherited_environment())
+        complete = replace(self._situated(request), inherited_env=inherited)
         headers = {"Idempotency-Key": key or secrets.token_hex(16)}
         send = partial(self._connection.request, "POST", "/jobs", body=to_plain(complete), headers=headers)
         try:
             return _read(Job, persist(send, time.monotonic() + _SUBMIT_SECONDS))
         except UnreachableError as error:
             raise UnreachableError(f"{error} Check the queue before you submit this job again.") from error
+
+    def dry_run(self, request: JobRequest) -> Explanation:
+        """What `why` would say of this job if it were submitted now. Nothing is changed."""
+        check_request(request)
+        return _read(Explanation, self._connection.request("POST", "/dry-run", body=to_plain(self._situated(request))))
 
     def job(self, job_id: int) -> Job:
         return self._get(Job, _path_of(job_id))
@@ -111,6 +111,7 @@ class Client:
         return _read(Job, self._connection.request("POST", f"{_path_of(job_id)}/cancel"))
 
     def why(self, job_id: int) -> Explanation:
+        """Why a job waits or was stopped. For one that waits this makes a forecast, which may take seconds."""
         return self._get(Explanation, f"{_path_of(job_id)}/why")
 
     def watch(self, job_id: int, timeout: float | None = None) -> Iterator[Job]:
@@ -152,6 +153,11 @@ class Client:
     def stop_server(self) -> Farewell:
         """Stop the server. Its jobs keep running; the result lists them."""
         return _read(Farewell, self._connection.request("POST", "/server/stop"))
+
+    def _situated(self, request: JobRequest) -> JobRequest:
+        projects = self.server().projects  # also fails at once if there is no server, unlike a submission
+        project = request.project or (os.environ.get("ROTA_PROJECT") or None if len(projects) > 1 else None)
+        return replace(request, project=project, folder=request.folder or _current_folder())
 
     def _get(self, cls: type[T], path: str, **query: Any) -> T:
         return _read(cls, self._connection.request("GET", path, query=query))

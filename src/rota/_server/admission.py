@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import os
+import pwd
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -24,6 +27,14 @@ _SCRIPT_SUFFIXES = (".py", ".sh")
 class Caller:
     name: str
     home: str  # where their job starts if it names no folder
+
+    @classmethod
+    def owner(cls) -> "Caller":
+        """Whoever this process runs as."""
+        with suppress(KeyError):  # a container may run under a number that has no account
+            account = pwd.getpwuid(os.getuid())
+            return cls(account.pw_name, account.pw_dir)
+        return cls(str(os.getuid()), "/")
 
 
 @dataclass(frozen=True, slots=True)

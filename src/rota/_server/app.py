@@ -19,6 +19,7 @@ from rota._errors import InputError, NotFoundError, RotaError, suggest
 from rota._model.units import format_memory
 from rota._server.admission import Caller
 from rota._server.control_loop import ControlLoop
+from rota._server.forecaster import Forecaster
 from rota._server.routes import answer, router
 
 LARGEST_BODY = 4 << 20
@@ -38,6 +39,7 @@ def create_app(control: ControlLoop, token: str, owner: Caller) -> FastAPI:
         telemetry={"auto_configure": False},  # a submitter's OTEL_ variables must not make the server call out
     )
     app.state.control = control
+    app.state.forecaster = Forecaster(control)
     app.include_router(router)
     app.add_middleware(_Gate, token=token, owner=owner)
     for kind in (RotaError, RequestValidationError, HTTPException, Exception):

@@ -72,24 +72,8 @@ class Reports:
         ids, end = [*self._store.running_ids(), *self._scheduler.queue_order()], cursor + limit
         return records.JobPage(self._summaries(ids[cursor:end]), next=end if end < len(ids) else None)
 
-    def explanation(self, job_id: int) -> records.Explanation:
-        job = self._controller.job(job_id)
-        waiting = self._scheduler.queue_order()
-        stops = [attempt.stop_reason for attempt in self._store.attempts(job_id) if attempt.stop_reason]
-        return records.Explanation(
-            id=job_id,
-            state=job.state,
-            reason=self._present_reason(job),
-            position=waiting.index(job_id) + 1 if job_id in waiting else None,
-            waiting=len(waiting),
-            promised_start=job.promised_start,
-            last_stop=_reason(stops[-1]) if stops else None,
-            budget=next((budget for budget in self.budgets().budgets if budget.path == job.spec.project), None),
-            emulated=job.emulated,
-        )
-
     def budgets(self) -> records.BudgetList:
-        return records.BudgetList(tuple(map(self._budget, self._scheduler.budgets(self._now))))
+        return records.BudgetList(tuple(map(self.budget, self._scheduler.budgets(self._now))))
 
     def nodes(self, cursor: int, limit: int) -> records.NodePage:
         views, end = self._scheduler.nodes(), cursor + limit
@@ -135,8 +119,8 @@ class Reports:
 
     def _present_reason(self, job: StoredJob) -> records.Reason:
         if job.state.final and job.reason:
-            return _reason(job.reason)
-        return _reason(self._scheduler.explain(job.spec.id, self._now).to_dict())
+            return reason_record(job.reason)
+        return reason_record(self._scheduler.explain(job.spec.id, self._now).to_dict())
 
     def _attempt(self, job_id: int, attempt: StoredAttempt) -> records.Attempt:
         run, ending = self._controller.executor.inspect(job_id, attempt.number), attempt.ending
@@ -151,10 +135,10 @@ class Reports:
             ),
             rendezvous=run.rendezvous if run else None,
             started_at=attempt.started_at,
-            start_reason=_reason(attempt.start_reason),
+            start_reason=reason_record(attempt.start_reason),
             protected_until=attempt.protected_until,
             signalled_at=attempt.stopped_at,
-            stop_reason=_reason(attempt.stop_reason) if attempt.stop_reason else None,
+            stop_reason=reason_record(attempt.stop_reason) if attempt.stop_reason else None,
             ended_at=attempt.ended_at,
             outcome=attempt.outcome,
             exit_code=ending.exit_code if ending else None,
@@ -163,7 +147,7 @@ class Reports:
             charged_gpu_hours=gpu_hours(charge),
         )
 
-    def _budget(self, view: BudgetView) -> records.Budget:
+    def budget(self, view: BudgetView) -> records.Budget:
         windows = view.windows if view.share else ()
         blend = sum(window.weight * window.committed / window.allocated for window in windows)
         return records.Budget(
@@ -186,7 +170,7 @@ class Reports:
         return records.Node(
             name=view.spec.name,
             state=view.state,
-            reason=_reason(reason) if reason else None,
+            reason=reason_record(reason) if reason else None,
             gpus=view.spec.gpus,
             idle_gpus=view.idle_gpus,
             gpu_type=view.spec.gpu_type or None,
@@ -199,7 +183,7 @@ class Reports:
         )
 
 
-def _reason(plain: PlainReason) -> records.Reason:
+def reason_record(plain: PlainReason) -> records.Reason:
     facts = {name: value for name, value in plain.items() if name not in ("kind", "text")}
     return records.Reason(plain["kind"], plain["text"], facts)
 

@@ -13,6 +13,8 @@ from rota._plain import to_plain
 from rota._server.admission import Caller
 from rota._server.control_loop import ControlLoop, wait_for
 from rota._server.controller import Controller
+from rota._server.forecaster import Forecaster
+from rota._server.inquiries import inquire_about_job, inquire_about_request
 from rota._server.reports import Reports
 
 # A log is a file that another process writes, so a waiting request looks again: soon, then less often.
@@ -32,12 +34,18 @@ async def _control(request: Request) -> ControlLoop:
     return control
 
 
+async def _forecaster(request: Request) -> Forecaster:
+    forecaster: Forecaster = request.app.state.forecaster
+    return forecaster
+
+
 async def _caller(request: Request) -> Caller:
     caller: Caller = request.scope["user"]
     return caller
 
 
 Control = Annotated[ControlLoop, Depends(_control)]
+Forecasts = Annotated[Forecaster, Depends(_forecaster)]
 Who = Annotated[Caller, Depends(_caller)]
 JobId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
 Cursor = Annotated[int, Query(ge=0, le=LARGEST_ID, description="The `next` of the page before")]
@@ -129,9 +137,17 @@ async def cancel_job(control: Control, caller: Who, job_id: JobId) -> Response:
 
 
 @router.get("/jobs/{job_id}/why", response_model=records.Explanation)
-async def explain_job(control: Control, job_id: JobId) -> Response:
-    """Why a job waits, runs or has ended."""
-    return answer(await control.report(lambda now: now.explanation(job_id)))
+async def explain_job(control: Control, forecaster: Forecasts, job_id: JobId) -> Response:
+    """Why a job waits, runs or has ended; when it will start; and what would start it sooner."""
+    inquiry = await control.call(lambda controller: inquire_about_job(controller, job_id))
+    return answer(await forecaster.explain(inquiry))
+
+
+@router.post("/dry-run", response_model=records.Explanation)
+async def dry_run(control: Control, forecaster: Forecasts, caller: Who, request: JobRequest) -> Response:
+    """What `why` would say of a job if it were submitted now. Nothing is changed."""
+    inquiry = await control.call(lambda controller: inquire_about_request(controller, request, caller))
+    return answer(await forecaster.explain(inquiry))
 
 
 @router.get(

@@ -3,12 +3,11 @@
 import asyncio
 import logging
 import os
-import pwd
 import signal
 import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 
 import uvicorn
 
@@ -67,7 +66,7 @@ async def _serve(controller: Controller, listener: socket.socket, token: str, an
                 asyncio.get_running_loop().add_signal_handler(number, control.stop)
         http = _HttpServer(
             uvicorn.Config(
-                create_app(control, token, _owner()),
+                create_app(control, token, Caller.owner()),
                 log_config=None,
                 access_log=False,
                 lifespan="off",
@@ -123,13 +122,6 @@ def _listen(port: int) -> socket.socket:
             f"Cannot listen on port {port}: {error.strerror}. Use `rota up --port 0` for any free one."
         ) from error
     return listener
-
-
-def _owner() -> Caller:
-    with suppress(KeyError):  # a container may run under a number that has no account
-        account = pwd.getpwuid(os.getuid())
-        return Caller(account.pw_name, account.pw_dir)
-    return Caller(str(os.getuid()), "/")
 
 
 def _log_to_stderr() -> None:

@@ -19,7 +19,7 @@ from rota._scheduler.decisions import (
 )
 from rota._scheduler.events import Event
 from rota._store.rows import NewJob, Step
-from rota._store.schema import allocations, attempts, counters, environments, jobs, nodes, steps
+from rota._store.schema import allocations, attempts, counters, environments, jobs, node_changes, nodes, steps
 
 
 class Recorder:
@@ -79,6 +79,7 @@ class Recorder:
             case NodeMoved(node, state, reason):
                 self._execute(nodes.delete().where(nodes.c.name == node))
                 self._execute(nodes.insert(), {"name": node, "state": state, "reason": to_plain(reason)})
+                self._execute(node_changes.insert(), {"at": self._now, "node": node, "state": state})
             case Allocated(allocation):
                 self._execute(allocations.insert(), to_plain(allocation))
             case _:

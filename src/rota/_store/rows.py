@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from rota._executors.base import Ended
+from rota._model.cluster import NodeState
 from rota._model.jobs import JobSpec, JobState, Member, Outcome
 from rota._plain import from_plain
 from rota._scheduler.decisions import Decision
@@ -66,6 +67,7 @@ class StoredJob:
     reason: PlainReason | None  # of the last decision about it
     attempt_count: int
     promised_start: float | None
+    voided: PlainReason | None  # what cost it a promise, since it last started
     revision: int
 
     @classmethod
@@ -82,6 +84,7 @@ class StoredJob:
             reason=row.reason,
             attempt_count=row.attempt_count,
             promised_start=row.promise["start_by"] if row.promise else None,
+            voided=row.voided,
             revision=row.revision,
         )
 
@@ -117,3 +120,22 @@ class StoredAttempt:
             charge=row.charge,
             ending=from_plain(Ended, row.ending) if row.ending else None,
         )
+
+
+@dataclass(frozen=True, slots=True)
+class JobHistory:
+    spec: JobSpec
+    submitted_at: float
+    state: JobState
+    since: float
+    attempt_count: int
+    ran: float  # in its ended attempts, each up to its stop signal if it had one
+    running_since: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class NodeChange:
+    number: int
+    at: float
+    node: str
+    state: NodeState

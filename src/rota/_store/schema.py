@@ -94,6 +94,15 @@ nodes = sa.Table(
     sa.Column("reason", _JSON, nullable=False),
 )
 
+node_changes = sa.Table(
+    "node_changes",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("node", sa.Text, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+)
+
 steps = sa.Table(
     "steps",
     metadata,

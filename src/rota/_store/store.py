@@ -11,9 +11,10 @@ from rota._model.jobs import JobState
 from rota._plain import from_plain
 from rota._scheduler.snapshot import Snapshot
 from rota._store.database import StoreError
+from rota._store.histories import read_histories
 from rota._store.recorder import Recorder
-from rota._store.rows import Environment, PlainReason, Step, StoredAttempt, StoredJob
-from rota._store.schema import attempts, counters, environments, jobs, nodes, setups, steps
+from rota._store.rows import Environment, JobHistory, NodeChange, PlainReason, Step, StoredAttempt, StoredJob
+from rota._store.schema import attempts, counters, environments, jobs, node_changes, nodes, setups, steps
 from rota._store.snapshots import read_snapshot
 
 _IDS_PER_QUERY = 1000  # databases limit a statement's parameters
@@ -64,12 +65,17 @@ class Store:
 
     def newest_jobs(self, states: Collection[JobState], before: int | None, limit: int) -> list[StoredJob]:
         """Jobs in the given states, or in any if none is given, with ids below `before`."""
-        query = sa.select(jobs).order_by(jobs.c.id.desc()).limit(limit)
-        if states:
-            query = query.where(jobs.c.state.in_(states))
-        if before is not None:
-            query = query.where(jobs.c.id < before)
-        return self._jobs(query)
+        return self._jobs(_newest(states, before, limit))
+
+    def histories(self, states: Collection[JobState], before: int | None, limit: int) -> list[JobHistory]:
+        """Like `newest_jobs`, with how long each has run."""
+        with self._transaction() as connection:
+            return read_histories(connection, _newest(states, before, limit))
+
+    def node_changes(self, after: int, limit: int) -> list[NodeChange]:
+        query = sa.select(node_changes).where(node_changes.c.id > after).order_by(node_changes.c.id).limit(limit)
+        with self._transaction() as connection:
+            return [NodeChange(row.id, row.at, row.node, NodeState(row.state)) for row in connection.execute(query)]
 
     def running_ids(self) -> list[int]:
         """The jobs that have a live attempt, stopping or not."""
@@ -116,3 +122,10 @@ class Store:
                 yield connection
         except sa.exc.DBAPIError as error:
             raise StoreError(f"The server cannot use its database: {error.orig}.") from error
+
+
+def _newest(states: Collection[JobState], before: int | None, limit: int) -> sa.Select[Any]:
+    query = sa.select(jobs).order_by(jobs.c.id.desc()).limit(limit)
+    if states:
+        query = query.where(jobs.c.state.in_(states))
+    return query if before is None else query.where(jobs.c.id < before)

@@ -97,6 +97,14 @@ def _create_cluster_history() -> None:
         sa.PrimaryKeyConstraint("name", name="pk_nodes"),
     )
     op.create_table(
+        "node_changes",
+        sa.Column("id", _SERIAL),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("node", sa.Text, nullable=False),
+        sa.Column("state", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_node_changes"),
+    )
+    op.create_table(
         "steps",
         sa.Column("id", _SERIAL),
         sa.Column("at", sa.Double, nullable=False),

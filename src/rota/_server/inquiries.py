@@ -1,0 +1,157 @@
+"""Gathers what `why` says about a job, or about one not yet submitted, and adds the forecast once it is made."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from rota._api import records
+from rota._api.request import JobRequest, check_request
+from rota._forecast.durations import MOST_ENDED, Sample
+from rota._forecast.forecast import Forecast, Question, Reception
+from rota._forecast.front import front_of
+from rota._model.cluster import ClusterSpec
+from rota._model.jobs import JobSpec, JobState, Outcome
+from rota._model.reasons import Eligible, NodeLost, NotLaunched
+from rota._model.waits import AfterJobs
+from rota._scheduler.snapshot import JobRecord, Snapshot
+from rota._scheduler.views import BudgetView
+from rota._server.admission import Admission, Caller
+from rota._server.controller import Controller
+from rota._server.reports import Reports, reason_record
+from rota._server.sentences import sentences
+from rota._store.rows import StoredAttempt
+from rota._store.store import Store
+
+_ENDED = [state for state in JobState if state.final]
+_MISHAP_BY_OUTCOME = {Outcome.NODE_FAILED: NodeLost, Outcome.LAUNCH_FAILED: NotLaunched}
+
+
+@dataclass(frozen=True, slots=True)
+class Present:
+    """A moment's state, which may be read from any thread."""
+
+    cluster: ClusterSpec
+    now: float
+    snapshot: Snapshot
+    store: Store
+
+    @classmethod
+    def of(cls, controller: Controller) -> "Present":
+        snapshot = controller.scheduler().snapshot()
+        return cls(controller.setup.cluster, controller.now(), snapshot, controller.store)
+
+
+@dataclass(frozen=True, slots=True)
+class Inquiry:
+    facts: records.Explanation
+    spec: JobSpec
+    job: records.Job | None  # None in a dry run
+
+    @property
+    def needs_forecast(self) -> bool:
+        return self.facts.state in (JobState.HELD, JobState.QUEUED)
+
+    def question(self, present: Present) -> Question | None:
+        """None if the job no longer waits, or is too far back. This is slow, so keep it off the control thread."""
+        spec, snapshot = self.spec, present.snapshot
+        if self.job is None:
+            # Its id may have gone to a real job meanwhile.
+            spec = replace(spec, id=max(spec.id, 1 + max((job.spec.id for job in snapshot.jobs), default=0)))
+            snapshot = replace(snapshot, jobs=[*snapshot.jobs, JobRecord(spec, present.now)])
+        front = front_of(snapshot, spec.id)
+        job = next((job for job in front.snapshot.jobs if job.spec.id == spec.id), None)
+        if job is None or job.run:
+            return None
+        ended = [
+            Sample(past.spec.project, past.spec.min_runtime, past.spec.resumable, past.ran)
+            for past in present.store.histories(_ENDED, before=None, limit=MOST_ENDED)
+            if past.attempt_count
+        ]
+        return Question(present.cluster, present.now, front, ended, job, submitted=self.job is not None)
+
+    def explanation(self, forecast: Forecast | None) -> records.Explanation:
+        facts = self.facts
+        if forecast:
+            if forecast.reception:
+                facts = _as_received(facts, forecast.reception)
+            sooner = tuple(records.Suggestion(change.flags, change.meaning, at) for change, at in forecast.sooner)
+            estimate = records.Estimate(forecast.start, forecast.reached, forecast.from_history, sooner)
+            facts = replace(facts, at=forecast.made_at, estimate=estimate)
+        return replace(facts, text=tuple(sentences(facts, self.spec, self.job)))
+
+
+def inquire_about_job(controller: Controller, job_id: int) -> Inquiry:
+    job, stored = Reports(controller).job(job_id), controller.job(job_id)
+    waiting = controller.scheduler().queue_order()
+    facts = replace(
+        _facts(controller, stored.spec, job.state, job.reason, len(waiting)),
+        id=job_id,
+        position=waiting.index(job_id) + 1 if job_id in waiting else None,
+        promised_start=job.promised_start,
+        voided=reason_record(stored.voided) if stored.voided and not job.state.final else None,
+        interruptions=tuple(_interruptions(controller.store.attempts(job_id))),
+        emulated=job.emulated,
+    )
+    return Inquiry(facts, stored.spec, job)
+
+
+def inquire_about_request(controller: Controller, request: JobRequest, caller: Caller) -> Inquiry:
+    """Raises InputError just as submitting would."""
+    check_request(request)
+    scheduler = controller.scheduler()
+    spec = Admission(controller.setup, scheduler, controller.store).admit(request, caller, key=None).spec
+    named = controller.store.jobs_by_id([*spec.after, *spec.after_any])
+    awaited = tuple(job_id for job_id, job in named.items() if not job.state.final)
+    state, reason = (JobState.HELD, AfterJobs(awaited)) if awaited else (JobState.QUEUED, Eligible())
+    facts = _facts(controller, spec, state, reason_record(reason.to_dict()), len(scheduler.queue_order()) + 1)
+    return Inquiry(facts, spec, None)
+
+
+def _facts(
+    controller: Controller, spec: JobSpec, state: JobState, reason: records.Reason, waiting: int
+) -> records.Explanation:
+    views = controller.scheduler().budgets(controller.now())
+    own = next((view for view in views if view.path == spec.project), None)
+    return records.Explanation(
+        id=None,
+        at=controller.now(),
+        state=state,
+        reason=reason,
+        position=None,
+        waiting=waiting,
+        promised_start=None,
+        voided=None,
+        interruptions=(),
+        budget=Reports(controller).budget(own) if own else None,
+        levels=tuple(_levels(spec.project, views)),
+        emulated=controller.setup.emulated,
+    )
+
+
+def _as_received(facts: records.Explanation, reception: Reception) -> records.Explanation:
+    return replace(
+        facts,
+        state=reception.state,
+        reason=reason_record(reception.reason.to_dict()),
+        position=reception.position if reception.waiting == facts.waiting else None,  # else it saw only the front
+        waiting=facts.waiting - (reception.state is JobState.RUNNING),
+        promised_start=reception.promised_start,
+    )
+
+
+def _levels(project: str, views: Sequence[BudgetView]) -> Iterator[records.Level]:
+    active = sorted((v for v in views if v.share and (v.contending or v.funded_gpus)), key=lambda v: v.standing)
+    for own in views:
+        if own.share and f"{project}/".startswith(f"{own.path}/"):
+            parent = own.path.rpartition("/")[0]
+            siblings = (view for view in active if view is not own and view.path.rpartition("/")[0] == parent)
+            if rivals := tuple(records.Rival(view.path, view.standing, view.contending) for view in siblings):
+                yield records.Level(own.path, own.standing, rivals)
+
+
+def _interruptions(attempts: Sequence[StoredAttempt]) -> Iterator[records.Interruption]:
+    for attempt in attempts:
+        if attempt.outcome in _MISHAP_BY_OUTCOME and attempt.ended_at is not None:
+            mishap = _MISHAP_BY_OUTCOME[attempt.outcome](attempt.ending.node_at_fault if attempt.ending else None)
+            yield records.Interruption(attempt.number, attempt.ended_at, reason_record(mishap.to_dict()))
+        elif attempt.outcome is Outcome.PREEMPTED and attempt.stop_reason and attempt.stopped_at is not None:
+            yield records.Interruption(attempt.number, attempt.stopped_at, reason_record(attempt.stop_reason))

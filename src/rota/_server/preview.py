@@ -1,0 +1,29 @@
+"""A dry run on a machine that has never had a server."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rota._api.records import Explanation
+from rota._api.request import JobRequest
+from rota._api.startup import Settings
+from rota._executors.local import LocalExecutor
+from rota._forecast.forecast import forecast
+from rota._hardware import discover
+from rota._server.admission import Caller
+from rota._server.controller import Controller
+from rota._server.inquiries import Present, inquire_about_request
+from rota._server.setup import real_setup
+from rota._store.database import open_database
+from rota._store.store import Store
+
+
+def preview(request: JobRequest) -> Explanation:
+    """What a new personal server would answer. Its logic runs here, over a database that is thrown away."""
+    with TemporaryDirectory() as folder, closing(Store(open_database(Path(folder, "rota.db")))) as store:
+        never_started = LocalExecutor(Path(folder))
+        controller = Controller(real_setup(Settings(), discover()), store, never_started, time.time)
+        inquiry = inquire_about_request(controller, request, Caller.owner())
+        question = inquiry.question(Present.of(controller))
+        return inquiry.explanation(forecast(question, time.monotonic) if question else None)

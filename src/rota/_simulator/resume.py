@@ -1,0 +1,19 @@
+"""Starting a simulation in the middle of things, from a scheduler's snapshot."""
+
+from collections.abc import Mapping
+
+from rota._scheduler.snapshot import Snapshot
+from rota._simulator.driver import Simulation, Work
+
+
+def resume(simulation: Simulation, snapshot: Snapshot, work_by_id: Mapping[int, Work]) -> None:
+    """Give a new simulation the jobs that its scheduler was restored with. None of them may be due to arrive."""
+    for record in snapshot.jobs:
+        work = simulation.work_by_id[record.spec.id] = work_by_id[record.spec.id]
+        work.done = record.ran
+        if not any(other in simulation.work_by_id for other in (*record.spec.after, *record.spec.after_any)):
+            work.eligible = simulation.now
+        if run := record.run:
+            simulation.begin(work, record.attempts, run.members, run.start, run.protected_until)
+            if run.stopped_at is not None:
+                simulation.signal(work, run.stopped_at, run.stop_reason)
