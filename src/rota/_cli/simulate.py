@@ -46,6 +46,10 @@ def simulate(
         trial.run(on_progress)
         summary = summarise(trial, overrides or ())
         report = None
+        if not no_report:
+            from rota._report.page import render_report
+
+            report = render_report(trial, summary)
         written = write_results(out, trial, summary, report)
     gc.freeze()  # or Python would look through it all once more as it exits
     if as_json:

@@ -87,7 +87,7 @@ def measure(trial: Trial) -> Figures:
         delivered_worst=None if worst is None else _ratio(received[worst], owed[worst]),
         worst_project=worst,
         delivered_worst_week=min((week for path in owed for week in _weeks(days[path], capacity)), default=None),
-        waste=_waste(attempts, trial.end),
+        waste=_waste(trial, attempts),
         preemptions=len(preempted),
         preemptions_by_ground=dict(Counter(map(ground_of, preempted)).most_common()),
         wait_debug=Waits.of(waits_by_kind["debug"]),
@@ -128,11 +128,12 @@ def _weeks(days: _Days, capacity: Sequence[float]) -> Iterator[float]:
             yield round(min(1.0, sum(days.funded[week]) / owed), 4)
 
 
-def _waste(attempts: Sequence[Attempt], end: float) -> float | None:
+def _waste(trial: Trial, attempts: Sequence[Attempt]) -> float | None:
+    jobs, end = trial.scenario.jobs, trial.end
     held = useful = 0.0
     for attempt in attempts:
         spec = attempt.work.spec
-        gpus = spec.shape.gpus
+        gpus = jobs[spec.id - 1].gpus
         held += gpus * (min(attempt.end, end) - attempt.start)
         if attempt.outcome is None:
             useful += gpus * max(0.0, (end if attempt.signalled is None else attempt.signalled) - attempt.works_from)

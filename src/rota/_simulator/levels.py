@@ -19,6 +19,9 @@ class Level:
     def __init__(self) -> None:
         self._change_by_time: defaultdict[float, int] = defaultdict(int)
 
+    def __bool__(self) -> bool:
+        return bool(self._change_by_time)
+
     def add(self, start: float, end: float, gpus: int) -> None:
         if start < end:
             self._change_by_time[start] += gpus
@@ -72,13 +75,12 @@ def trace_levels(scenario: Scenario, work: Iterable[Work], attempts: Iterable[At
     for node in cluster.nodes:
         for outage in outages.get(node.name, ()):
             levels.capacity.add(*outage, -node.gpus)
-    for item in work:
+    for job, item in zip(scenario.jobs, work, strict=True):
         if item.eligible is not None:
-            spec, ended = item.spec, end if item.ended is None else item.ended
-            gpus = spec.shape.gpus
-            levels.demand.add(item.eligible, ended, gpus)
-            if spec.min_runtime:
-                projects[spec.project].demand.add(item.eligible, ended, gpus)
+            ended = end if item.ended is None else item.ended
+            levels.demand.add(item.eligible, ended, job.gpus)
+            if job.min_runtime:
+                projects[job.project].demand.add(item.eligible, ended, job.gpus)
     for attempt in attempts:
         spec, start, ended, gpus = attempt.work.spec, attempt.start, min(attempt.end, end), 0
         for member in attempt.members:

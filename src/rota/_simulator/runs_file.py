@@ -1,7 +1,6 @@
 """runs.csv: a row for each node of each attempt."""
 
 import csv
-from functools import cache
 from pathlib import Path
 
 from rota._files.spreadsheet import guard_cell
@@ -11,8 +10,7 @@ _COLUMNS = ("job", "attempt", "node", "gpus", "start", "end", "outcome", "signal
 
 
 def write_runs(simulation: Simulation, path: Path) -> None:
-    """Names are as the scenario has them, but for an apostrophe before any that would run as a formula."""
-    guard_node = cache(guard_cell)
+    """Ids are as the scenario has them, but for an apostrophe before any that would run as a formula."""
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(_COLUMNS)
@@ -21,8 +19,7 @@ def write_runs(simulation: Simulation, path: Path) -> None:
             start, end = _seconds(attempt.start), _seconds(attempt.end if attempt.outcome else simulation.now)
             signalled = "" if attempt.signalled is None else _seconds(attempt.signalled)
             for member in attempt.members:
-                node, gpus = guard_node(member.node), len(member.gpus)
-                writer.writerow((job, attempt.number, node, gpus, start, end, outcome, signalled))
+                writer.writerow((job, attempt.number, member.node, len(member.gpus), start, end, outcome, signalled))
 
 
 def _seconds(time: float) -> float:

@@ -81,11 +81,10 @@ def _notes_on_input(trial: Trial) -> Iterator[str]:
             f"The minimum runtime of {counted(lowered, 'job')} was lowered to {format_duration(cap)}, "
             "the cap set by policy.max_min_runtime."
         )
-    names = [each.name for each in scenario.jobs] + [each.name for each in scenario.cluster.nodes]
-    if guarded := [name for name in names if guard_cell(name) != name]:
+    if guarded := [job.name for job in scenario.jobs if guard_cell(job.name) != job.name]:
         yield (
-            f"A spreadsheet would run {counted(len(guarded), 'name')} as a formula ({listed(guarded)}), so runs.csv "
-            "has an apostrophe before each. Write ids that way in jobs.csv too, and the two files join as plain text."
+            f"A spreadsheet would run {counted(len(guarded), 'job id')} as a formula ({listed(guarded)}), so runs.csv "
+            "has an apostrophe before each. Write them that way in jobs.csv too, and the two files join as plain text."
         )
 
 
