@@ -8,6 +8,7 @@ from rota._errors import InputError
 from rota._model.units import (
     DAY,
     HOUR,
+    NEVER,
     UNITS_PER_GPU,
     charge_for,
     counted,
@@ -51,6 +52,10 @@ def test_a_duration_is_shown_in_its_two_largest_units(seconds, text):
     assert format_duration(seconds) == text
 
 
+def test_an_endless_duration_can_be_shown():
+    assert (format_duration(NEVER), format_duration(-NEVER)) == ("forever", "0s")
+
+
 @seeded
 @given(st.integers(0, 36500 * 86400))
 def test_a_shown_duration_reads_back_within_a_twenty_fourth(seconds):
@@ -66,6 +71,27 @@ def test_memory_is_counted_in_powers_of_1024(text):
 def test_what_is_no_memory_size_is_refused(text):
     with pytest.raises(InputError, match="is not a memory size"):
         parse_memory(text)
+
+
+def test_a_memory_size_beyond_any_machine_is_refused():
+    assert parse_memory("1024T") == 1 << 50
+    with pytest.raises(InputError, match="The limit is 1024T"):
+        parse_memory("999999999999999T")
+
+
+@pytest.mark.parametrize(
+    ("size", "text"), [(0, "0K"), (2**20 - 1, "1M"), (2**30 - 1, "1G"), (1023 << 20, "1023M"), (2**63, "8388608T")]
+)
+def test_a_memory_size_is_rounded_before_its_unit_is_chosen(size, text):
+    assert format_memory(size) == text
+
+
+@pytest.mark.parametrize("parse", [parse_duration, parse_memory])
+@pytest.mark.parametrize("text", ["x" * 10_000, "1\x1b[2J\nh", "90\n", "\u202e1h"], ids=range(4))
+def test_a_refusal_repeats_the_input_briefly_and_on_one_plain_line(parse, text):
+    with pytest.raises(InputError) as refusal:
+        parse(text)
+    assert str(refusal.value).isprintable() and len(str(refusal.value)) < 150
 
 
 @seeded

@@ -26,6 +26,8 @@ _SECONDS_BY_UNIT = {
     for name in names.split()
 }
 _LONGEST_DURATION = 36500 * DAY
+_MOST_MEMORY = 1 << 50
+_MOST_ECHOED = 40  # characters of a wrong input
 _NUMBER = r"[0-9]{1,15}(?:\.[0-9]{0,15})?|\.[0-9]{1,15}"
 _DURATION_PART = re.compile(rf"({_NUMBER})\s*([a-z]+)\s*")
 _CLOCK = re.compile(r"(?:([0-9]{1,6})-)?([0-9]{1,6}):([0-5][0-9]):([0-5][0-9])")
@@ -43,20 +45,22 @@ def parse_duration(text: str) -> float:
         total = sum(float(number) * _SECONDS_BY_UNIT[unit] for number, unit in parts)
     elif re.fullmatch(_NUMBER, written):
         if float(written):
-            raise InputError(f"'{text}' has no unit. Write {written}s, {written}m or {written}h.")
+            raise InputError(f"{_quoted(text)} has no unit. Write {written}s, {written}m or {written}h.")
         total = 0.0
     else:
-        raise InputError(f"'{text}' is not a duration. Write it like 30s, 90m, 1h30m, 7d or 01:30:00.")
+        raise InputError(f"{_quoted(text)} is not a duration. Write it like 30s, 90m, 1h30m, 7d or 01:30:00.")
     if total > _LONGEST_DURATION:
-        raise InputError(f"'{text}' is longer than 100 years.")
+        raise InputError(f"{_quoted(text)} is longer than 100 years.")
     return total
 
 
 def format_duration(seconds: float) -> str:
     """The two largest units of a duration, such as '1h30m'."""
+    if seconds == NEVER:
+        return "forever"
     if 0 < seconds < 10:
         return f"{round(seconds, 1):g}s"
-    left = max(0, round(seconds))
+    left = round(max(0, seconds))
     parts: list[str] = []
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
         count, left = divmod(left, size)
@@ -69,17 +73,25 @@ def parse_memory(text: str) -> int:
     """Bytes from '512M' or '20G'. Units are powers of 1,024."""
     written = text.strip().lower()
     if size := _MEMORY.fullmatch(written):
-        return round(float(size[1]) * (1 << 10 * ("kmgt".index(size[2]) + 1)))
+        total = round(float(size[1]) * (1 << 10 * ("kmgt".index(size[2]) + 1)))
+        if total > _MOST_MEMORY:
+            raise InputError(f"{_quoted(text)} is more memory than any node has. The limit is 1024T.")
+        return total
     if written == "0":
         return 0
-    raise InputError(f"'{text}' is not a memory size. Write it with a unit, like 512M or 20G.")
+    raise InputError(f"{_quoted(text)} is not a memory size. Write it with a unit, like 512M or 20G.")
 
 
 def format_memory(size: int) -> str:
-    for power, unit in ((40, "T"), (30, "G"), (20, "M")):
-        if size >= 1 << power:
-            return f"{round(size / (1 << power), 1):g}{unit}"
-    return f"{round(size / 1024, 1):g}K"
+    for power, unit in ((10, "K"), (20, "M"), (30, "G")):
+        if (count := round(size / (1 << power), 1)) < 1024:
+            return f"{count:g}{unit}"
+    return f"{size / (1 << 40):.1f}".removesuffix(".0") + "T"
+
+
+def _quoted(text: str) -> str:
+    """Input as a message may repeat it: short, and with nothing that a terminal would act on."""
+    return repr(text if len(text) <= _MOST_ECHOED else f"{text[:_MOST_ECHOED]}...")
 
 
 def format_standing(standing: float) -> str:
