@@ -1,0 +1,321 @@
+"""Checks each decision against the design as it is applied to the mirror, and then the state the step left."""
+
+from collections.abc import Sequence
+
+from rota._model.cluster import NodeState
+from rota._model.jobs import JobState, Outcome
+from rota._model.reasons import (
+    Cancelled,
+    DependencyFailed,
+    Ground,
+    LaunchesFailing,
+    NodeDraining,
+    NodeLost,
+    Preempted,
+    TimeLimit,
+)
+from rota._model.units import UNITS_PER_GPU
+from rota._scheduler.decisions import (
+    Allocated,
+    AttemptClosed,
+    Decision,
+    JobMoved,
+    NodeMoved,
+    Promised,
+    PromiseVoided,
+    Start,
+    Stop,
+)
+from rota._scheduler.events import AttemptEnded, CancelRequested, Event, Exit, NodeChanged, Submitted
+from rota._scheduler.policies import DEFAULT_POLICY
+from rota._scheduler.snapshot import Promise
+from tests.support.mirror import Attempt, Job, Mirror, Room, whole
+
+SLACK = 1e-6  # for sums of floats
+_PRINTED = 1e-5  # the numbers in a reason are rounded
+_LAST_STATE = {
+    Outcome.COMPLETED: JobState.COMPLETED,
+    Outcome.CANCELLED: JobState.CANCELLED,
+    Outcome.PREEMPTED: JobState.PREEMPTED,
+}
+
+
+class Auditor:
+    """The contract binds every policy. The grounds for preempting, and never idling, bind only Rota's own."""
+
+    def __init__(self, mirror: Mirror, policy: str) -> None:
+        self._mirror = mirror
+        self._settings = mirror.cluster.policy
+        self._own_policy = policy == DEFAULT_POLICY
+        self._reports: dict[tuple[int, int], AttemptEnded] = {}  # of this step, and not yet answered
+        self._victims: list[Attempt] = []  # of this step, whose GPUs are not yet held for the claimant
+
+    def check_step(self, now: float, events: Sequence[Event], decisions: Sequence[Decision]) -> None:
+        self._mirror.now = now
+        self._excuse_promises_behind_stragglers()
+        for event in events:
+            self._note(event)
+        for decision in decisions:
+            self._apply(decision)
+        assert not self._reports, "an ending was not recorded"
+        assert not self._victims, "a job was stopped, and its GPUs were held for nobody"
+        for name, state in {event.node: event.state for event in events if isinstance(event, NodeChanged)}.items():
+            assert self._mirror.node_states[name] is state or state is NodeState.UP, f"{name} is not {state}"
+        self._check_nothing_is_overdue()
+        if self._own_policy:
+            self._check_express_limits()
+            self._check_nothing_idles()
+
+    def _note(self, event: Event) -> None:
+        mirror = self._mirror
+        match event:
+            case Submitted(spec):
+                mirror.live[spec.id] = mirror.jobs.setdefault(spec.id, Job(spec))
+            case CancelRequested(job) if job in mirror.live:
+                mirror.live[job].cancelled = True
+            case AttemptEnded(job, attempt) if job in mirror.runs and mirror.runs[job].number == attempt:
+                self._reports.setdefault((job, attempt), event)
+
+    def _apply(self, decision: Decision) -> None:
+        live = self._mirror.live
+        match decision:
+            case Start():
+                self._start(live[decision.job], decision)
+            case Stop():
+                self._stop(self._mirror.runs[decision.job], decision)
+            case AttemptClosed():
+                self._close(self._mirror.runs.pop(decision.job), decision)
+            case JobMoved():
+                self._move(live[decision.job], decision)
+            case Promised(promise):
+                self._promise(live[promise.job], promise)
+            case PromiseVoided():
+                self._void(live[decision.job], decision)
+            case NodeMoved(node, state, reason):
+                assert state is NodeState.DRAIN or not isinstance(reason, LaunchesFailing)
+                self._mirror.node_states[node] = state
+            case _:
+                assert isinstance(decision, Allocated)
+
+    # Starts
+
+    def _start(self, job: Job, start: Start) -> None:
+        mirror, now = self._mirror, self._mirror.now
+        assert job.state is JobState.QUEUED and not job.run and not job.cancelled, f"job {job.id} may not start"
+        assert start.attempt == len(job.attempts) + 1
+        assert start.protected_until == now + job.protection
+        run = Attempt(job, start.attempt, start.members, now, start.protected_until, start.units, start.express,
+                      start.reason)  # fmt: skip
+        self._check_placement(job, run.nodes)
+        held = {(each.node, gpu) for other in mirror.runs.values() for each in other.members for gpu in each.gpus}
+        units = 0
+        for member, need in zip(start.members, job.needs(), strict=True):
+            node = mirror.nodes[member.node]
+            assert len(set(member.gpus) & set(range(node.gpus))) == len(member.gpus) == need.gpus
+            assert not held & {(node.name, gpu) for gpu in member.gpus}, f"a GPU of {node.name} is held twice"
+            assert mirror.unheld[node.name].holds(need), f"{node.name} is over its CPUs or memory"
+            mirror.unheld[node.name] -= need
+            units += need.gpus * round(UNITS_PER_GPU * mirror.cluster.gpu_weights.get(node.gpu_type, 1))
+        assert start.units == (units if job.spec.funded else 0)
+        if job.promise and now > job.promise.start_by + SLACK:
+            assert job.excused, f"job {job.id} started after the promised {job.promise.start_by}"
+            self._excuse_promises_on(run.nodes)
+        job.attempts.append(run)
+        job.state, job.promise, job.excused, mirror.runs[job.id] = JobState.RUNNING, None, False, run
+
+    def _check_placement(self, job: Job, nodes: Sequence[str]) -> None:
+        mirror = self._mirror
+        assert len(set(nodes)) == len(nodes) == job.spec.shape.nodes, "a gang is placed whole, a member to a node"
+        assert set(nodes) <= set(mirror.up()), f"job {job.id} was given a node that is not up"
+        assert mirror.fits(job, {name: whole(mirror.nodes[name]) for name in nodes}), "the wrong kind of node"
+
+    # Stops
+
+    def _stop(self, run: Attempt, stop: Stop) -> None:
+        mirror, job, reason = self._mirror, run.job, stop.reason
+        assert stop.attempt == run.number
+        if isinstance(reason, Cancelled):
+            assert job.cancelled
+        elif isinstance(reason, TimeLimit):
+            assert mirror.now - run.start >= job.time_left - SLACK
+        else:
+            assert mirror.now >= run.protected_until, f"job {job.id} was stopped while protected"
+            assert run.signalled is None, f"job {job.id} was stopped twice"
+            if isinstance(reason, NodeDraining):
+                assert reason.node in run.nodes and mirror.node_states[reason.node] is NodeState.DRAIN
+            else:
+                self._check_preemption(job, mirror.live[reason.for_job], reason)
+                self._victims.append(run)
+        if run.signalled is None:
+            run.signalled = mirror.now
+        run.stop_reason, job.state = reason, JobState.STOPPING
+
+    def _check_preemption(self, victim: Job, claimant: Job, reason: Preempted) -> None:
+        assert claimant.state is JobState.QUEUED and claimant.spec.funded, "only a waiting funded job preempts"
+        assert reason.for_project == claimant.spec.project
+        assert (reason.ground is Ground.FREE) == (not victim.spec.funded)
+        if self._own_policy:
+            assert self._has_ground(victim, claimant, reason), f"job {victim.id}: {reason}"
+
+    def _has_ground(self, victim: Job, claimant: Job, reason: Preempted) -> bool:
+        """The design's table of who may preempt whom."""
+        settings, now, theirs, mine = self._settings, self._mirror.now, victim.spec, claimant.spec
+        by_margin = reason.own_number + _PRINTED > reason.other_number * (1 + settings.preemption_margin)
+        compared = reason.own, reason.other
+        match reason.ground:
+            case Ground.STANDING:
+                return by_margin and compared == _siblings(theirs.project, mine.project)
+            case Ground.PRIORITY:
+                return theirs.project == mine.project and theirs.priority < mine.priority
+            case Ground.USER_SHARE:
+                peers = (theirs.project, theirs.priority) == (mine.project, mine.priority)
+                return peers and by_margin and theirs.user != mine.user and compared == (theirs.user, mine.user)
+            case Ground.EXPRESS:
+                return self._is_express(claimant) and theirs.resumable and victim.gpus <= settings.express_victim_gpus
+            case Ground.PROMISE:
+                due = claimant.promise is not None and claimant.promise.due <= now
+                return due or (now - claimant.queued_at >= settings.long_wait and victim.gpus < claimant.gpus)
+        return reason.ground is Ground.FREE
+
+    def _is_express(self, job: Job) -> bool:
+        return job.gpus <= self._settings.express_gpus and 0 < job.protection <= self._settings.express_runtime
+
+    # Endings
+
+    def _close(self, run: Attempt, closed: AttemptClosed) -> None:
+        job, report = run.job, self._reports.pop((closed.job, closed.attempt))
+        assert closed.end == min(max(report.at, run.start), self._mirror.now)
+        assert closed.charge == run.units * (round(closed.end * 1000) - round(run.start * 1000))
+        assert closed.outcome is _outcome(run, report)
+        run.end, run.outcome, run.charge = closed.end, closed.outcome, closed.charge
+        job.ran += run.end - run.start
+        for name, need in zip(run.nodes, job.needs(), strict=True):
+            self._mirror.unheld[name] -= Room(0, 0, 0) - need
+
+    def _move(self, job: Job, moved: JobMoved) -> None:
+        mirror = self._mirror
+        assert not job.run, f"job {job.id} moved while it ran"
+        if job.state in (JobState.RUNNING, JobState.STOPPING):
+            assert moved.state is self._state_after(job, job.attempts[-1].outcome)
+        elif isinstance(moved.reason, DependencyFailed):
+            assert moved.reason.job in job.spec.after
+            assert mirror.jobs[moved.reason.job].state in (JobState.FAILED, JobState.CANCELLED, JobState.PREEMPTED)
+        elif moved.state.final:
+            assert moved.state is JobState.CANCELLED and job.cancelled
+        else:
+            assert job.state in (None, JobState.HELD), f"job {job.id} was queued twice"
+            assert (moved.state is JobState.HELD) == bool(mirror.awaited(job))
+        job.state, job.reason, job.queued_at, job.promise = moved.state, moved.reason, mirror.now, None
+        if moved.state.final:
+            del mirror.live[job.id]
+
+    def _state_after(self, job: Job, outcome: Outcome) -> JobState:
+        resumes = job.spec.resumable and outcome in (Outcome.PREEMPTED, Outcome.NODE_FAILED)
+        if resumes or outcome is Outcome.LAUNCH_FAILED:
+            return JobState.QUEUED if job.time_left > 0 else JobState.FAILED
+        return _LAST_STATE.get(outcome, JobState.FAILED)
+
+    # Promises
+
+    def _promise(self, job: Job, promise: Promise) -> None:
+        assert job.state is JobState.QUEUED and job.spec.funded
+        self._check_placement(job, promise.nodes)
+        assert promise.due <= promise.start_by
+        if job.promise:
+            assert promise.start_by <= job.promise.start_by + SLACK, f"the promise to job {job.id} moved later"
+        job.promise = promise
+        if promise.holding:
+            mine = [run for run in self._victims if run.stop_reason.for_job == job.id]
+            assert all(set(run.nodes) & set(promise.nodes) for run in mine), "a victim was not in the way"
+            self._victims = [run for run in self._victims if run not in mine]
+
+    def _void(self, job: Job, voided: PromiseVoided) -> None:
+        state = {NodeLost: NodeState.DOWN, NodeDraining: NodeState.DRAIN}[type(voided.reason)]
+        assert voided.reason.node in job.promise.nodes and self._mirror.node_states[voided.reason.node] is state
+        job.promise, job.excused = None, False
+
+    def _excuse_promises_behind_stragglers(self) -> None:
+        for run in self._mirror.runs.values():
+            if run.signalled is not None and self._mirror.now > run.signalled + run.job.spec.grace + SLACK:
+                self._excuse_promises_on(run.nodes)
+
+    def _excuse_promises_on(self, nodes: Sequence[str]) -> None:
+        for job in self._mirror.promised():
+            job.excused |= not set(nodes).isdisjoint(job.promise.nodes)
+
+    # After the step
+
+    def _check_nothing_is_overdue(self) -> None:
+        mirror, now = self._mirror, self._mirror.now
+        self._excuse_promises_behind_stragglers()
+        for job in mirror.promised():
+            if job.excused and now >= job.promise.start_by:
+                self._excuse_promises_on(job.promise.nodes)
+        for job in mirror.live.values():
+            assert job.state is not None, f"job {job.id} was lost"
+            assert job.state is JobState.STOPPING or not job.cancelled, f"job {job.id} was not cancelled"
+            assert (job.state is JobState.HELD) == bool(mirror.awaited(job))
+            if job.promise:
+                assert set(job.promise.nodes) <= set(mirror.up()), f"job {job.id} is promised a node that is not up"
+                assert job.excused or now <= job.promise.start_by + SLACK, f"the promise to job {job.id} was broken"
+        for run in mirror.runs.values():
+            if run.signalled is None:
+                assert now - run.start < run.job.time_left + SLACK, f"job {run.job.id} is past its time limit"
+                draining = any(mirror.node_states[name] is NodeState.DRAIN for name in run.nodes)
+                assert not draining or now < run.protected_until, f"job {run.job.id} stays on a draining node"
+
+    def _check_express_limits(self) -> None:
+        mirror, settings = self._mirror, self._settings
+        runs = [run for run in mirror.runs.values() if run.express and run.signalled is None]
+        inside = [run.job for run in runs if run.protected_until > mirror.now]
+        assert all(self._is_express(job) for job in inside)
+        size = max(settings.express_gpus, settings.express_share * mirror.cluster.gpus)
+        assert sum(job.gpus for job in inside) <= size, "the express lane is over its limit"
+        for user in {job.spec.user for job in inside}:
+            most = max(settings.express_user_gpus, settings.express_gpus)
+            assert sum(job.gpus for job in inside if job.spec.user == user) <= most, f"{user} is over the limit"
+
+    def _check_nothing_idles(self) -> None:
+        mirror = self._mirror
+        unclaimed = {name: mirror.unheld[name] for name in mirror.up()}
+        reservations = []
+        for job in mirror.promised():
+            if job.promise.holding:
+                for name, need in zip(job.promise.nodes, job.needs(), strict=True):
+                    unclaimed[name] -= need
+            else:
+                reservations.append(job.promise)
+        queued = (job for job in mirror.live.values() if job.state is JobState.QUEUED)
+        kinds = {(job.spec.shape, job.protection, job.spec.grace, job.promise): job for job in queued}
+        for job in kinds.values():
+            barred = {name for promise in reservations if self._would_harm(job, promise) for name in promise.nodes}
+            room = {name: left for name, left in unclaimed.items() if name not in barred}
+            assert not mirror.fits(job, room), f"job {job.id} waits beside room that it could use"
+
+    def _would_harm(self, job: Job, promise: Promise) -> bool:
+        in_time = self._mirror.now + job.protection <= promise.due and promise.due + job.spec.grace <= promise.start_by
+        return promise.job != job.id and not in_time
+
+
+def _outcome(run: Attempt, report: AttemptEnded) -> Outcome:
+    exit = report.exit
+    if exit is Exit.FAILURE and run.signalled is not None and report.at < run.signalled:
+        return Outcome.FAILED
+    if exit is Exit.FINISHED:
+        return Outcome.COMPLETED
+    if ordered := {Cancelled: Outcome.CANCELLED, TimeLimit: Outcome.TIMED_OUT}.get(type(run.stop_reason)):
+        return ordered
+    if mishap := {Exit.LOST: Outcome.NODE_FAILED, Exit.NOT_LAUNCHED: Outcome.LAUNCH_FAILED}.get(exit):
+        return mishap
+    if run.stop_reason:
+        return Outcome.PREEMPTED
+    return Outcome.COMPLETED if exit is Exit.SUCCESS else Outcome.FAILED
+
+
+def _siblings(one: str, other: str) -> tuple[str, str] | None:
+    """The budgets at which two projects' paths part."""
+    ones, others = one.split("/"), other.split("/")
+    for depth in range(1, min(len(ones), len(others)) + 1):
+        if ones[:depth] != others[:depth]:
+            return "/".join(ones[:depth]), "/".join(others[:depth])
+    return None

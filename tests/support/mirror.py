@@ -1,0 +1,128 @@
+"""The cluster as the scheduler's decisions describe it. It shares no logic with the scheduler."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from rota._model.cluster import ClusterSpec, NodeSpec, NodeState
+from rota._model.jobs import JobSpec, JobState, Member, Outcome
+from rota._model.reasons import Reason
+from rota._model.units import NEVER
+from rota._scheduler.snapshot import Promise
+
+
+@dataclass(eq=False)
+class Attempt:
+    job: "Job" = field(repr=False)
+    number: int
+    members: tuple[Member, ...]
+    start: float
+    protected_until: float
+    units: int
+    express: bool
+    reason: Reason
+    signalled: float | None = None
+    stop_reason: Reason | None = None
+    end: float | None = None
+    outcome: Outcome | None = None
+    charge: int = 0
+
+    @property
+    def nodes(self) -> list[str]:
+        return [member.node for member in self.members]
+
+
+@dataclass(eq=False)
+class Job:
+    spec: JobSpec
+    state: JobState | None = None  # None until the scheduler has answered the submission
+    reason: Reason | None = None  # for its latest move
+    queued_at: float = 0.0
+    attempts: list[Attempt] = field(default_factory=list)
+    promise: Promise | None = None
+    excused: bool = False  # its promise may be late, through no fault of the scheduler
+    cancelled: bool = False
+    ran: float = 0.0  # in its ended attempts
+
+    @property
+    def id(self) -> int:
+        return self.spec.id
+
+    @property
+    def gpus(self) -> int:
+        return self.spec.shape.gpus
+
+    @property
+    def run(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts and self.attempts[-1].outcome is None else None
+
+    @property
+    def nodes(self) -> list[str]:
+        return self.run.nodes if self.run else []
+
+    @property
+    def started(self) -> float:
+        return self.attempts[0].start if self.attempts else NEVER
+
+    @property
+    def time_left(self) -> float:
+        return NEVER if self.spec.time_limit is None else self.spec.time_limit - self.ran
+
+    @property
+    def protection(self) -> float:
+        """What its next attempt is due."""
+        return min(self.spec.min_runtime, self.time_left)
+
+    def needs(self) -> list["Room"]:
+        """What each member needs, in rank order."""
+        return [
+            Room(role.gpus // role.nodes + (rank < role.gpus % role.nodes), role.cpus, role.memory)
+            for role in self.spec.shape.roles
+            for rank in range(role.nodes)
+        ]
+
+
+@dataclass(frozen=True)
+class Room:
+    gpus: float
+    cpus: float
+    memory: float
+
+    def __sub__(self, other: "Room") -> "Room":
+        return Room(self.gpus - other.gpus, self.cpus - other.cpus, self.memory - other.memory)
+
+    def holds(self, need: "Room") -> bool:
+        pairs = (self.gpus, need.gpus), (self.cpus, need.cpus), (self.memory, need.memory)
+        return all(have >= wanted for have, wanted in pairs if wanted)
+
+
+def whole(node: NodeSpec) -> Room:
+    return Room(node.gpus, node.cpus or NEVER, node.memory or NEVER)
+
+
+class Mirror:
+    def __init__(self, cluster: ClusterSpec, now: float) -> None:
+        self.cluster = cluster
+        self.now = now
+        self.nodes = {node.name: node for node in cluster.nodes}
+        self.node_states = dict.fromkeys(self.nodes, NodeState.UP)
+        self.jobs: dict[int, Job] = {}
+        self.live: dict[int, Job] = {}  # not ended for good
+        self.runs: dict[int, Attempt] = {}  # by job
+        self.unheld = {node.name: whole(node) for node in cluster.nodes}
+
+    def up(self) -> list[str]:
+        return [name for name, state in self.node_states.items() if state is NodeState.UP]
+
+    def promised(self) -> list[Job]:
+        return [job for job in self.live.values() if job.promise]
+
+    def awaited(self, job: Job) -> set[int]:
+        return {other for other in (*job.spec.after, *job.spec.after_any) if other in self.live}
+
+    def fits(self, job: Job, room_by_node: dict[str, Room]) -> bool:
+        """Whether the job could be placed in this much room. Any node of a gang must hold its largest member."""
+        (role,) = job.spec.shape.roles
+        need = job.needs()[0]
+        types = [self.nodes[name].gpu_type for name, room in room_by_node.items() if room.holds(need)]
+        counts = Counter(kind if role.gpus else "" for kind in types if role.gpu_type in (None, kind))
+        return max(counts.values(), default=0) >= role.nodes

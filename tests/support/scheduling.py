@@ -1,0 +1,255 @@
+"""A pretend cluster around the real scheduler. Every step is audited.
+
+world = World("2x8", {"a": 1, "b": 1})
+sweep = world.submit_many(16, "a")
+large = world.submit("b", gpus=16)
+world.advance(2 * HOUR)
+assert large.nodes == ["n0", "n1"]
+"""
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+
+from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec, NodeState
+from rota._model.jobs import JobSpec, Role, Shape
+from rota._model.reasons import Preempted, Reason
+from rota._model.settings import PolicySettings
+from rota._model.units import HOUR, NEVER
+from rota._scheduler.decisions import AttemptClosed, Decision, Start, Stop
+from rota._scheduler.events import AttemptEnded, CancelRequested, Event, Exit, NodeChanged, Submitted
+from rota._scheduler.policies import DEFAULT_POLICY
+from rota._scheduler.scheduler import Scheduler
+from rota._scheduler.views import BudgetView
+from tests.support.answers import Answers
+from tests.support.auditor import Auditor
+from tests.support.mirror import Attempt, Job, Mirror
+
+_STEPS_SHOWN = 12
+
+
+def nodes_of(size: str, prefix: str = "n", **build) -> list[NodeSpec]:
+    """'2x8' is two nodes of 8 GPUs, n0 and n1."""
+    number, gpus = map(int, size.split("x"))
+    return [NodeSpec(f"{prefix}{index}", gpus, **build) for index in range(number)]
+
+
+def _budgets(shares: Mapping[str, float], users: Mapping[str, Mapping[str, float]], parent: str = ""):
+    return tuple(
+        BudgetSpec(path.rpartition("/")[2], share, _budgets(shares, users, path), users.get(path, {}))
+        for path, share in shares.items()
+        if path.rpartition("/")[0] == parent
+    )
+
+
+@dataclass
+class _Program:
+    work: float  # seconds still to do
+    stop_time: float  # from the signal to its exit
+
+
+@dataclass
+class _Stream:
+    depth: int
+    project: str
+    terms: dict
+    jobs: list[Job] = field(default_factory=list)
+    unstarted: list[Job] = field(default_factory=list)
+
+
+class World:
+    def __init__(
+        self,
+        nodes: str | Sequence[NodeSpec] = "1x8",
+        shares: Mapping[str, float] | None = None,  # by path; a and b share equally unless given
+        *,
+        user_shares: Mapping[str, Mapping[str, float]] | None = None,  # by project
+        gpu_weights: Mapping[str, float] | None = None,
+        policy: str = DEFAULT_POLICY,
+        now: float = 0.0,
+        **settings,
+    ) -> None:
+        self.cluster = ClusterSpec(
+            "test",
+            tuple(nodes_of(nodes) if isinstance(nodes, str) else nodes),
+            _budgets(shares or {"a": 1, "b": 1}, user_shares or {}),
+            gpu_weights=gpu_weights or {},
+            policy=PolicySettings(**settings),
+        )
+        self.now = now
+        self.policy = policy
+        self.mirror = Mirror(self.cluster, now)
+        self.decisions: list[Decision] = []
+        self._auditor, self._answers = Auditor(self.mirror, policy), Answers(self.mirror)
+        self._ids = count(1)
+        self._programs: dict[int, _Program] = {}
+        self._exits: dict[int, AttemptEnded] = {}  # by job, as planned
+        self._streams: list[_Stream] = []
+        self._batch: list[Event] | None = None
+        self._history: deque[tuple[float, Sequence[Event], list[Decision]]] = deque(maxlen=_STEPS_SHOWN)
+        self._boot(None)
+
+    # What people and machines do
+
+    def spec(self, project="a", gpus=1, *, nodes=0, gpu_type=None, cpus=0, memory=0, user=None, **terms) -> JobSpec:
+        """An admitted job. `terms` are fields of JobSpec. Unless named, the user is the project's own."""
+        terms = {"min_runtime": HOUR, "grace": self.cluster.policy.default_grace, **terms}
+        shape = Shape((Role(gpus, nodes, gpu_type, cpus, memory),))
+        return self.scheduler.admit(JobSpec(next(self._ids), project, user or f"{project}-user", shape, **terms))
+
+    def submit(self, project="a", gpus=1, **terms) -> Job:
+        return self.submit_many(1, project, gpus, **terms)[0]
+
+    def submit_many(self, number: int, project="a", gpus=1, *, work=NEVER, stop_time=30.0, **terms) -> list[Job]:
+        """Jobs that exit after `work` seconds of running, or `stop_time` after a signal if their grace allows."""
+        specs = [self.spec(project, gpus, **terms) for _ in range(number)]
+        for spec in specs:
+            self._programs[spec.id] = _Program(work, min(stop_time, spec.grace))
+            self.mirror.jobs[spec.id] = Job(spec)
+        self.send(*map(Submitted, specs))
+        return [self.mirror.jobs[spec.id] for spec in specs]
+
+    def stream(self, project="a", gpus=1, *, depth=2, **terms) -> list[Job]:
+        """Endless demand: keep `depth` new jobs waiting, from the next `advance`. The list returned grows."""
+        self._streams.append(_Stream(depth, project, {"gpus": gpus, **terms}))
+        return self._streams[-1].jobs
+
+    def cancel(self, *jobs: Job) -> None:
+        self.send(*(CancelRequested(job.id, "its owner") for job in jobs))
+
+    def end(self, job: Job, exit: Exit = Exit.SUCCESS, *, ago: float = 0.0, node: str | None = None) -> None:
+        self.send(AttemptEnded(job.id, len(job.attempts), exit, self.now - ago, node))
+
+    def hang(self, job: Job, seconds: float) -> None:
+        """Make a stopping job exit this long from now, whatever its grace."""
+        self._exits[job.id] = AttemptEnded(job.id, len(job.attempts), Exit.FAILURE, self.now + seconds)
+
+    def set_node(self, name: str, state: NodeState, *, report_after: float = 0.0) -> None:
+        if state is NodeState.DOWN:
+            for job_id, run in self.mirror.runs.items():
+                if name in run.nodes:
+                    at = min(self.now + report_after, self._exits[job_id].at)
+                    self._exits[job_id] = AttemptEnded(job_id, run.number, Exit.LOST, at, name)
+        self.send(NodeChanged(name, state), *self._due_exits())
+
+    def restart(self, *, away: float = 0.0) -> None:
+        """Replace the scheduler with one made from its snapshot, `away` seconds later. Jobs run on meanwhile."""
+        snapshot = self.scheduler.snapshot()
+        self.now += away
+        for job in self.mirror.promised():
+            job.excused |= away > 0 and job.promise.due < self.now
+        self._boot(snapshot)
+
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """Deliver the block's events in one step."""
+        self._batch = []
+        yield
+        events, self._batch = self._batch, None
+        self.send(*events)
+
+    def advance(self, seconds: float) -> None:
+        """Let time pass, stepping only when a job exits or the scheduler asked to be woken."""
+        until = self.now + seconds
+        while True:
+            self._top_up()
+            moment = min([self.scheduler.wake_at, *(planned.at for planned in self._exits.values())])
+            if moment > until:
+                break
+            self.now = max(self.now, moment)
+            self.send(*self._due_exits())
+        self.now = until
+
+    def send(self, *events: Event) -> None:
+        if self._batch is not None:
+            self._batch += events
+            return
+        try:
+            self._step(events)
+        except Exception as error:
+            error.add_note("\n".join(f"at {at}: {sent}\n  -> {made}" for at, sent, made in self._history))
+            raise
+
+    # What can be seen
+
+    def why(self, job: Job) -> Reason:
+        return self.scheduler.explain(job.id, self.now)
+
+    def budget(self, path: str) -> BudgetView:
+        return next(view for view in self.scheduler.budgets(self.now) if view.path == path)
+
+    def gpus_held(self, owner: str) -> int:
+        """By a budget or a user."""
+        return sum(run.job.gpus for run in self.mirror.runs.values() if _owns(owner, run.job))
+
+    def part(self, owner: str, since: float = 0.0) -> float:
+        """The part of the cluster's GPU time that a budget or a user has held."""
+        held = sum(
+            run.job.gpus * max(0.0, (self.now if run.end is None else run.end) - max(since, run.start))
+            for run in self.attempts()
+            if _owns(owner, run.job)
+        )
+        return held / (self.cluster.gpus * (self.now - since))
+
+    def attempts(self) -> list[Attempt]:
+        return [attempt for job in self.mirror.jobs.values() for attempt in job.attempts]
+
+    def preempted(self) -> list[Job]:
+        """A job for each preemption so far, in order."""
+        stops = (decision for decision in self.decisions if isinstance(decision, Stop))
+        return [self.mirror.jobs[stop.job] for stop in stops if isinstance(stop.reason, Preempted)]
+
+    # Driving
+
+    def _boot(self, snapshot) -> None:
+        self.scheduler = Scheduler(self.cluster, self.now, snapshot, self.policy)
+        self._unasked = Scheduler(self.cluster, self.now, snapshot, self.policy)
+        self.send(*self._due_exits())
+
+    def _step(self, events: Sequence[Event]) -> None:
+        self._history.append((self.now, events, decisions := []))
+        decisions += self.scheduler.step(self.now, events)
+        if not events and not decisions:
+            self._history.pop()
+        self.decisions += decisions
+        self._auditor.check_step(self.now, events, decisions)
+        assert self._unasked.step(self.now, events) == decisions, "asking questions changed a decision"
+        for decision in decisions:
+            self._carry_out(decision)
+            if reason := getattr(decision, "reason", None):
+                self._answers.check_readable(reason)
+        self._answers.check(self.scheduler)
+
+    def _carry_out(self, decision: Decision) -> None:
+        match decision:
+            case Start(job, attempt):
+                left = self._programs[job].work - self.mirror.jobs[job].ran
+                self._exits[job] = AttemptEnded(job, attempt, Exit.FINISHED, self.now + max(0.0, left))
+            case Stop(job, attempt) if job in self._exits:
+                if (at := self.now + self._programs[job].stop_time) < self._exits[job].at:
+                    self._exits[job] = AttemptEnded(job, attempt, Exit.SUCCESS, at)
+            case AttemptClosed(job, attempt):
+                self._exits.pop(job, None)
+                self._answers.book(self.mirror.jobs[job].attempts[attempt - 1])
+
+    def _due_exits(self) -> list[AttemptEnded]:
+        return [self._exits.pop(job) for job, planned in list(self._exits.items()) if planned.at <= self.now]
+
+    def _top_up(self) -> None:
+        while True:
+            for stream in self._streams:
+                stream.unstarted = [job for job in stream.unstarted if not job.attempts]
+            short = [stream for stream in self._streams if len(stream.unstarted) < stream.depth]
+            if not short:
+                return
+            with self.at_once():
+                for stream in short:
+                    jobs = self.submit_many(stream.depth - len(stream.unstarted), stream.project, **stream.terms)
+                    stream.jobs += jobs
+                    stream.unstarted += jobs
+
+
+def _owns(owner: str, job: Job) -> bool:
+    return owner == job.spec.user or f"{job.spec.project}/".startswith(f"{owner}/")
