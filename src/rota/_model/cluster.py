@@ -21,6 +21,7 @@ class NodeSpec:
     cpus: int | None = None  # None: not counted, so any request fits
     memory: int | None = None  # bytes; None: not counted
     labels: Mapping[str, str] = field(default_factory=dict)
+    islands: tuple[tuple[int, ...], ...] = ()  # GPUs that share a bus, each GPU once; none means all of them do
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,12 @@ class ClusterSpec:
     @property
     def gpus(self) -> int:
         return sum(node.gpus for node in self.nodes)
+
+    def domain(self, node: NodeSpec, level: str) -> tuple[str, ...] | None:
+        """The labels down to `level`, as two pods may each have a rack r1. A node without that label is in none."""
+        if level not in node.labels:
+            return None
+        return tuple(node.labels.get(above, "") for above in self.topology[: self.topology.index(level) + 1])
 
     def walk_budgets(self) -> Iterator[tuple[str, BudgetSpec, float]]:
         """Each budget, parents first, with its path and its part of the whole cluster."""

@@ -31,6 +31,23 @@ class Outcome(StrEnum):
     LAUNCH_FAILED = "launch_failed"
 
 
+NODE_LEVEL = "node"  # beneath the levels that the operator names
+ISLAND_LEVEL = "island"  # GPUs of one node that share a bus
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """Where a role's nodes must be, or had best be, in relation to each other. Each names a level."""
+
+    group: int = 0  # nodes in each group, by rank; the last may be smaller. 0 makes them all one group
+    pack: str | None = None  # each group is within one domain
+    prefer_pack: str | None = None
+    # With groups, no two share a domain. Without them, or at a level below `pack`, no two nodes do.
+    spread: str | None = None
+    prefer_spread: str | None = None
+    one_island: bool = False  # each member's GPUs are within one island
+
+
 @dataclass(frozen=True, slots=True)
 class Role:
     """A set of like members of a gang, each on a node of its own. Most jobs have one role."""
@@ -41,13 +58,22 @@ class Role:
     cpus: int = 0  # for each node; 0 sets none aside
     memory: int = 0  # bytes for each node; 0 sets none aside
     name: str = ""
+    rules: Rules = Rules()
+    spares: int = 0  # whole nodes kept beside each group, charged to the job and lent to free jobs
+
+    def groups(self) -> list[range]:
+        """The role's members, by their place in the role."""
+        size = self.rules.group or self.nodes
+        return [range(first, min(first + size, self.nodes)) for first in range(0, self.nodes, size)]
 
 
 @dataclass(frozen=True, slots=True)
 class Shape:
     """Everything that decides where a job fits."""
 
-    roles: tuple[Role, ...]
+    roles: tuple[Role, ...]  # in rank order; members of different roles may share a node
+    within: str | None = None  # a level: the whole job is within one domain
+    prefer_within: str | None = None
 
     @property
     def gpus(self) -> int:
@@ -71,6 +97,8 @@ class JobSpec:
     time_limit: float | None = None  # seconds of running, over all attempts
     after: tuple[int, ...] = ()  # jobs that must succeed first
     after_any: tuple[int, ...] = ()  # jobs that must end first, however they do
+    prefer_wait: float = 0.0  # seconds for which each wait treats the preferred rules as strict
+    restart_member: bool = False  # on losing a node, restart only its members, and not the whole gang
 
     @property
     def funded(self) -> bool:
@@ -84,3 +112,8 @@ class Member:
     node: str
     gpus: tuple[int, ...]  # indexes on the node
     role: int = 0  # index into the shape's roles
+
+    @property
+    def lost(self) -> bool:
+        """Its node failed, and the attempt runs on while it waits for another."""
+        return not self.node

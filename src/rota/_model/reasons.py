@@ -59,6 +59,7 @@ class Route(StrEnum):
     LONG_WAIT = "long_wait"
     LEFTOVER = "leftover"
     FREE = "free"
+    REPAIR = "repair"
 
 
 _TEXT_BY_ROUTE = {
@@ -66,6 +67,7 @@ _TEXT_BY_ROUTE = {
     Route.EXPRESS: "It is small and short, so it took the express lane.",
     Route.LONG_WAIT: "It had waited long, so smaller jobs made way.",
     Route.LEFTOVER: "No job ahead of it could use these GPUs.",
+    Route.REPAIR: "It lost a node, and kept its others while that was replaced.",
     Route.FREE: "It is free, and no funded job could use these GPUs.",
 }
 
@@ -117,6 +119,7 @@ class Ground(StrEnum):
     USER_SHARE = "user_share"
     EXPRESS = "express"
     PROMISE = "promise"
+    REPAIR = "repair"
     LIMIT = "limit"
 
 
@@ -145,6 +148,7 @@ class Preempted(Reason, kind="preempted"):
             Ground.USER_SHARE: f"within the project, {standings} (the lower goes first)",
             Ground.EXPRESS: "that is an express job, which may stop small resumable ones whatever their standing",
             Ground.PROMISE: self._promise(standings),
+            Ground.REPAIR: "that job lost a node, and may replace it with any that is not protected",
             Ground.LIMIT: "it is within its project's limit of protected GPUs, and this job was beyond its own",
         }[self.ground]
         return f"Preempted for job {self.for_job} of {self.for_project}: {because}."
@@ -203,6 +207,29 @@ class NodeLost(Reason, kind="node_lost"):
 
     def describe(self) -> str:
         return f"Node {self.node} failed." if self.node else "Its processes were lost."
+
+
+@dataclass(frozen=True)
+class MemberReplaced(Reason, kind="member_replaced"):
+    rank: int
+    node: str
+
+    def describe(self) -> str:
+        return f"Rank {self.rank} was restarted on {self.node}."
+
+
+@dataclass(frozen=True)
+class NoReplacement(Reason, kind="no_replacement"):
+    def describe(self) -> str:
+        return "It lost a node, and no other could be had in time that keeps its rules, so it is placed afresh."
+
+
+@dataclass(frozen=True)
+class NodeClosed(Reason, kind="node_closed"):
+    node: str
+
+    def describe(self) -> str:
+        return f"Maintenance has been planned on node {self.node} before its minimum runtime would end."
 
 
 @dataclass(frozen=True)

@@ -35,5 +35,6 @@ class PolicySettings:
     express_budget_share: Fraction = 0.5
     express_victim_gpus: Count = 16
     express_headroom: Fraction = 0.04
+    replacement_wait: Duration = 10 * MINUTE
     launch_failure_limit: Count = 3
     protected_limit: Ratio = 1.0  # of a project's share; only the `priority` policy reads it

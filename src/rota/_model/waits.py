@@ -149,3 +149,30 @@ class BehindInLine(Reason, kind="behind_in_line"):
 
     def describe(self) -> str:
         return f"{self.room} Job {self.job} is first in line, and may be passed only by jobs that should not delay it."
+
+
+@dataclass(frozen=True)
+class AwaitingReplacement(Reason, kind="awaiting_replacement"):
+    ranks: tuple[int, ...]
+    domains: tuple[str, ...]  # in which replacements must be
+    left: float
+    running: bool  # its other members run on
+
+    def describe(self) -> str:
+        where = f" in {listed(self.domains)}" if self.domains else ""
+        then = "the whole job restarts" if self.running else "the group moves whole to another domain"
+        return (
+            f"It lost the node of rank{'s' * (len(self.ranks) > 1)} {listed(self.ranks)}, and keeps its others. "
+            f"It waits up to {format_duration(self.left)} more for a replacement{where}; after that, {then}."
+        )
+
+
+@dataclass(frozen=True)
+class BeforeMaintenance(Reason, kind="before_maintenance"):
+    closes_in: float
+
+    def describe(self) -> str:
+        return (
+            f"Nodes that it needs close for maintenance in {format_duration(self.closes_in)}, before its minimum "
+            "runtime would end. A shorter one could start sooner."
+        )

@@ -7,8 +7,11 @@ from dataclasses import replace
 from rota._errors import InputError, suggest
 from rota._model.cluster import ClusterSpec, NodeSpec
 from rota._model.jobs import JobSpec, Role, Shape
+from rota._model.reasons import listed
 from rota._model.units import NEVER, counted, format_duration, format_memory
 from rota._scheduler.fleet import Fleet
+from rota._scheduler.forms import made_strict
+from rota._scheduler.rule_checks import check_rules, describe_rules
 from rota._scheduler.search import open_seats
 
 
@@ -23,7 +26,12 @@ class Admission:
         if job.time_limit is not None and job.time_limit < job.min_runtime:
             job = replace(job, min_runtime=job.time_limit)
         self.check_terms(job.project, job.min_runtime, job.grace)
-        return replace(job, shape=self.settle(job.shape))
+        shape = self.settle(job.shape)
+        if not job.min_runtime and any(role.spares for role in shape.roles):
+            raise InputError("A free job cannot keep spares, as they are charged. Give it a minimum runtime.")
+        strict = made_strict(shape)
+        worth_waiting = job.prefer_wait and strict != shape and self.fits(strict)
+        return replace(job, shape=shape, prefer_wait=job.prefer_wait if worth_waiting else 0.0)
 
     def check_terms(self, project: str, min_runtime: float, grace: float) -> None:
         policy = self._cluster.policy
@@ -47,32 +55,38 @@ class Admission:
     def settle(self, shape: Shape) -> Shape:
         """The shape with its node counts filled in, if the empty cluster can hold it."""
         if (settled := self._settled.get(shape)) is None:
-            settled = replace(shape, roles=tuple(self._settle_role(role) for role in shape.roles))
+            check_rules(shape, self._cluster)
+            settled = replace(shape, roles=tuple(self._settle_role(role, shape.within) for role in shape.roles))
+            if len(shape.roles) > 1 and not self.fits(settled):
+                raise InputError(self._too_many_roles(settled))
             self._settled[shape] = settled
         return settled
 
     def fits(self, shape: Shape) -> bool:
         fleet = self._empty
-        if shape.gpus > fleet.gpus or any(role.nodes > len(fleet.nodes) for role in shape.roles):
+        if shape.gpus > fleet.gpus or any(role.nodes + role.spares > len(fleet.nodes) for role in shape.roles):
             return False
-        return open_seats(fleet, fleet.work_out(shape), fleet.up) is not None
+        return open_seats(fleet, fleet.forms.work_out(shape), fleet.up) is not None
 
-    def _settle_role(self, role: Role) -> Role:
-        nodes = self._nodes_for(role)
-        if 0 < role.gpus < role.nodes:
-            raise InputError(
-                f"{counted(role.gpus, 'GPU')} cannot be spread over {role.nodes} nodes. The number of GPUs is the "
-                f"total: for {role.gpus} on each node, ask for {role.gpus * role.nodes}."
-            )
-        sizes = sorted({node.gpus for node in nodes if node.gpus}, reverse=True)
-        if settled := self._fewest_nodes(role, sizes):
-            return settled
-        raise InputError(self._too_large(role, nodes, sizes))
+    def _settle_role(self, role: Role, within: str | None) -> Role:
+        try:
+            nodes = self._nodes_for(role)
+            if 0 < role.gpus < role.nodes:
+                raise InputError(
+                    f"{counted(role.gpus, 'GPU')} cannot be spread over {role.nodes} nodes. The number of GPUs is "
+                    f"the total: for {role.gpus} on each node, ask for {role.gpus * role.nodes}."
+                )
+            sizes = sorted({_most_gpus(node, role) for node in nodes if node.gpus}, reverse=True)
+            if settled := self._fewest_nodes(role, within, sizes):
+                return settled
+            raise InputError(self._too_large(role, within, len(nodes), sizes))
+        except InputError as error:
+            raise InputError(f"Role {role.name}: {error}" if role.name else str(error)) from None
 
-    def _fewest_nodes(self, role: Role, sizes: list[int]) -> Role | None:
+    def _fewest_nodes(self, role: Role, within: str | None, sizes: list[int]) -> Role | None:
         counts = [role.nodes or 1] if role.nodes or not role.gpus else [-(-role.gpus // size) for size in sizes]
         sized = (replace(role, nodes=count) for count in counts)
-        return next((option for option in sized if self.fits(Shape((option,)))), None)
+        return next((option for option in sized if self.fits(Shape((option,), within))), None)
 
     def _nodes_for(self, role: Role) -> list[NodeSpec]:
         """The nodes that could hold a member of the role, but for its GPU count."""
@@ -95,17 +109,52 @@ class Admission:
             )
         return [node for node in nodes if (node.memory or NEVER) >= role.memory]
 
-    def _too_large(self, role: Role, nodes: list[NodeSpec], sizes: list[int]) -> str:
-        def most_nodes(size: int) -> int:
-            return _largest(len(nodes), lambda n: self.fits(Shape((replace(role, gpus=n * size, nodes=n),))))
+    def _too_large(self, role: Role, within: str | None, nodes: int, sizes: list[int]) -> str:
+        def fits(size: int, count: int, group: int = role.rules.group) -> bool:
+            sized = replace(role, gpus=size * count, nodes=count, rules=replace(role.rules, group=group))
+            return self.fits(Shape((sized,), within))
 
-        asked = describe_size(role.gpus, role.nodes)
-        if not role.gpus:
-            return f"The cluster can never hold {asked}. The most that fit is {counted(most_nodes(0), 'node')}."
-        options = [
-            (count * size, count) for size in sizes if (count := min(most_nodes(size), role.nodes or len(nodes)))
-        ]
-        return f"The cluster can never hold {asked}. The largest that fits is {describe_size(*max(options))}."
+        def most_nodes(size: int) -> int:
+            return _largest(min(nodes, role.nodes or nodes), lambda count: fits(size, count))
+
+        never = f"The cluster can never hold {describe_size(role.gpus, role.nodes)}{describe_rules(role, within)}."
+        if role.spares and all(role.gpus % size or role.gpus < size * role.nodes for size in sizes):
+            return f"{never} Spares are whole nodes, so the job must take whole nodes too."
+        each = -(-role.gpus // role.nodes) if role.nodes else 0
+        sizes = [each] if role.nodes and each <= max(sizes, default=0) else sizes or [0]
+        gpus, count = max((count * size, count) for size in sizes for count in [most_nodes(size)])
+        if not count:
+            return f"{never} Not even one node fits those rules."
+        largest = f"{never} The largest that fits is {describe_size(gpus, count)}"
+        wanted = role.nodes or -(-role.gpus // (gpus // count))
+        groups = range(min(role.rules.group, nodes + 1) - 1, 1, -1) if wanted <= nodes else ()
+        group = next((group for group in groups if fits(gpus // count, wanted, group)), None)
+        return f"{largest}, or all {wanted} nodes in groups of {group}." if group and wanted > count else f"{largest}."
+
+    def _too_many_roles(self, shape: Shape) -> str:
+        def cut(last: int, count: int) -> Shape:
+            role = shape.roles[last]
+            smaller = replace(role, gpus=-(-role.gpus // role.nodes) * count, nodes=count)
+            return replace(shape, roles=(*shape.roles[:last], smaller))
+
+        def name(index: int) -> str:
+            return shape.roles[index].name or f"role {index + 1}"
+
+        last = next(i for i in range(1, len(shape.roles)) if not self.fits(replace(shape, roles=shape.roles[: i + 1])))
+        count = _largest(shape.roles[last].nodes, lambda count: self.fits(cut(last, count)))
+        room = (
+            f"the largest that fits is {describe_size(cut(last, count).roles[-1].gpus, count)}"
+            if count
+            else "none fits"
+        )
+        return (
+            f"The cluster can never hold these roles together{f' in one {shape.within}' if shape.within else ''}. "
+            f"For {name(last)}, beside {listed([name(index) for index in range(last)])}, {room}."
+        )
+
+
+def _most_gpus(node: NodeSpec, role: Role) -> int:
+    return max(map(len, node.islands), default=node.gpus) if role.rules.one_island else node.gpus
 
 
 def describe_size(gpus: int, nodes: int) -> str:

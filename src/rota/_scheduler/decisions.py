@@ -19,6 +19,19 @@ class Start:
     units: int  # charged for each millisecond it runs; 0 for a free job
     express: bool
     reason: Reason
+    spares: tuple[str, ...] = ()  # nodes that it pays for and does not run on
+
+
+@dataclass(frozen=True, slots=True)
+class MembersChanged:
+    """A running attempt lost members, or they have new nodes. Launch the ranks in `launch`; leave the others be."""
+
+    job: int
+    attempt: int
+    members: tuple[Member, ...]  # all of them, in rank order
+    spares: tuple[str, ...]
+    launch: tuple[int, ...]
+    reason: Reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,4 +95,4 @@ class Allocated:
     allocation: Allocation
 
 
-Decision = Start | Stop | AttemptClosed | JobMoved | Promised | PromiseVoided | NodeMoved | Allocated
+Decision = Start | MembersChanged | Stop | AttemptClosed | JobMoved | Promised | PromiseVoided | NodeMoved | Allocated

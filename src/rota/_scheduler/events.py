@@ -36,6 +36,15 @@ class AttemptEnded:
 
 
 @dataclass(frozen=True, slots=True)
+class MembersLost:
+    """For a job with `restart_member`: nothing of it is left on one node, and its other members run on."""
+
+    job: int
+    attempt: int
+    node: str
+
+
+@dataclass(frozen=True, slots=True)
 class CancelRequested:
     job: int
     by: str
@@ -49,4 +58,12 @@ class NodeChanged:
     state: NodeState
 
 
-Event = Submitted | AttemptEnded | CancelRequested | NodeChanged
+@dataclass(frozen=True, slots=True)
+class NodeClosing:
+    """The node will be drained at `at`, so no new protection on it may last longer. None calls that off."""
+
+    node: str
+    at: float | None
+
+
+Event = Submitted | AttemptEnded | MembersLost | CancelRequested | NodeChanged | NodeClosing

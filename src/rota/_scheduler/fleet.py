@@ -1,13 +1,17 @@
 """The nodes, what holds them, and indexes of what is left."""
 
 from bisect import bisect_left, insort
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from rota._model.cluster import ClusterSpec, NodeState
-from rota._model.jobs import Member, Role, Shape
+from rota._model.jobs import Member
 from rota._model.units import NEVER, UNITS_PER_GPU
+from rota._scheduler.forms import Forms
+from rota._scheduler.islands import most_in_one_island, take_gpus
 from rota._scheduler.lanes import Lanes, NodeSet, Tally
-from rota._scheduler.state import Claim, Form, Need, Node, Part, Run, Seats
+from rota._scheduler.state import Claim, Domain, Form, Need, Node, Run, Seats, needs_by_node
+from rota._scheduler.topology import Topology, in_tree_order
 
 Room = tuple[Tally, NodeSet, int]  # GPUs within reach, the nodes allowed, and the fleet's epoch
 
@@ -23,12 +27,11 @@ class Fleet:
                 round(UNITS_PER_GPU * cluster.gpu_weights.get(spec.gpu_type, 1)),
                 idle=list(range(spec.gpus)),
             )
-            for index, spec in enumerate(cluster.nodes)
+            for index, spec in enumerate(in_tree_order(cluster))
         ]
         self.node_by_name = {node.spec.name: node for node in self.nodes}
         self.gpus = cluster.gpus
         self.size: Tally = sum(node.spec.gpus << node.shift for node in self.nodes)
-        self._least = self.lanes.lift(1)  # for the smallest member that any job has had
         self.with_gpus: NodeSet = self.lanes.at_least(self.size, 1)
         self.up: NodeSet = self.lanes.everyone
         self.capacity = sum(node.units * node.spec.gpus for node in self.nodes)  # in service
@@ -43,11 +46,12 @@ class Fleet:
         self._default_grace = cluster.policy.default_grace
         self._dues: list[float] = []
         self._usable_by_due: list[NodeSet] | None = None
-        self._form_by_shape: dict[Shape, Form] = {}
-        self._nodes_by_build: dict[tuple[str, int, int | None, int | None], NodeSet] = {}
+        self.spares: NodeSet = 0  # kept for running gangs, and lent only to free jobs
+        self.gang_domains: Counter[Domain] = Counter()  # the innermost ones that running gangs are packed in
+        self._closings: dict[float, NodeSet] = {}
+        self.topology = Topology(cluster, self.nodes, self.lanes)
+        self.forms = Forms(self.nodes, self.lanes, self.topology)
         for node in self.nodes:
-            build = node.spec.gpu_type, node.spec.gpus, node.spec.cpus, node.spec.memory
-            self._nodes_by_build[build] = self._nodes_by_build.get(build, 0) | self.lanes.only(node.index)
             self.refresh(node)
 
     def tally(self, needs: dict[Node, Need]) -> Tally:
@@ -60,35 +64,6 @@ class Fleet:
     def members(self, nodes: NodeSet) -> Iterator[Node]:
         return map(self.nodes.__getitem__, self.lanes.indexes(nodes))
 
-    # Shapes
-
-    def form(self, shape: Shape) -> Form:
-        if (form := self._form_by_shape.get(shape)) is None:
-            form = self._form_by_shape[shape] = self.work_out(shape)
-            if any(not part.need.gpus for part in form.parts):
-                self._least = self.lanes.lift(0)
-        return form
-
-    def work_out(self, shape: Shape) -> Form:
-        parts = tuple(self._part(role) for role in shape.roles)
-        counts_host = any(part.counts_host for part in parts)
-        return Form(shape, parts, shape.gpus, shape.nodes, counts_host)
-
-    def _part(self, role: Role) -> Part:
-        each, larger = divmod(role.gpus, role.nodes)
-        need, lesser = (Need(gpus, role.cpus, role.memory) for gpus in (each + bool(larger), each))
-        nodes_by_type: dict[str, NodeSet] = {}
-        counts_host = False
-        for (gpu_type, gpus, cpus, memory), nodes in self._nodes_by_build.items():
-            holds = gpus >= need.gpus and (cpus or NEVER) >= need.cpus and (memory or NEVER) >= need.memory
-            if holds and role.gpu_type in (None, gpu_type):
-                key = gpu_type if role.gpus and role.nodes > 1 else ""
-                nodes_by_type[key] = nodes_by_type.get(key, 0) | nodes
-                counts_host |= bool((cpus and need.cpus) or (memory and need.memory))
-        pools = tuple(nodes_by_type.values())
-        needs = (need,) * larger + (lesser,) * (role.nodes - larger)
-        return Part(role, need, needs, self.lanes.lift(need.gpus), sum(pools), pools, counts_host)
-
     # Holders
 
     def refresh(self, node: Node) -> None:
@@ -97,7 +72,8 @@ class Fleet:
         if node.state is NodeState.UP:
             now_open = len(node.idle)
             for need in node.claims.values():
-                now_open -= need.gpus
+                # GPUs that come free for a claim on one island must be left as they lie until it has chosen.
+                now_open -= node.spec.gpus if need.one_island else need.gpus
             spare = now_open
             for run, need in node.runs.items():
                 if run.stop_reason:
@@ -114,26 +90,69 @@ class Fleet:
 
     def assign(self, seats: Seats) -> tuple[Member, ...]:
         """Take GPUs off the nodes' idle lists."""
-        members = []
-        for node, role, need in seats:
-            members.append(Member(node.spec.name, tuple(node.idle[: need.gpus]), role))
-            del node.idle[: need.gpus]
-        return tuple(members)
+        members = {}
+        for rank, (node, role, need) in sorted(enumerate(seats), key=lambda pair: not pair[1][2].one_island):
+            members[rank] = Member(node.spec.name, take_gpus(node, need.gpus), role)
+        return tuple([members[rank] for rank in range(len(seats))])
+
+    def retake(self, members: Iterable[Member], form: Form) -> dict[Node, Need]:
+        """Take named GPUs off the idle lists, and say what the members hold."""
+        seats = []
+        for member in members:
+            if not member.lost:
+                node, role = self.node_by_name[member.node], form.shape.roles[member.role]
+                node.idle = [gpu for gpu in node.idle if gpu not in member.gpus]
+                seats.append((node, member.role, Need(len(member.gpus), role.cpus, role.memory)))
+        return needs_by_node(seats)
 
     def occupy(self, run: Run) -> None:
         for node, need in run.needs.items():
             node.runs[run] = need
             self.refresh(node)
+        if run.job.form.width > 1 or run.spares:
+            self.gang_domains.update(self._packed_in(run))
+            for node in () if run.stop_reason else run.spares:
+                node.spare_for = run
+                self.spares |= self.lanes.only(node.index)
+
+    def _packed_in(self, run: Run) -> set[Domain]:
+        form, depth = run.job.form, self.topology.innermost
+        if form.within is None and all(part.layout is None or part.layout.pack is None for part in form.parts):
+            return set()
+        return {domain for node in run.needs if (domain := node.domains[depth])}
 
     def vacate(self, run: Run) -> None:
         for member in run.members:
-            idle = self.node_by_name[member.node].idle
-            idle += member.gpus
-            idle.sort()
+            if member.gpus:
+                idle = self.node_by_name[member.node].idle
+                idle += member.gpus
+                idle.sort()
+        if run.job.form.width > 1 or run.spares:
+            self.gang_domains -= Counter(self._packed_in(run))
+            self.give_up_spares(run)
         for node in run.needs:
             del node.runs[run]
             self.refresh(node)
         self.epoch += run.job.form.counts_host
+
+    def give_up_spares(self, run: Run) -> None:
+        for node in run.spares:
+            if node.spare_for is run:
+                node.spare_for = None
+                self.spares ^= self.lanes.only(node.index)
+                self.epoch += 1
+
+    def set_closing(self, node: Node, at: float) -> None:
+        only = self.lanes.only(node.index)
+        if node.closes_at < NEVER and (others := self._closings.pop(node.closes_at) ^ only):
+            self._closings[node.closes_at] = others
+        if at < NEVER:
+            self._closings[at] = self._closings.get(at, 0) | only
+        node.closes_at = at
+        self.epoch += 1
+
+    def closing_before(self, time: float) -> NodeSet:
+        return sum([nodes for at, nodes in self._closings.items() if at < time])
 
     def set_state(self, node: Node, state: NodeState) -> None:
         if change := (state is NodeState.UP) - (node.state is NodeState.UP):
@@ -181,7 +200,7 @@ class Fleet:
 
     def longest_protection(self, reach: Tally, nodes: NodeSet) -> float:
         """The latest that any job started within `reach` could be protected until."""
-        nodes &= reach + self._least
+        nodes &= reach + self.forms.least
         if nodes & self.unreserved:
             return NEVER
         if nodes:
@@ -191,7 +210,7 @@ class Fleet:
         return -NEVER
 
     def usable(self, protected_until: float, grace: float) -> NodeSet:
-        """The nodes in service that a run on such terms would leave in time for their reservations."""
+        """The nodes in service that a run on such terms would leave in time for their reservations and closings."""
         if self._usable_by_due is None:
             self._dues = [claim.due for claim in self.reservations]
             self._usable_by_due = [self.up]
@@ -200,7 +219,7 @@ class Fleet:
         nodes = self._usable_by_due[bisect_left(self._dues, protected_until)]
         if grace > self._default_grace:  # every promise allows for the default
             nodes &= ~sum(claim.nodes for claim in self.reservations if claim.due + grace > claim.start_by)
-        return nodes
+        return nodes & ~self.closing_before(protected_until) if self._closings else nodes
 
 
 def host_left(node: Node, *, once_stopped: bool) -> tuple[float, float]:
@@ -221,7 +240,7 @@ def has_arrived(claim: Claim) -> bool:
             gpus, cpus, memory = gpus - need.gpus, cpus - need.cpus, memory - need.memory
             if other is claim:
                 break
-        if gpus < 0 < need.gpus:
+        if gpus < 0 < need.gpus or (need.one_island and most_in_one_island(node) < need.gpus):
             return False
         if need.cpus or need.memory:
             held = node.runs.values()

@@ -41,6 +41,13 @@ class Lanes:
         """The nodes on which `tally` is at least `other`."""
         return ((tally | self.everyone) - other) & self.everyone
 
+    def lowest(self, count: int) -> NodeSet:
+        """The set of the `count` lowest lanes."""
+        return ((1 << count * self._width) - 1) // ((1 << self._width) - 1) * self._top
+
+    def first(self, nodes: NodeSet) -> int:
+        return self._count - nodes.bit_length() // self._width
+
     def indexes(self, nodes: NodeSet) -> Iterator[int]:
         while nodes:
             length = nodes.bit_length()

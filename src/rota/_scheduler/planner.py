@@ -7,22 +7,22 @@ from operator import itemgetter
 from typing import Protocol
 
 from rota._model.cluster import ClusterSpec, NodeState
-from rota._model.jobs import JobState
-from rota._model.reasons import Cancelled, Ground, NodeDraining, Reason, Route, TimeLimit
+from rota._model.jobs import JobState, Member
+from rota._model.reasons import Cancelled, Ground, NodeDraining, NoReplacement, Reason, Route, TimeLimit
 from rota._model.units import NEVER, milliseconds
 from rota._scheduler import search
 from rota._scheduler.decisions import Decision, Promised, PromiseVoided, Start, Stop
 from rota._scheduler.fleet import Fleet, has_arrived
 from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.ledger import Ledger
-from rota._scheduler.outlook import Opening, Outlook
+from rota._scheduler.outlook import Found, Opening, Outlook
 from rota._scheduler.search import Licence
-from rota._scheduler.state import REASON_BY_ROUTE, Claim, Job, Run, Seats, needs_by_node
+from rota._scheduler.state import REASON_BY_ROUTE, Claim, Form, Job, Node, Run, Seats, needs_by_node
 from rota._scheduler.victims import lost_work, pledge_for, preemption_reason
 
 _SPARED_MARKUP = 1e6
 _MOST_DELAY = 0.375  # of the longest minimum runtime
-_MAY_STOP_PROTECTED = (Cancelled, TimeLimit)
+_MAY_STOP_PROTECTED = (Cancelled, TimeLimit, NoReplacement)
 
 
 class IllegalDecisionError(RuntimeError):
@@ -67,7 +67,9 @@ class Planner:
     def usable(self, job: Job, begins: float) -> NodeSet:
         """The nodes that the job would leave in time for others' reservations."""
         nodes = self.fleet.usable(begins + job.min_runtime, job.spec.grace)
-        return nodes | job.claim.nodes if job.claim and not job.claim.holding else nodes
+        if job.claim and not job.claim.holding:
+            nodes |= job.claim.nodes
+        return nodes & ~self.fleet.spares if self.fleet.spares and job.min_runtime else nodes
 
     def start(self, job: Job, nodes: NodeSet, route: Route) -> bool:
         """Start a job on GPUs that are open now, if it fits there."""
@@ -86,7 +88,7 @@ class Planner:
         nodes = licence.nodes & self.usable(job, self.now)
         while plan := search.preemption(self.fleet, job.form, licence, nodes, self.now):
             seats, victims = plan
-            start_by = self._clear_by(seats, victims)
+            start_by = self.clear_by(seats, victims)
             if job.claim and start_by > job.claim.start_by:
                 return False
             # Waiting out the victims' grace may make it too late for a reservation on those nodes.
@@ -95,7 +97,7 @@ class Planner:
                 continue
             self.drop_claim(job)
             for run in victims:
-                self._preempt(run, job, licence.ground(run.job))
+                self.preempt(run, job, licence.ground(run.job))
             self.watcher.dequeue(job)
             claim = self.add_claim(job, seats, self.now, start_by, route, holding=True)
             if not victims and has_arrived(claim):  # the lesser members of an uneven gang fit where no search looks
@@ -111,29 +113,42 @@ class Planner:
         A `thrifty` promise may be a little later, on nodes less likely to fall idle before then.
         An earlier promise is only ever replaced by a sooner one.
         """
-        nodes = licence.nodes & (self.fleet.unreserved | (job.claim.nodes if job.claim else 0))
-        found = self.soonest(job, licence, nodes)
-        if found is None:
-            return False
-        due, seats = found
-        if thrifty:
-            latest = min(due + self.settings.max_min_runtime * _MOST_DELAY, job.claim.due if job.claim else NEVER)
-            outlook = Outlook(self.fleet, job.form, licence, nodes, self.now)
-            due, seats = outlook.thriftiest(self._openings(), found, latest)
+        fleet = self.fleet
+        nodes = licence.nodes & (fleet.unreserved | (job.claim.nodes if job.claim else 0))
+        nodes &= ~fleet.set_of(node for node in fleet.members(fleet.spares) if not _may_take_spare(node, licence))
+        while found := self.soonest(job, licence, nodes):
+            if thrifty:
+                latest = found[0] + self.settings.max_min_runtime * _MOST_DELAY
+                outlook = Outlook(fleet, job.form, licence, nodes, self.now)
+                found = outlook.thriftiest(self._openings(), found, min(latest, job.claim.due if job.claim else NEVER))
+            if self.promise(job, found[1], found[0], licence, route):
+                return True
+            closing = nodes & fleet.closing_before(found[0] + self.settings.max_grace + job.min_runtime)
+            if job.claim or not closing:
+                break
+            nodes ^= closing
+        return False
+
+    def promise(self, job: Job, seats: Seats, due: float, licence: Licence, route: Route) -> bool:
+        """Reserve seats whose runs can all be stopped by `due`, unless they close or the job has a sooner promise."""
+        owners = [node.spare_for for node, _, _ in seats if node.spare_for]
         others = [holder for node, _, _ in seats for holder in node.holders()]
-        grace = max([self.settings.default_grace, *(other.spec.grace for other in others)])
-        if job.claim and due + grace >= job.claim.start_by:
+        due = max([due, *[owner.protected_until for owner in owners]])
+        start_by = due + max([self.settings.default_grace, *[other.spec.grace for other in others]])
+        if job.claim and start_by >= job.claim.start_by:
+            return False
+        if any(node.closes_at < start_by + job.min_runtime for node, _, _ in seats):
             return False
         pledge = pledge_for([job, *others], route, due - self.now)  # before the promise itself moves standings
         self.drop_claim(job)
-        claim = self.add_claim(job, seats, due, due + grace, route, holding=False)
+        claim = self.add_claim(job, seats, due, start_by, route, holding=False)
         claim.pledge = pledge
         self.decisions.append(Promised(claim.promise()))
         claim.spared = frozenset(other.run for other in others if other.run and not licence.ground(other))
         return True
 
-    def soonest(self, job: Job, licence: Licence, nodes: NodeSet) -> tuple[float, Seats] | None:
-        return Outlook(self.fleet, job.form, licence, nodes, self.now).soonest(self._openings())
+    def soonest(self, job: Job, licence: Licence, nodes: NodeSet, form: Form | None = None) -> Found | None:
+        return Outlook(self.fleet, form or job.form, licence, nodes, self.now).soonest(self._openings())
 
     def protected_tally(self) -> Tally:
         """The GPUs that are protected, or claimed by jobs that soon will be."""
@@ -148,7 +163,7 @@ class Planner:
 
     # Claims
 
-    def _clear_by(self, seats: Seats, victims: list[Run]) -> float:
+    def clear_by(self, seats: Seats, victims: list[Run]) -> float:
         latest = self.now + max([run.job.spec.grace for run in victims], default=0)
         for node, _, _ in seats:
             for run in node.runs:
@@ -190,8 +205,9 @@ class Planner:
         victims = search.victims_for(claim.needs, price)
         if victims is None:  # a run here began late, behind a victim that outstayed its grace
             return
-        for run in victims:
-            self._preempt(run, claim.job, Ground.PROMISE if run.job.min_runtime else Ground.FREE)
+        owners = {node.spare_for: None for node in claim.needs if node.spare_for and node.spare_for not in victims}
+        for run in (*victims, *owners):
+            self.preempt(run, claim.job, Ground.PROMISE if run.job.min_runtime else Ground.FREE)
         self.watcher.dequeue(claim.job)
         self.fleet.remove_claim(claim)
         claim.holding = True
@@ -201,7 +217,7 @@ class Planner:
 
     def start_claimants(self) -> None:
         for claim in list(self.holding):
-            if has_arrived(claim):
+            if not claim.gaps and has_arrived(claim):
                 self._launch(claim.job, claim.seats, claim.route)
 
     # Runs
@@ -214,16 +230,23 @@ class Planner:
             if node.state is not NodeState.UP or len(node.idle) < need.gpus:
                 raise IllegalDecisionError(f"{node.spec.name} has no room for job {job.id}")
         self.drop_claim(job)
-        members = self.fleet.assign(seats)
         units = _units(seats) if job.min_runtime else 0
+        spares: tuple[Node, ...] = ()
+        if len(seats) > job.form.width:
+            seats, spares = seats[: job.form.width], tuple([node for node, _, _ in seats[job.form.width :]])
+            needs = needs_by_node(seats)
+        members = self.fleet.assign(seats)
         until, express = self.now + job.min_runtime, route is Route.EXPRESS
         job.attempts += 1
-        self.decisions.append(Start(job.id, job.attempts, members, until, units, express, REASON_BY_ROUTE[route]))
+        names = tuple([node.spec.name for node in spares])
+        self.decisions.append(
+            Start(job.id, job.attempts, members, until, units, express, REASON_BY_ROUTE[route], names)
+        )
         if units:
             self.ledger.meter(job.user, self.now, units)
             if express:
                 self.ledger.book_express(job.user, self.now, units, job.min_runtime)
-        self.adopt(Run(job, self.now, until, members, needs, self.fleet.tally(needs), units, express))
+        self.adopt(Run(job, self.now, until, members, needs, self.fleet.tally(needs), units, express, spares=spares))
 
     def adopt(self, run: Run) -> None:
         """Index a run whose GPUs are already taken from its nodes' idle lists."""
@@ -240,6 +263,21 @@ class Planner:
         else:
             self.watcher.exposed(run)
 
+    def reseat(self, run: Run, members: tuple[Member, ...], spares: tuple[Node, ...]) -> None:
+        """Change a run's members. A new one's GPUs are already taken from its node's idle list."""
+        fleet, watched = self.fleet, run.stop_reason is None
+        if watched:
+            self.watcher.left(run, was_exposed=not run.protected)
+        fleet.vacate(run)
+        run.members, run.spares = members, spares
+        run.needs = fleet.retake(members, run.job.form)
+        run.tally = fleet.tally(run.needs)
+        fleet.occupy(run)
+        if watched:
+            self.watcher.began(run)
+            if not run.protected:
+                self.watcher.exposed(run)
+
     def expose(self, run: Run) -> None:
         self._unprotect(run)
         self.watcher.exposed(run)
@@ -254,7 +292,7 @@ class Planner:
         del self.protected[bisect_left(self.protected, (run.protected_until, run.job.id))]
         self.ledger.protect(run.job.user, -run.units, run.protected_until, self.now)
 
-    def _preempt(self, run: Run, claimant: Job, ground: Ground | None) -> None:
+    def preempt(self, run: Run, claimant: Job, ground: Ground | None) -> None:
         if ground is None or not claimant.min_runtime:
             raise IllegalDecisionError(f"job {claimant.id} has no ground to stop job {run.job.id}")
         self.stop(run, preemption_reason(run.job, claimant, ground, self.ledger, self.now))
@@ -268,6 +306,7 @@ class Planner:
     def mark_stopping(self, run: Run, reason: Reason, since: float) -> None:
         if run.stop_reason is None:
             self._withdraw(run)
+            self.fleet.give_up_spares(run)
             run.stopped_at, run.job.state = since, JobState.STOPPING
         run.stop_reason = reason
         for node in run.needs:
@@ -286,6 +325,10 @@ class Planner:
         if run.protected:
             self._unprotect(run)
         self.watcher.left(run, was_exposed)
+
+
+def _may_take_spare(node: Node, licence: Licence) -> bool:
+    return node.spare_for is None or licence.ground(node.spare_for.job) is not None
 
 
 def _units(seats: Seats) -> int:

@@ -1,20 +1,22 @@
 """Between the scheduler's working state and a snapshot, both ways."""
 
 from collections.abc import Iterable
+from itertools import zip_longest
 
 from rota._model.cluster import NodeState
 from rota._model.jobs import JobSpec
 from rota._model.reasons import Chosen, NodeLost, Pledged, Route
+from rota._model.units import NEVER
 from rota._scheduler.decisions import PromiseVoided
 from rota._scheduler.planner import Planner
 from rota._scheduler.snapshot import JobRecord, Promise, RunRecord, Snapshot, Usage
-from rota._scheduler.state import Job, Need, Run, needs_by_node
+from rota._scheduler.state import Job, Need, Run
 
 
 def new_job(planner: Planner, spec: JobSpec, queued_at: float) -> Job:
     project = planner.ledger.project(spec.project)
     user = planner.ledger.user(project, spec.user)
-    return Job(spec, spec.id, planner.fleet.form(spec.shape), project, user, queued_at, spec.min_runtime)
+    return Job(spec, spec.id, planner.fleet.forms.of(spec.shape), project, user, queued_at, spec.min_runtime)
 
 
 def next_min_runtime(spec: JobSpec, ran: float) -> float:
@@ -28,6 +30,9 @@ def restore(planner: Planner, snapshot: Snapshot) -> list[Job]:
     for name, state in snapshot.node_states.items():
         if node := fleet.node_by_name.get(name):
             fleet.set_state(node, state)
+    for name, at in snapshot.closings.items():
+        if node := fleet.node_by_name.get(name):
+            fleet.set_closing(node, at)
     for allocation in snapshot.allocations:
         ledger.allocate(allocation)
     running = [
@@ -52,14 +57,10 @@ def restore(planner: Planner, snapshot: Snapshot) -> list[Job]:
 
 
 def _restore_run(planner: Planner, job: Job, record: RunRecord) -> None:
-    seats = []
-    for member in record.members:
-        node, role = planner.fleet.node_by_name[member.node], job.spec.shape.roles[member.role]
-        node.idle = [gpu for gpu in node.idle if gpu not in member.gpus]
-        seats.append((node, member.role, Need(len(member.gpus), role.cpus, role.memory)))
-    needs = needs_by_node(seats)
+    needs = planner.fleet.retake(record.members, job.form)
     tally = planner.fleet.tally(needs)
     run = Run(job, record.start, record.protected_until, record.members, needs, tally, record.units, record.express)
+    run.spares = tuple(filter(None, map(planner.fleet.node_by_name.get, record.spares)))
     planner.adopt(run)
     if record.stop_reason:
         planner.mark_stopping(run, record.stop_reason, record.stopped_at or planner.now)
@@ -68,17 +69,19 @@ def _restore_run(planner: Planner, job: Job, record: RunRecord) -> None:
 def _restore_promise(planner: Planner, job: Job, promise: Promise) -> None:
     fleet = planner.fleet
     wanted = [(index, part, need) for index, part in enumerate(job.form.parts) for need in part.needs]
+    wanted = [seat for rank, seat in enumerate(wanted) if rank not in promise.gaps]
     seats = []
-    for name, (index, part, need) in zip(promise.nodes, wanted, strict=True):
+    for name, seat in zip_longest(promise.nodes, wanted):
         node = fleet.node_by_name.get(name)
-        if node is None or not fleet.lanes.only(node.index) & part.eligible & fleet.up:
+        if node is None or not fleet.lanes.only(node.index) & (seat[1].eligible if seat else fleet.up) & fleet.up:
             job.voided = NodeLost(name)
             planner.decisions.append(PromiseVoided(job.id, job.voided))
             return
-        seats.append((node, index, need))
+        seats.append((node, seat[0], seat[2]) if seat else (node, 0, Need(node.spec.gpus)))
     route = Route(promise.reason.route) if isinstance(promise.reason, Chosen) else Route.TURN
     claim = planner.add_claim(job, seats, promise.due, promise.start_by, route, holding=promise.holding)
     claim.pledge = promise.reason if isinstance(promise.reason, Pledged) else None
+    claim.gaps = promise.gaps
 
 
 def snapshot(planner: Planner, jobs: Iterable[Job]) -> Snapshot:
@@ -87,14 +90,16 @@ def snapshot(planner: Planner, jobs: Iterable[Job]) -> Snapshot:
         for job in jobs
     ]
     states = {node.spec.name: node.state for node in planner.fleet.nodes if node.state is not NodeState.UP}
-    return Snapshot(records, list(planner.ledger.usage), list(planner.ledger.allocations), states)
+    closings = {node.spec.name: node.closes_at for node in planner.fleet.nodes if node.closes_at < NEVER}
+    return Snapshot(records, list(planner.ledger.usage), list(planner.ledger.allocations), states, closings)
 
 
 def _run_record(job: Job) -> RunRecord | None:
     if (run := job.run) is None:
         return None
+    spares = tuple(node.spec.name for node in run.spares)
     return RunRecord(
-        run.start, run.members, run.protected_until, run.units, run.express, run.stop_reason, run.stopped_at
+        run.start, run.members, run.protected_until, run.units, run.express, run.stop_reason, run.stopped_at, spares
     )
 
 

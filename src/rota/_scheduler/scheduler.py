@@ -11,12 +11,15 @@ from rota._model.reasons import (
     Eligible,
     Exited,
     LaunchesFailing,
+    NodeClosed,
     NodeDraining,
     NodeLost,
+    NoReplacement,
     NotLaunched,
     ProjectGone,
     Reason,
     Reported,
+    Route,
     TimeLimit,
 )
 from rota._model.units import NEVER, charge_for
@@ -24,9 +27,20 @@ from rota._model.waits import AfterJobs
 from rota._scheduler import explain, restore, views
 from rota._scheduler.admission import Admission
 from rota._scheduler.decisions import Allocated, AttemptClosed, Decision, JobMoved, NodeMoved
-from rota._scheduler.events import AttemptEnded, CancelRequested, Event, Exit, NodeChanged, Submitted
+from rota._scheduler.events import (
+    AttemptEnded,
+    CancelRequested,
+    Event,
+    Exit,
+    MembersLost,
+    NodeChanged,
+    NodeClosing,
+    Submitted,
+)
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies import DEFAULT_POLICY, make_policy
+from rota._scheduler.preferences import Preferences
+from rota._scheduler.repairs import Patches, Restarts
 from rota._scheduler.snapshot import Snapshot, Usage
 from rota._scheduler.state import Job, Node, Run
 
@@ -51,6 +65,8 @@ class Scheduler:
         self.admission = Admission(cluster)
         self._planner = planner = Planner(cluster, now)
         planner.watcher = self._policy = make_policy(policy, planner)
+        self._restarts, self._patches = Restarts(planner), Patches(planner)
+        self._preferences = Preferences(planner)
         self._jobs: dict[int, Job] = {}
         self._dependents: dict[int, list[Job]] = {}
         if snapshot:
@@ -59,6 +75,8 @@ class Scheduler:
             for job in list(self._jobs.values()):
                 if not job.run and not job.state.final:
                     self._settle(job, announce=False)
+                elif job.run and any(member.lost for member in job.run.members):
+                    self._patches.watch(job.run)
         self._allocate()
 
     @property
@@ -83,12 +101,17 @@ class Scheduler:
                 self._on_cancel_requested(event)
             elif isinstance(event, NodeChanged) and (node := planner.fleet.node_by_name.get(event.node)):
                 self._move_node(node, event.state, Reported(event.state))
+            elif isinstance(event, NodeClosing) and (node := planner.fleet.node_by_name.get(event.node)):
+                self._close_node(node, NEVER if event.at is None else event.at)
+            elif isinstance(event, MembersLost):
+                self._on_members_lost(event)
         planner.ledger.advance(planner.now)
         self._keep_appointments()
         self._policy.decide()
         if planner.holding and planner.fleet.open_gpus:
             for claim in list(planner.holding):  # GPUs that nobody else wants beat waiting for a victim
-                planner.start(claim.job, planner.fleet.up & ~planner.withheld, claim.route)
+                if claim.route is not Route.REPAIR:
+                    planner.start(claim.job, planner.fleet.up & ~planner.withheld, claim.route)
         decisions, planner.decisions = planner.decisions, []
         return decisions
 
@@ -96,7 +119,9 @@ class Scheduler:
     def wake_at(self) -> float:
         """When to step again if nothing happens before then."""
         planner = self._planner
-        wake = self._policy.wake_at()
+        wake = min(self._policy.wake_at(), self._preferences.wake_at())
+        if planner.holding or self._patches:
+            wake = min(wake, self._restarts.wake_at(), self._patches.wake_at())
         if planner.protected:
             wake = min(wake, planner.protected[0][0])
         if planner.time_limits:
@@ -109,7 +134,9 @@ class Scheduler:
     # Questions. None of them changes anything; `now` only says how much later than the last step it is.
 
     def explain(self, job: int, now: float = -NEVER) -> Reason:
-        return explain.reason_for(self._jobs[job], self._planner, self._policy, max(now, self.now))
+        found, now = self._jobs[job], max(now, self.now)
+        mending = self._restarts.reason(found, now) or self._patches.reason(found, now)
+        return mending or explain.reason_for(found, self._planner, self._policy, now)
 
     def queue_order(self) -> list[int]:
         """The jobs that wait: those with a promise by its time, the rest in the policy's order, then the held."""
@@ -139,6 +166,10 @@ class Scheduler:
                 planner.stop(job.run, TimeLimit(job.spec.time_limit or 0.0))
         while protected and protected[0][0] <= now:
             planner.expose(protected[0][2])
+        self._preferences.relax()
+        if planner.holding or self._patches:
+            self._restarts.advance()
+            self._patches.advance()
         reservations = planner.fleet.reservations
         if reservations and reservations[0].due <= now:
             for claim in [claim for claim in reservations if claim.due <= now]:
@@ -171,11 +202,13 @@ class Scheduler:
         elif announce:
             self._queue(job, _ELIGIBLE)
         elif not (job.claim and job.claim.holding):
+            self._preferences.insist(job)
             self._policy.enqueue(job)
 
     def _queue(self, job: Job, reason: Reason) -> None:
         job.state, job.queued_at = JobState.QUEUED, self.now
         self._planner.decisions.append(JobMoved(job.id, JobState.QUEUED, reason))
+        self._preferences.insist(job)
         self._policy.enqueue(job)
 
     def _finish(self, job: Job, state: JobState, reason: Reason) -> None:
@@ -231,6 +264,16 @@ class Scheduler:
         else:
             job.min_runtime = restore.next_min_runtime(job.spec, job.ran)
             self._queue(job, reason)
+            if event.exit is Exit.LOST and not run.stop_reason and (job.form.width > 1 or run.spares):
+                self._restarts.begin(run)
+
+    def _on_members_lost(self, event: MembersLost) -> None:
+        job, node = self._jobs.get(event.job), self._planner.fleet.node_by_name.get(event.node)
+        if job and job.run and job.attempts == event.attempt and node in job.run.needs:
+            if len(job.run.needs) == 1:
+                self._on_attempt_ended(AttemptEnded(event.job, event.attempt, Exit.LOST, self.now, event.node))
+            else:
+                self._patches.lose(job.run, node)
 
     def _charge(self, run: Run, end: float) -> None:
         if run.units:
@@ -259,17 +302,31 @@ class Scheduler:
             return
         planner, name = self._planner, node.spec.name
         planner.decisions.append(NodeMoved(name, state, reason))
+        planner.fleet.set_state(node, state)
         if state is NodeState.UP:
             node.failed_launches = 0
         else:
-            for claim in filter(None, [*node.claims, node.reservation]):
-                planner.void(claim.job, NodeLost(name) if state is NodeState.DOWN else NodeDraining(name))
-        planner.fleet.set_state(node, state)
+            self._void_claims(node, -NEVER, NodeLost(name) if state is NodeState.DOWN else NodeDraining(name))
         if state is NodeState.DRAIN:
             for run in list(node.runs):
                 if not run.protected and not run.stop_reason:
                     planner.stop(run, NodeDraining(name))
         self._allocate()
+
+    def _close_node(self, node: Node, at: float) -> None:
+        self._planner.fleet.set_closing(node, at)
+        self._void_claims(node, at, NodeClosed(node.spec.name))
+
+    def _void_claims(self, node: Node, reaching_past: float, reason: Reason) -> None:
+        for claim in filter(None, [node.reservation, *node.claims]):
+            if claim.protected_until <= reaching_past:
+                continue
+            if claim.job.run:
+                self._patches.drop(claim)
+            elif claim.route is Route.REPAIR and claim.holding and node.state is not NodeState.UP:
+                self._restarts.lose_node(claim)
+            else:
+                self._planner.void(claim.job, reason)
 
     def _allocate(self) -> None:
         planner = self._planner
@@ -291,6 +348,8 @@ def _judge(run: Run, event: AttemptEnded) -> tuple[Outcome, Reason]:
         return Outcome.TIMED_OUT, stop
     if event.exit is Exit.LOST:
         return Outcome.NODE_FAILED, NodeLost(event.node)
+    if isinstance(stop, NoReplacement):
+        return Outcome.NODE_FAILED, stop
     if event.exit is Exit.NOT_LAUNCHED:
         return Outcome.LAUNCH_FAILED, NotLaunched(event.node)
     if stop:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rota._model.reasons import Ground
 from rota._model.units import HOUR
 from rota._scheduler.fleet import Fleet, host_left
+from rota._scheduler.islands import most_in_one_island
 from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.placement import CANDIDATES, Cost, may_fit, seat
 from rota._scheduler.state import Form, Job, Need, Node, Part, Run, Seats, needs_by_node
@@ -43,6 +44,8 @@ def open_seats(fleet: Fleet, form: Form, nodes: NodeSet, now: float = 0.0, min_r
             if cpus < need.cpus or memory < need.memory:
                 return None
         if (left := node.open - need.gpus) < 0:
+            return None
+        if need.one_island and (node.claims or most_in_one_island(node) < need.gpus):
             return None
         # Each hour by which it would outlast the node's other protections counts like one GPU left over.
         opens = max([now, *[run.protected_until for run in node.runs]])

@@ -31,11 +31,14 @@ class Usage:
 @dataclass(frozen=True, slots=True)
 class Promise:
     job: int
-    nodes: tuple[str, ...]  # in rank order
+    nodes: tuple[str, ...]  # in rank order, then any spares
     due: float  # when the runs in its way are signalled
     start_by: float
     reason: Reason
     holding: bool = False  # they have been signalled, and the job has first call on the nodes
+    # For a gang under repair, the ranks left out of `nodes`. While there are any, no start is promised:
+    # `start_by` is when it stops waiting for nodes in the same domains.
+    gaps: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,7 @@ class RunRecord:
     express: bool
     stop_reason: Reason | None = None
     stopped_at: float | None = None
+    spares: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,3 +74,4 @@ class Snapshot:
     usage: Sequence[Usage] = ()  # at least what ended within the lookback
     allocations: Sequence[Allocation] = ()  # by time; at least those within the lookback and the one before
     node_states: Mapping[str, NodeState] = field(default_factory=dict)  # those not up
+    closings: Mapping[str, float] = field(default_factory=dict)  # by node, from NodeClosing

@@ -5,11 +5,27 @@ from dataclasses import dataclass, field
 from rota._model.cluster import NodeSpec, NodeState
 from rota._model.jobs import JobSpec, JobState, Member, Role, Shape
 from rota._model.reasons import Chosen, Pledged, Reason, Route
+from rota._model.units import NEVER
 from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.ledger import Account
 from rota._scheduler.snapshot import Promise
 
 REASON_BY_ROUTE = {route: Chosen(route) for route in Route}
+
+
+@dataclass(slots=True, eq=False)
+class Domain:
+    name: str
+    count: int
+    lowest_lane: int  # its nodes' lanes are side by side
+    lanes: NodeSet  # its nodes, shifted down by `lowest_lane` so that a large cluster's domains stay small
+
+    @property
+    def nodes(self) -> NodeSet:
+        return self.lanes << self.lowest_lane
+
+    def count_in(self, nodes: NodeSet) -> int:
+        return (nodes >> self.lowest_lane & self.lanes).bit_count()
 
 
 @dataclass(slots=True, eq=False)
@@ -26,6 +42,9 @@ class Node:
     open: int = 0  # GPUs that a job could have now
     spare: int = 0  # GPUs that a job could have once the stopping runs are gone
     failed_launches: int = 0
+    domains: tuple["Domain | None", ...] = ()  # by depth, down to the node itself
+    spare_for: "Run | None" = None  # keeps it as a spare
+    closes_at: float = NEVER  # planned maintenance
 
     def holders(self) -> list["Job"]:
         """The jobs that run here, or are about to."""
@@ -39,9 +58,24 @@ class Need:
     gpus: int
     cpus: int = 0
     memory: int = 0
+    one_island: bool = False  # all of the GPUs
 
     def __add__(self, other: "Need") -> "Need":
-        return Need(self.gpus + other.gpus, self.cpus + other.cpus, self.memory + other.memory)
+        one_island = self.one_island or other.one_island
+        return Need(self.gpus + other.gpus, self.cpus + other.cpus, self.memory + other.memory, one_island)
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """A role's rules, with each level as a depth in the topology."""
+
+    sizes: tuple[int, ...]  # of its groups, spares included; only the last may be smaller
+    pack: int | None
+    groups_apart: int | None
+    nodes_apart: int | None
+    gather: int | None  # preferred
+    scatter_groups: int | None
+    scatter_nodes: int | None
 
 
 @dataclass(slots=True, eq=False)
@@ -55,6 +89,8 @@ class Part:
     eligible: NodeSet  # nodes that could hold a member if they were empty
     pools: tuple[NodeSet, ...]  # the members all come from one of these, so a role never mixes GPU types
     counts_host: bool  # CPUs or memory can run out for it
+    count: int  # nodes, spares included
+    layout: Layout | None  # None if any nodes will do
 
 
 @dataclass(slots=True, eq=False)
@@ -66,9 +102,12 @@ class Form:
     gpus: int
     width: int  # members
     counts_host: bool
+    within: int | None  # a depth in the topology
+    preferred: "Form | None"  # the same with its preferences made strict, if it has any and they can be met
 
 
-Seats = list[tuple[Node, int, Need]]  # a node, a role's index and a need for each member, in rank order
+Seat = tuple[Node, int, Need]  # a node, a role's index and a need
+Seats = list[Seat]  # each member's in rank order, then any spares'
 
 
 @dataclass(slots=True, eq=False)
@@ -104,6 +143,7 @@ class Run:
     protected: bool = False  # until its protection has run out, or it is told to stop
     stop_reason: Reason | None = None
     stopped_at: float | None = None
+    spares: tuple[Node, ...] = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -119,6 +159,8 @@ class Claim:
     route: Route
     amount: int  # of promised time, already counted in the standing
     holding: bool = False  # its victims are stopping, and it has first call on the nodes
+    # For a gang under repair, the ranks that have no seat yet. Until they do, `start_by` only ends the wait.
+    gaps: tuple[int, ...] = ()
     spared: frozenset[Run] = frozenset()  # runs on its nodes that it was not entitled to stop
     pledge: Pledged | None = None  # if it began as a reservation
 
@@ -130,7 +172,7 @@ class Claim:
     def promise(self) -> Promise:
         names = tuple([node.spec.name for node, _, _ in self.seats])
         reason = self.pledge or REASON_BY_ROUTE[self.route]
-        return Promise(self.job.id, names, self.due, self.start_by, reason, self.holding)
+        return Promise(self.job.id, names, self.due, self.start_by, reason, self.holding, self.gaps)
 
 
 def needs_by_node(seats: Seats) -> dict[Node, Need]:

@@ -1,10 +1,13 @@
 """Which runs to stop so that a job fits on a node, and what that costs."""
 
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from operator import itemgetter
 
 from rota._model.reasons import Ground, Pledged, Preempted, Route
 from rota._model.units import MINUTE, NEVER
 from rota._scheduler.fleet import host_left
+from rota._scheduler.islands import held_in
 from rota._scheduler.ledger import Ledger, parting
 from rota._scheduler.state import Job, Need, Node, Run
 
@@ -31,14 +34,35 @@ def cheapest_victims(
 
     `returning` is what is claimed now but can be had back by the time in question.
     """
-    short: list[float] = [need.gpus - node.spare, 0, 0]
+    if not (need.one_island and node.spec.islands):
+        return _cheapest(node, need, need.gpus - node.spare, node.runs, price, already, returning)
+    if node.claims:  # there is no telling which GPUs they will take
+        return None
+    options = []
+    for island in node.spec.islands:
+        runs = {run: replace(held, gpus=held_in(run, node, island)) for run, held in node.runs.items()}
+        staying = sum([held.gpus for run, held in runs.items() if not run.stop_reason])
+        options.append(_cheapest(node, need, need.gpus - len(island) + staying, runs, price, already, ()))
+    return min(filter(None, options), key=itemgetter(0), default=None)
+
+
+def _cheapest(
+    node: Node,
+    need: Need,
+    gpus_short: int,
+    runs: dict[Run, Need],
+    price: Price,
+    already: Collection[Run],
+    returning: Iterable[Need],
+) -> tuple[float, list[Run]] | None:
+    short: list[float] = [gpus_short, 0, 0]
     if need.cpus or need.memory:
         cpus, memory = host_left(node, once_stopped=True)
         short[1:] = need.cpus - cpus, need.memory - memory
     for held in returning:
         _deduct(short, held, 1)
     offers: list[tuple[float, Run, Need]] = []
-    for run, held in node.runs.items():
+    for run, held in runs.items():
         if run in already:
             _deduct(short, held, 1)
         elif not run.stop_reason and (cost := price(run)) is not None:

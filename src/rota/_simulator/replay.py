@@ -4,7 +4,7 @@ from dataclasses import replace
 from hashlib import blake2b
 
 from rota._errors import InputError
-from rota._model.jobs import JobSpec, Role, Shape
+from rota._model.jobs import JobSpec, Role, Rules, Shape
 from rota._model.scenario import Scenario, SimulationSettings, TraceJob
 from rota._scheduler.policies import DEFAULT_POLICY
 from rota._scheduler.scheduler import Scheduler
@@ -46,7 +46,8 @@ def prepare(scenario: Scenario, policy: str = DEFAULT_POLICY) -> tuple[Simulatio
 
 
 def _shape(job: TraceJob) -> Shape:
-    return Shape((Role(job.gpus, job.nodes, job.gpu_type or None, job.cpus, job.memory),))
+    rules = Rules(job.group if job.pack else 0, job.pack or None)
+    return Shape((Role(job.gpus, job.nodes, job.gpu_type or None, job.cpus, job.memory, rules=rules),))
 
 
 def _choose_checkpointing(work: list[Work], settings: SimulationSettings) -> None:

@@ -11,6 +11,7 @@ from rota._scheduler.decisions import (
     AttemptClosed,
     Decision,
     JobMoved,
+    MembersChanged,
     NodeMoved,
     Promised,
     PromiseVoided,
@@ -66,6 +67,10 @@ class Recorder:
         match decision:
             case Start():
                 self._start(decision)
+            case MembersChanged(job, attempt, members):
+                where = (attempts.c.job_id == job) & (attempts.c.number == attempt)
+                self._execute(attempts.update().where(where).values(members=to_plain(members)))
+                self._update_job(job)
             case Stop():
                 self._stop(decision)
             case AttemptClosed():

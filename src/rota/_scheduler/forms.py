@@ -1,0 +1,94 @@
+"""Working a job's shape out against the cluster's nodes, once for each shape."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rota._model.jobs import Role, Rules, Shape
+from rota._model.units import NEVER
+from rota._scheduler.lanes import Lanes, NodeSet
+from rota._scheduler.state import Form, Layout, Need, Node, Part
+from rota._scheduler.topology import Topology
+
+
+class Forms:
+    def __init__(self, nodes: Sequence[Node], lanes: Lanes, topology: Topology) -> None:
+        self._lanes = lanes
+        self._topology = topology
+        self._form_by_shape: dict[Shape, Form] = {}
+        self._builds: dict[tuple[object, ...], tuple[Node, NodeSet]] = {}  # one node of each kind, and all such
+        for node in nodes:
+            spec = node.spec
+            labelled = tuple([domain is not None for domain in node.domains])
+            build = spec.gpu_type, spec.gpus, spec.cpus, spec.memory, spec.islands, labelled
+            self._builds[build] = node, self._builds.get(build, (node, 0))[1] | lanes.only(node.index)
+        self.least = lanes.lift(1)  # for the smallest member that any job has had
+
+    def of(self, shape: Shape) -> Form:
+        if (form := self._form_by_shape.get(shape)) is None:
+            form = self._form_by_shape[shape] = self.work_out(shape)
+            if any(not part.need.gpus for part in form.parts):
+                self.least = self._lanes.lift(0)
+        return form
+
+    def work_out(self, shape: Shape) -> Form:
+        within = self._topology.depth(shape.within)
+        parts = tuple(self._part(role, within) for role in shape.roles)
+        strict = made_strict(shape)
+        preferred = None if strict == shape else self.work_out(strict)
+        return Form(shape, parts, shape.gpus, shape.nodes, any(part.counts_host for part in parts), within, preferred)
+
+    def _part(self, role: Role, within: int | None) -> Part:
+        each, larger = divmod(role.gpus, role.nodes)
+        one_island = role.rules.one_island and role.gpus > role.nodes
+        need, lesser = (Need(gpus, role.cpus, role.memory, one_island) for gpus in (each + bool(larger), each))
+        layout = self._layout(role)
+        depths = [within, *([layout.pack, layout.groups_apart, layout.nodes_apart] if layout else [])]
+        nodes_by_type: dict[str, NodeSet] = {}
+        counts_host = one_island
+        for node, nodes in self._builds.values():
+            spec = node.spec
+            gpus = max(map(len, spec.islands), default=spec.gpus) if one_island else spec.gpus
+            holds = gpus >= need.gpus and (spec.cpus or NEVER) >= need.cpus and (spec.memory or NEVER) >= need.memory
+            holds &= not role.spares or spec.gpus == need.gpus
+            labelled = all(depth is None or node.domains[depth] for depth in depths)
+            if holds and labelled and role.gpu_type in (None, spec.gpu_type):
+                key = spec.gpu_type if role.gpus and (role.nodes > 1 or role.spares) else ""
+                nodes_by_type[key] = nodes_by_type.get(key, 0) | nodes
+                counts_host |= bool((spec.cpus and need.cpus) or (spec.memory and need.memory))
+        pools = tuple(nodes_by_type.values())
+        needs = (need,) * larger + (lesser,) * (role.nodes - larger)
+        count = sum(layout.sizes) if layout else role.nodes
+        return Part(role, need, needs, self._lanes.lift(need.gpus), sum(pools), pools, counts_host, count, layout)
+
+    def _layout(self, role: Role) -> Layout | None:
+        rules, depth = role.rules, self._topology.depth
+        if replace(rules, one_island=False) == Rules() and not role.spares:
+            return None
+        pack, spread, scatter = depth(rules.pack), depth(rules.spread), depth(rules.prefer_spread)
+        if rules.group and pack is None:
+            pack = spread  # a group can be in a different rack from the others only if it is in one
+        gather = depth(rules.prefer_pack)
+
+        def of_groups(level: int | None) -> bool:
+            return bool(rules.group) and level is not None and (pack is None or level <= pack)
+
+        return Layout(
+            sizes=tuple(len(group) + role.spares for group in role.groups()),
+            pack=pack,
+            groups_apart=spread if of_groups(spread) else None,
+            nodes_apart=None if of_groups(spread) else spread,
+            gather=scatter if gather is None and pack is None and of_groups(scatter) else gather,
+            scatter_groups=scatter if of_groups(scatter) else None,
+            scatter_nodes=None if of_groups(scatter) else scatter,
+        )
+
+
+def made_strict(shape: Shape) -> Shape:
+    """Admission has seen to it that each preference, once met, also meets the strict rule it replaces."""
+
+    def strict(rules: Rules) -> Rules:
+        pack, spread = rules.prefer_pack or rules.pack, rules.prefer_spread or rules.spread
+        return replace(rules, pack=pack, spread=spread, prefer_pack=None, prefer_spread=None)
+
+    roles = tuple(replace(role, rules=strict(role.rules)) for role in shape.roles)
+    return Shape(roles, shape.prefer_within or shape.within)

@@ -1,0 +1,50 @@
+"""Refusing placement rules that make no sense on this cluster, whatever their size."""
+
+from dataclasses import replace
+
+from rota._errors import InputError, suggest
+from rota._model.cluster import ClusterSpec
+from rota._model.jobs import NODE_LEVEL, Role, Rules, Shape
+
+
+def check_rules(shape: Shape, cluster: ClusterSpec) -> None:
+    levels = (*cluster.topology, NODE_LEVEL)
+
+    def depth(level: str | None) -> int | None:
+        if level is None:
+            return None
+        if level not in levels:
+            raise InputError(f"The cluster's topology has no level '{level}'. {suggest(level, levels)}")
+        if level != NODE_LEVEL and not any(level in node.labels for node in cluster.nodes):
+            raise InputError(f"No node has a '{level}' label, so there is no {level} to place a job in.")
+        return levels.index(level)
+
+    def check_preference(strict: str | None, preferred: str | None, kind: str) -> None:
+        hard, soft = depth(strict), depth(preferred)
+        if hard is not None and soft is not None and (soft >= hard if kind == "spread" else soft <= hard):
+            raise InputError(f"A strict {kind} by {strict} already gives the preferred {kind} by {preferred}.")
+
+    check_preference(shape.within, shape.prefer_within, "pack")
+    for role in shape.roles:
+        rules = role.rules
+        check_preference(rules.pack, rules.prefer_pack, "pack")
+        check_preference(rules.spread, rules.prefer_spread, "spread")
+        if rules.group and replace(rules, group=0, one_island=False) == Rules():
+            raise InputError(f"A group of {rules.group} needs a level to be packed in or spread over.")
+
+
+def describe_rules(role: Role, within: str | None = None) -> str:
+    """The strict rules, to follow a size: ', each 16 in one rack'."""
+    rules, clauses = role.rules, []
+    if within:
+        clauses.append(f"all in one {within}")
+    if rules.pack:
+        clauses.append(f"each {rules.group} in one {rules.pack}" if rules.group else f"in one {rules.pack}")
+    if rules.spread:
+        unit = "group" if rules.pack else f"group of {rules.group}"
+        clauses.append(f"each {unit if rules.group else 'node'} in a different {rules.spread}")
+    if rules.one_island:
+        clauses.append("each node's GPUs in one island")
+    if role.spares:
+        clauses.append(f"with {role.spares} spare{'s' * (role.spares > 1)}{' for each group' * bool(rules.group)}")
+    return "".join(f", {clause}" for clause in clauses)
