@@ -11,9 +11,10 @@ from rota._scheduler.lanes import Tally
 from rota._scheduler.placement import may_fit
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.baselines.hold import Hold, Holds
+from rota._scheduler.policies.baselines.line import could_run
 from rota._scheduler.policies.free import FreeJobs, free_ground
 from rota._scheduler.search import Licence
-from rota._scheduler.state import Form, Job, Run
+from rota._scheduler.state import Job, Run
 
 
 class BackfillPolicy(ABC):
@@ -104,7 +105,7 @@ class BackfillPolicy(ABC):
                     licence.nodes = nodes
                     if self._take(job, licence, Route.LEFTOVER if holds else Route.TURN):
                         return True
-            if (line := self._line_of(job)) not in first_by_line and self._could_run(job.form):
+            if (line := self._line_of(job)) not in first_by_line and could_run(job, self._fleet):
                 first_by_line[line] = job
         return False
 
@@ -113,10 +114,6 @@ class BackfillPolicy(ABC):
 
     def _cheap(self) -> Tally:
         return self._fleet.spare + self._free.held
-
-    def _could_run(self, form: Form) -> bool:
-        """A job that waits for nodes to be repaired holds up nobody."""
-        return may_fit(form, self._fleet.size, self._fleet.up)
 
     # Answering
 
@@ -127,5 +124,5 @@ class BackfillPolicy(ABC):
     def objection(self, job: Job, room: str) -> Reason:
         line = self._line_of(job)
         rivals = (other for other in self._contenders() if self._line_of(other) == line)
-        first = next((other for other in rivals if self._could_run(other.form)), job)
+        first = next((other for other in rivals if could_run(other, self._fleet)), job)
         return FirstInLine(room) if first is job else BehindInLine(first.id, room)

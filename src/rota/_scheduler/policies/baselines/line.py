@@ -4,6 +4,8 @@ from bisect import bisect_left, insort
 from collections.abc import Iterator
 from heapq import merge
 
+from rota._scheduler.fleet import Fleet
+from rota._scheduler.placement import may_fit
 from rota._scheduler.policies.baselines.estimates import declared_length
 from rota._scheduler.state import Form, Job
 
@@ -14,6 +16,11 @@ Place = tuple[Rank, Job]
 def rank(job: Job, priority: int) -> Rank:
     """By priority, then by arrival. A job that has lost its GPUs does not also lose its place."""
     return -priority, not job.ran, job.queued_at, job.id
+
+
+def could_run(job: Job, fleet: Fleet) -> bool:
+    """A job that waits for nodes to be repaired holds up nobody."""
+    return may_fit(job.form, fleet.size, fleet.up)
 
 
 class Line:
@@ -42,7 +49,7 @@ class Line:
             del self._in_order[job.form], self._by_length[job.form]
 
     def contenders(self) -> list[Place]:
-        """The first job of each shape, and the shortest, in order. If neither can start, no other of it can."""
+        """The first job of each shape, and the shortest, in order. Only these are tried."""
         places = []
         for form, in_order in self._in_order.items():
             places.append(in_order[0])

@@ -6,7 +6,7 @@ from rota._model.units import NEVER
 from rota._scheduler.ledger import Account
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.baselines.estimates import all_ended_by, backfill_length, expected_end
-from rota._scheduler.policies.baselines.line import Line, Place, rank
+from rota._scheduler.policies.baselines.line import Line, Place, could_run, rank
 from rota._scheduler.state import Job, Run
 
 
@@ -18,13 +18,14 @@ class Quota:
         self.gpus = gpus
         self.held = 0
         self.line = Line()
-        self.head: Place | None = None  # the first waiting job that the quota could ever hold
+        self.head: Place | None = None  # the first waiting job that the quota and the nodes in service can hold
         self.admitted: list[Place] = []  # contenders that may have a part of the quota now
         self.refused: list[Place] = []
         self._holders: dict[Job, None] = {}
         self._awaited: list[Run] | None = None  # by the head; chosen once, so that backfilling comes to an end
         self._room_at = -NEVER  # when those are expected to have ended
         self._review_after = -NEVER
+        self._reviewed_for = planner.fleet.up
 
     def __contains__(self, job: Job) -> bool:
         return job in self._holders
@@ -65,11 +66,12 @@ class Quota:
 
     def review(self) -> bool:
         """Sort the contenders again, if anything has changed."""
-        now = self._planner.now
-        if now <= self._review_after:
+        now, fleet = self._planner.now, self._planner.fleet
+        if now <= self._review_after and fleet.up == self._reviewed_for:
             return False
-        contenders = self.line.contenders()
-        self._follow_head(next((place for place in contenders if place[1].form.gpus <= self.gpus), None))
+        self._reviewed_for, contenders = fleet.up, self.line.contenders()
+        possible = (place for place in contenders if place[1].form.gpus <= self.gpus and could_run(place[1], fleet))
+        self._follow_head(next(possible, None))
         self.admitted, self.refused, self._review_after = [], [], NEVER
         for place in contenders:
             if not self.admits(job := place[1]):
