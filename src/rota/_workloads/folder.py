@@ -8,38 +8,38 @@ from tempfile import TemporaryDirectory
 from rota._errors import InputError
 from rota._files.scenario import is_scenario_file
 
-_RECEIPT = ".rota-generated"  # the checksums of the files written last
+_RECEIPT_BY_COMMAND = {"generate": ".rota-generated", "export": ".rota-exported"}  # checksums of what it wrote last
 
 
-def _own_files(folder: Path) -> dict[str, str]:
+def _own_files(folder: Path, command: str) -> dict[str, str]:
     """The checksums of an earlier run's files, by name. Raises InputError if any others are in the way."""
     if not folder.exists():
         return {}
     if not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder to write the scenario to.")
-    receipt = folder / _RECEIPT
+    receipt = folder / _RECEIPT_BY_COMMAND[command]
     written = receipt.read_text(errors="replace").split() if receipt.is_file() else []
     checksums = {}
     for path in sorted(filter(is_scenario_file, folder.iterdir())):
         if path.is_symlink() or not path.is_file() or (checksum := _checksum(path)) not in written:
             raise InputError(
-                f"{path} was not written by rota generate, or has been edited since. Remove it, or use another folder."
+                f"{path} was not written by rota {command}, or has been edited since. Remove it, or use another folder."
             )
         checksums[path.name] = checksum
     return checksums
 
 
-def write_folder(folder: Path, text_by_name: Mapping[str, str]) -> None:
-    earlier = _own_files(folder)
+def write_folder(folder: Path, text_by_name: Mapping[str, str], command: str = "generate") -> None:
+    earlier, receipt = _own_files(folder, command), _RECEIPT_BY_COMMAND[command]
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=f"{_RECEIPT}-", dir=folder) as name:
+    with TemporaryDirectory(prefix=f"{receipt}-", dir=folder) as name:
         staged = Path(name)
         for file, text in text_by_name.items():
             (staged / file).write_bytes(text.encode())
         # The receipt goes first and lists both sets, so that a run cut short can be repeated.
         checksums = [*earlier.values(), *(_checksum(staged / file) for file in text_by_name)]
-        (staged / _RECEIPT).write_text("".join(f"{checksum}\n" for checksum in dict.fromkeys(checksums)))
-        for file in (_RECEIPT, *text_by_name):
+        (staged / receipt).write_text("".join(f"{checksum}\n" for checksum in dict.fromkeys(checksums)))
+        for file in (receipt, *text_by_name):
             (staged / file).replace(folder / file)
     for file in earlier.keys() - text_by_name.keys():
         (folder / file).unlink()

@@ -7,23 +7,35 @@ from collections.abc import Iterable, Sequence
 import yaml
 
 from rota._files.cluster_file import cluster_to_dict
+from rota._files.nodes import write_memory
 from rota._files.settings import settings_to_dict
 from rota._files.spreadsheet import guard_cell
 from rota._model.scenario import Fault, TraceJob
 from rota._workloads.model import Description
 
 _JOB_COLUMNS = ("submit", "project", "user", "gpus", "duration", "min_runtime", "resumable")
-_OPTIONAL_JOB_COLUMNS = ("after", "priority", "gpu_type")
+_OPTIONAL_JOB_COLUMNS = ("nodes", "after", "priority", "gpu_type", "cpus", "memory", "time_limit")
 
 
 def scenario_files(description: Description, jobs: Sequence[TraceJob], faults: Sequence[Fault]) -> dict[str, str]:
+    return {"cluster.yaml": _cluster_text(description), **table_files(jobs, faults)}
+
+
+def table_files(jobs: Sequence[TraceJob], faults: Sequence[Fault]) -> dict[str, str]:
     columns = [*_JOB_COLUMNS, *(name for name in _OPTIONAL_JOB_COLUMNS if any(getattr(job, name) for job in jobs))]
-    job_rows = ([job.name, *[getattr(job, name) for name in columns]] for job in jobs)
-    files = {"cluster.yaml": _cluster_text(description), "jobs.csv": _table(["id", *columns], job_rows)}
+    job_rows = ([job.name, *[_field(job, name) for name in columns]] for job in jobs)
+    files = {"jobs.csv": _table(["id", *columns], job_rows)}
     if faults:
-        fault_rows = ([fault.node, fault.start, fault.until, fault.kind] for fault in faults)
+        fault_rows = ((fault.node, fault.start, fault.until, fault.kind) for fault in faults)
         files["faults.csv"] = _table(["node", "from", "until", "kind"], fault_rows)
     return files
+
+
+def _field(job: TraceJob, name: str) -> str | float:
+    value: str | float | None = getattr(job, name)
+    if name == "memory":
+        return write_memory(job.memory) if job.memory else ""
+    return "" if value is None else value
 
 
 def _cluster_text(description: Description) -> str:
@@ -36,7 +48,7 @@ def _cluster_text(description: Description) -> str:
     return yaml.safe_dump(cluster, sort_keys=False, allow_unicode=True)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> str:
+def _table(header: Sequence[str], rows: Iterable[Iterable[str | float]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(header)
