@@ -12,7 +12,7 @@ from rota._model.settings import PolicySettings
 from rota._scheduler.events import Exit
 from rota._server.admission import Caller
 from rota._server.controller import Controller
-from rota._server.inquiries import Inquiry, Present, inquire_about_job, inquire_about_request
+from rota._server.inquiries import Inquiry, inquire_about_job, inquire_about_request
 from rota._server.reports import Reports
 from rota._server.setup import Setup
 from rota._store.database import StoreError, open_database
@@ -129,5 +129,5 @@ class Control:
         return self._explain(inquire_about_request(self.controller, request, ADA))
 
     def _explain(self, inquiry: Inquiry) -> records.Explanation:
-        question = inquiry.question(Present.of(self.controller)) if inquiry.needs_forecast else None
+        question = inquiry.question(*self.controller.snapshot()) if inquiry.needs_forecast else None
         return inquiry.explanation(question and forecast(question, lambda: 0.0))

@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import rota
-from rota._cli import cluster, compare, generate, jobs, run, server, simulate
+from rota._cli import cluster, compare, export, generate, jobs, run, server, simulate
 from rota._cli.quick import QuickCommand, QuickGroup
 from rota._cli.terminal import complain, discard_output
 from rota._errors import InputError, RotaError
@@ -37,6 +37,7 @@ app.command(cls=QuickCommand)(server.down)
 app.command()(simulate.simulate)
 app.command()(compare.compare)
 app.command()(generate.generate)
+app.command()(export.export)
 
 
 def _print_version(asked: bool) -> None:

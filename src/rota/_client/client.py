@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import httpx
 
@@ -34,10 +34,15 @@ from rota._model.jobs import JobState
 from rota._plain import from_plain, to_plain
 
 T = TypeVar("T")
-Page = TypeVar("Page", JobPage, NodePage)
+Page = TypeVar("Page", bound="_Paged")
 
 _WAIT_SECONDS = 30.0  # for each request that waits for news
 _SUBMIT_SECONDS = 10.0  # long enough for a server to restart
+
+
+class _Paged(Protocol):
+    @property
+    def next(self) -> int | None: ...
 
 
 class Client:

@@ -72,13 +72,13 @@ def _describe(node: NodeSpec) -> dict[str, Any]:
     optional = {
         "gpu_type": node.gpu_type,
         "cpus": node.cpus,
-        "memory": node.memory and _write_memory(node.memory),
+        "memory": node.memory and write_memory(node.memory),
         "labels": dict(node.labels),
     }
     return {"gpus": node.gpus} | {key: value for key, value in optional.items() if value}
 
 
-def _write_memory(size: int) -> str:
+def write_memory(size: int) -> str:
     """Unlike format_memory, this loses nothing."""
     for unit, power in (("T", 40), ("G", 30), ("M", 20), ("K", 10)):
         if size % (1 << power) == 0:

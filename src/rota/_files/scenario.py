@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rota._errors import InputError, suggest
+from rota._files import state_file
 from rota._files.cluster_file import cluster_from_document, read_cluster_document
 from rota._files.problems import Problems
 from rota._files.settings import read_settings, write_duration
@@ -45,14 +46,16 @@ def read_scenario(folder: str | Path, overrides: Sequence[str] = ()) -> Scenario
             f"{jobs_file}, column submit: the first job comes at {origin:.0f}, after simulation.until. "
             "Write dates, or seconds from the start, in place of Unix times."
         )
-    return Scenario(cluster, settings, jobs, faults, str(jobs_file))
+    state = Path(folder, state_file.NAME)
+    opening = state_file.read_state(state) if state.exists() else None
+    return Scenario(cluster, settings, jobs, faults, str(jobs_file), opening)
 
 
 def is_scenario_file(path: Path) -> bool:
     """Whether `read_scenario` would take a file of this name for a part of the scenario."""
     endings_by_stem = {"cluster": _YAML_ENDINGS, "jobs": _TABLE_ENDINGS, "faults": _TABLE_ENDINGS}
     stem, dot, ending = path.name.lower().partition(".")
-    return dot + ending in endings_by_stem.get(stem, ())
+    return path.name == state_file.NAME or dot + ending in endings_by_stem.get(stem, ())
 
 
 def _job_columns(cluster: ClusterSpec, timeline: Timeline) -> list[Column]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rota._model.cluster import ClusterSpec, NodeState
+from rota._model.opening import Opening
 from rota._model.settings import Duration, Fraction, Period
 from rota._model.units import MINUTE
 
@@ -62,3 +63,4 @@ class Scenario:
     jobs: Sequence[TraceJob]  # in file order
     faults: Sequence[Fault]  # in file order
     jobs_file: str  # for messages
+    opening: Opening | None = None  # None: the cluster begins empty, with no past

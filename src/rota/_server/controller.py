@@ -6,7 +6,7 @@ There are no threads, sockets or sleeps here, so that it can run over a virtual 
 import logging
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from signal import Signals
 
 from rota._api.request import JobRequest, check_request
@@ -18,6 +18,7 @@ from rota._model.reasons import LaunchesFailing
 from rota._scheduler.decisions import Allocated, Decision, NodeMoved, Promised, Start, Stop
 from rota._scheduler.events import AttemptEnded, CancelRequested, Event, NodeChanged, Submitted
 from rota._scheduler.scheduler import Scheduler
+from rota._scheduler.snapshot import Snapshot
 from rota._server.admission import Admission, Caller, digest, latest_job_hint
 from rota._server.setup import Setup
 from rota._store.rows import NewJob, Step, StoredJob
@@ -26,6 +27,15 @@ from rota._store.store import Store
 logger = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Present:
+    """What slow work needs of the controller, in a form that any thread may read."""
+
+    setup: Setup
+    store: Store
+    now: float
 
 
 class Controller:
@@ -85,6 +95,13 @@ class Controller:
         if self._endings:
             self._step(scheduler)
         return scheduler
+
+    def present(self) -> Present:
+        return Present(self.setup, self.store, self.now())
+
+    def snapshot(self) -> tuple[Present, Snapshot]:
+        snapshot = self.scheduler().snapshot()
+        return self.present(), snapshot
 
     def submit(self, request: JobRequest, caller: Caller, key: str | None = None) -> int:
         """Commit a job and return its id. A request repeated with the same key gets the same job."""

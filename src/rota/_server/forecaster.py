@@ -11,8 +11,10 @@ import sys
 
 from rota._api.records import Explanation
 from rota._forecast.forecast import Forecast
+from rota._scheduler.snapshot import Snapshot
 from rota._server.control_loop import ControlLoop
-from rota._server.inquiries import Inquiry, Present
+from rota._server.controller import Controller, Present
+from rota._server.inquiries import Inquiry
 
 logger = logging.getLogger(__name__)
 
@@ -37,14 +39,14 @@ class Forecaster:
         except TimeoutError:
             return None
         try:
-            present = await self._control.call(Present.of)
-            return await asyncio.to_thread(_forecast_apart, inquiry, present)
+            present, snapshot = await self._control.call(Controller.snapshot)
+            return await asyncio.to_thread(_forecast_apart, inquiry, present, snapshot)
         finally:
             self._turn.release()
 
 
-def _forecast_apart(inquiry: Inquiry, present: Present) -> Forecast | None:
-    if (question := inquiry.question(present)) is None:
+def _forecast_apart(inquiry: Inquiry, present: Present, snapshot: Snapshot) -> Forecast | None:
+    if (question := inquiry.question(present, snapshot)) is None:
         return None
     try:
         answer = subprocess.run(

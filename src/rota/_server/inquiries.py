@@ -8,36 +8,19 @@ from rota._api.request import JobRequest, check_request
 from rota._forecast.durations import MOST_ENDED, Sample
 from rota._forecast.forecast import Forecast, Question, Reception
 from rota._forecast.front import front_of
-from rota._model.cluster import ClusterSpec
 from rota._model.jobs import JobSpec, JobState, Outcome
 from rota._model.reasons import Eligible, NodeLost, NotLaunched
 from rota._model.waits import AfterJobs
 from rota._scheduler.snapshot import JobRecord, Snapshot
 from rota._scheduler.views import BudgetView
 from rota._server.admission import Admission, Caller
-from rota._server.controller import Controller
+from rota._server.controller import Controller, Present
 from rota._server.reports import Reports, reason_record
 from rota._server.sentences import sentences
 from rota._store.rows import StoredAttempt
-from rota._store.store import Store
 
 _ENDED = [state for state in JobState if state.final]
 _MISHAP_BY_OUTCOME = {Outcome.NODE_FAILED: NodeLost, Outcome.LAUNCH_FAILED: NotLaunched}
-
-
-@dataclass(frozen=True, slots=True)
-class Present:
-    """A moment's state, which may be read from any thread."""
-
-    cluster: ClusterSpec
-    now: float
-    snapshot: Snapshot
-    store: Store
-
-    @classmethod
-    def of(cls, controller: Controller) -> "Present":
-        snapshot = controller.scheduler().snapshot()
-        return cls(controller.setup.cluster, controller.now(), snapshot, controller.store)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +33,9 @@ class Inquiry:
     def needs_forecast(self) -> bool:
         return self.facts.state in (JobState.HELD, JobState.QUEUED)
 
-    def question(self, present: Present) -> Question | None:
+    def question(self, present: Present, snapshot: Snapshot) -> Question | None:
         """None if the job no longer waits, or is too far back. This is slow, so keep it off the control thread."""
-        spec, snapshot = self.spec, present.snapshot
+        spec = self.spec
         if self.job is None:
             # Its id may have gone to a real job meanwhile.
             spec = replace(spec, id=max(spec.id, 1 + max((job.spec.id for job in snapshot.jobs), default=0)))
@@ -66,7 +49,7 @@ class Inquiry:
             for past in present.store.histories(_ENDED, before=None, limit=MOST_ENDED)
             if past.attempt_count
         ]
-        return Question(present.cluster, present.now, front, ended, job, submitted=self.job is not None)
+        return Question(present.setup.cluster, present.now, front, ended, job, submitted=self.job is not None)
 
     def explanation(self, forecast: Forecast | None) -> records.Explanation:
         facts = self.facts

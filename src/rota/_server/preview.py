@@ -13,7 +13,7 @@ from rota._forecast.forecast import forecast
 from rota._hardware import discover
 from rota._server.admission import Caller
 from rota._server.controller import Controller
-from rota._server.inquiries import Present, inquire_about_request
+from rota._server.inquiries import inquire_about_request
 from rota._server.setup import real_setup
 from rota._store.database import open_database
 from rota._store.store import Store
@@ -25,5 +25,5 @@ def preview(request: JobRequest) -> Explanation:
         never_started = LocalExecutor(Path(folder))
         controller = Controller(real_setup(Settings(), discover()), store, never_started, time.time)
         inquiry = inquire_about_request(controller, request, Caller.owner())
-        question = inquiry.question(Present.of(controller))
+        question = inquiry.question(*controller.snapshot())
         return inquiry.explanation(forecast(question, time.monotonic) if question else None)

@@ -1,15 +1,18 @@
 """The HTTP API. Routes parse, call and answer; they decide nothing."""
 
+import asyncio
 import json
 import time
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVarTuple
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 
-from rota._api import LARGEST_ID, LARGEST_PAGE, LOG_COMPLETE_HEADER, LONGEST_WAIT, PREFIX, records
+from rota._api import LARGEST_ID, LARGEST_PAGE, LOG_COMPLETE_HEADER, LONGEST_WAIT, PREFIX, history, records
 from rota._api.request import JobRequest
 from rota._model.jobs import JobState
 from rota._plain import to_plain
+from rota._server import exports
 from rota._server.admission import Caller
 from rota._server.control_loop import ControlLoop, wait_for
 from rota._server.controller import Controller
@@ -21,6 +24,8 @@ from rota._server.reports import Reports
 _FIRST_LOG_PAUSE = 0.02
 _LONGEST_LOG_PAUSE = 0.25
 _DEFAULT_PAGE = 100
+
+Arguments = TypeVarTuple("Arguments")
 
 router = APIRouter(
     prefix=PREFIX,
@@ -50,6 +55,7 @@ Who = Annotated[Caller, Depends(_caller)]
 JobId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
 Cursor = Annotated[int, Query(ge=0, le=LARGEST_ID, description="The `next` of the page before")]
 Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
+States = Annotated[list[JobState] | None, Query(max_length=len(JobState))]
 Wait = Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for something new")]
 
 
@@ -95,7 +101,7 @@ async def submit_job(
 @router.get("/jobs", response_model=records.JobPage)
 async def list_jobs(
     control: Control,
-    state: Annotated[list[JobState] | None, Query(max_length=len(JobState))] = None,
+    state: States = None,
     cursor: Cursor = 0,
     limit: Limit = _DEFAULT_PAGE,
 ) -> Response:
@@ -186,3 +192,34 @@ async def list_budgets(control: Control) -> Response:
 async def list_nodes(control: Control, cursor: Cursor = 0, limit: Limit = _DEFAULT_PAGE) -> Response:
     """The nodes, and what runs on each."""
     return answer(await control.report(lambda now: now.nodes(cursor, limit)))
+
+
+@router.get("/export/cluster", response_model=history.ServedCluster)
+async def export_cluster(control: Control) -> Response:
+    """The cluster in its file's form."""
+    return await _answer_apart(exports.served_cluster, await control.call(Controller.present))
+
+
+@router.get("/export/jobs", response_model=history.PastJobPage)
+async def export_jobs(
+    control: Control, state: States = None, cursor: Cursor = 0, limit: Limit = _DEFAULT_PAGE
+) -> Response:
+    """What jobs asked for and how long they have run, newest first."""
+    return await _answer_apart(exports.past_jobs, await control.call(Controller.present), state or (), cursor, limit)
+
+
+@router.get("/export/node-changes", response_model=history.NodeChangePage)
+async def export_node_changes(control: Control, cursor: Cursor = 0, limit: Limit = _DEFAULT_PAGE) -> Response:
+    """Each time that a node left service or returned, oldest first."""
+    return await _answer_apart(exports.node_changes, await control.call(Controller.present), cursor, limit)
+
+
+@router.get("/export/state", response_model=history.ServerState)
+async def export_state(control: Control) -> Response:
+    """The unfinished jobs, the promises and the ledger, all as of one moment."""
+    return await _answer_apart(exports.server_state, *await control.call(Controller.snapshot))
+
+
+async def _answer_apart(read: Callable[[*Arguments], object], *arguments: *Arguments) -> Response:
+    """For long answers, which would hold up scheduling or other requests."""
+    return await asyncio.to_thread(lambda: answer(read(*arguments)))

@@ -6,9 +6,13 @@ from hashlib import blake2b
 from rota._errors import InputError
 from rota._model.jobs import JobSpec, Role, Rules, Shape
 from rota._model.scenario import Scenario, SimulationSettings, TraceJob
+from rota._scheduler.admission import Admission
 from rota._scheduler.policies import DEFAULT_POLICY
 from rota._scheduler.scheduler import Scheduler
+from rota._scheduler.snapshot import Snapshot
 from rota._simulator.driver import Simulation, Work
+from rota._simulator.opening import snapshot_of
+from rota._simulator.resume import resume
 
 _MOST_ERRORS = 10
 
@@ -18,7 +22,8 @@ def prepare(scenario: Scenario, policy: str = DEFAULT_POLICY) -> tuple[Simulatio
     # Simulated jobs take stop_time to stop, so that is all the grace that promises need allow for.
     stop_time = scenario.settings.stop_time
     settings = replace(scenario.cluster.policy, default_grace=stop_time, max_grace=stop_time)
-    scheduler = Scheduler(replace(scenario.cluster, policy=settings), 0.0, policy=policy)
+    cluster = replace(scenario.cluster, policy=settings)
+    admission = Admission(cluster)
     id_by_name = {job.name: number for number, job in enumerate(scenario.jobs, 1)}
     shapes: dict[tuple[object, ...], Shape] = {}
     work, errors = [], []
@@ -26,8 +31,8 @@ def prepare(scenario: Scenario, policy: str = DEFAULT_POLICY) -> tuple[Simulatio
         min_runtime = min(job.min_runtime, settings.max_min_runtime, job.time_limit or job.min_runtime)
         key = job.gpus, job.nodes, job.gpu_type, job.cpus, job.memory, job.pack, job.group
         try:
-            scheduler.admission.check_terms(job.project, min_runtime, stop_time)
-            shape = shapes.get(key) or shapes.setdefault(key, scheduler.admission.settle(_shape(job)))
+            admission.check_terms(job.project, min_runtime, stop_time)
+            shape = shapes.get(key) or shapes.setdefault(key, admission.settle(_shape(job)))
         except InputError as error:
             errors.append(f"{scenario.jobs_file}, line {job.line}: job {job.name}: {error}")
             if len(errors) == _MOST_ERRORS:
@@ -42,7 +47,13 @@ def prepare(scenario: Scenario, policy: str = DEFAULT_POLICY) -> tuple[Simulatio
     if errors:
         raise InputError("\n".join(errors))
     _choose_checkpointing(work, scenario.settings)
-    return Simulation(scheduler, scenario.settings, _in_order(work), scenario.faults), work
+    in_order = _in_order(work)
+    snapshot = snapshot_of(scenario.opening, cluster, work) if scenario.opening else Snapshot()
+    under_way = {job.spec.id: work[job.spec.id - 1] for job in snapshot.jobs}
+    arrivals = [item for item in in_order if item.spec.id not in under_way]
+    simulation = Simulation(Scheduler(cluster, 0.0, snapshot, policy), scenario.settings, arrivals, scenario.faults)
+    resume(simulation, snapshot, under_way)
+    return simulation, work
 
 
 def _shape(job: TraceJob) -> Shape:

@@ -103,6 +103,10 @@ class Store:
         setup: dict[str, Any] | None = self._scalar(query)
         return setup
 
+    def last_setup_at(self) -> float | None:
+        at: float | None = self._scalar(sa.select(sa.func.max(setups.c.at)))
+        return at
+
     def record_setup(self, at: float, setup: Mapping[str, Any]) -> None:
         with self._transaction() as connection:
             connection.execute(setups.insert(), {"at": at, "setup": setup})

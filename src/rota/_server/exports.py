@@ -1,0 +1,70 @@
+"""Answers for `rota export`. They read the store, or a snapshot, and so need not wait for the control thread."""
+
+from collections.abc import Collection
+
+from rota._api import history
+from rota._files.cluster_file import cluster_to_dict
+from rota._model.jobs import JobState
+from rota._model.opening import Opening, OpenJob, OpenPromise, OpenRun, PastAllocation, PastUse
+from rota._scheduler.snapshot import JobRecord, Promise, RunRecord, Snapshot
+from rota._server.controller import Present
+
+
+def served_cluster(present: Present) -> history.ServedCluster:
+    setup = present.setup
+    return history.ServedCluster(
+        present.now, cluster_to_dict(setup.cluster), present.store.last_setup_at() or present.now, setup.emulated
+    )
+
+
+def past_jobs(present: Present, states: Collection[JobState], cursor: int, limit: int) -> history.PastJobPage:
+    found = present.store.histories(states, before=cursor or None, limit=limit + 1)
+    jobs = tuple(
+        history.PastJob(
+            job.spec,
+            job.submitted_at,
+            job.state,
+            job.since,
+            job.attempt_count,
+            ran=job.ran + (0.0 if job.running_since is None else max(0.0, present.now - job.running_since)),
+        )
+        for job in found[:limit]
+    )
+    return history.PastJobPage(jobs, next=jobs[-1].spec.id if len(found) > limit else None)
+
+
+def node_changes(present: Present, cursor: int, limit: int) -> history.NodeChangePage:
+    found = present.store.node_changes(after=cursor, limit=limit + 1)
+    changes = tuple(history.NodeChange(change.at, change.node, change.state) for change in found[:limit])
+    return history.NodeChangePage(changes, next=found[limit - 1].number if len(found) > limit else None)
+
+
+def server_state(present: Present, snapshot: Snapshot) -> history.ServerState:
+    now = present.now
+    opening = Opening(
+        tuple(_open_job(job, now) for job in snapshot.jobs),
+        tuple(
+            PastUse(use.project, use.user, use.units, use.start - now, use.end - now, use.express)
+            for use in snapshot.usage
+        ),
+        tuple(PastAllocation(each.at - now, each.units_by_budget) for each in snapshot.allocations),
+    )
+    specs = tuple(job.spec for job in snapshot.jobs)
+    return history.ServerState(served_cluster(present), opening, specs, snapshot.node_states)
+
+
+def _open_job(job: JobRecord, now: float) -> OpenJob:
+    run = _open_run(job.run, now) if job.run else None
+    promise = _open_promise(job.promise, now) if job.promise else None
+    return OpenJob(str(job.spec.id), job.queued_at - now, job.attempts, job.ran, run, promise)
+
+
+def _open_run(run: RunRecord, now: float) -> OpenRun:
+    stopped_at = None if run.stopped_at is None else run.stopped_at - now
+    reason = run.stop_reason.to_dict() if run.stop_reason else None
+    return OpenRun(run.start - now, run.members, run.protected_until - now, run.units, run.express, stopped_at, reason)
+
+
+def _open_promise(promise: Promise, now: float) -> OpenPromise:
+    due, start_by = promise.due - now, promise.start_by - now
+    return OpenPromise(promise.nodes, due, start_by, promise.reason.to_dict(), promise.holding)

@@ -1,0 +1,81 @@
+"""Turns a scenario's opening state into a scheduler's snapshot, refusing one that its other files contradict."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rota._errors import InputError
+from rota._model.cluster import ClusterSpec
+from rota._model.jobs import JobSpec
+from rota._model.opening import Opening, OpenJob, OpenPromise, OpenRun
+from rota._model.reasons import Reason, reason_from_dict
+from rota._scheduler.snapshot import Allocation, JobRecord, Promise, RunRecord, Snapshot, Usage
+from rota._simulator.driver import Work
+
+
+def snapshot_of(opening: Opening, cluster: ClusterSpec, work: Sequence[Work]) -> Snapshot:
+    work_by_name = {item.name: item for item in work}
+    unheld = {node.name: set(range(node.gpus)) for node in cluster.nodes}
+    records: dict[int, JobRecord] = {}
+    for job in opening.jobs:
+        try:
+            spec = _spec(work_by_name.get(job.id), records)
+            run = _run(job.run, spec, unheld) if job.run else None
+            promise = _promise(job.promise, spec) if job.promise and not run else None
+            _check_progress(job, spec)
+        except InputError as error:
+            raise InputError(f"state.json, job {job.id}: {error}") from None
+        records[spec.id] = JobRecord(spec, job.queued_at, job.attempts, job.ran, run, promise)
+    return Snapshot(
+        list(records.values()),
+        [Usage(use.project, use.user, use.units, use.start, use.end, use.express) for use in opening.usage],
+        [Allocation(each.at, each.units_by_budget) for each in opening.allocations],
+    )
+
+
+def _spec(work: Work | None, earlier: Mapping[int, JobRecord]) -> JobSpec:
+    if work is None:
+        raise InputError("jobs.csv has no such id. To leave it out, give it a duration of 0.")
+    if work.spec.id in earlier:
+        raise InputError("it is listed twice.")
+    if work.submit:
+        raise InputError("it has already been submitted, so its submit in jobs.csv must be 0.")
+    if not all(other in earlier for other in work.spec.after_any):
+        raise InputError("its after in jobs.csv must name a job that is listed before it here.")
+    return work.spec
+
+
+def _check_progress(job: OpenJob, spec: JobSpec) -> None:
+    if spec.time_limit is not None and job.ran >= spec.time_limit:
+        raise InputError("it has already run for longer than its time_limit in jobs.csv.")
+    if job.run and (job.run.start > 0 or job.attempts < 1):
+        raise InputError("it is running, so it needs a start of 0 or earlier, and an attempt.")
+
+
+def _run(run: OpenRun, spec: JobSpec, unheld: dict[str, set[int]]) -> RunRecord:
+    size = sum(len(member.gpus) for member in run.members), len(run.members)
+    roles = range(len(spec.shape.roles))
+    if size != (spec.shape.gpus, spec.shape.nodes) or any(member.role not in roles for member in run.members):
+        raise InputError("it is running, so its gpus and nodes in jobs.csv cannot change.")
+    if spec.funded != (run.protected_until > run.start):
+        raise InputError("it is running, so its min_runtime in jobs.csv cannot change between free and funded.")
+    for member in run.members:
+        if member.node not in unheld or not unheld[member.node].issuperset(member.gpus):
+            raise InputError(f"it runs on GPUs of {member.node} that cluster.yaml lacks, or that another job holds.")
+        unheld[member.node].difference_update(member.gpus)
+    reason = _reason(run.stop_reason) if run.stop_reason else None
+    stopped_at = (run.stopped_at or 0.0) if reason else None
+    return RunRecord(run.start, run.members, run.protected_until, run.units, run.express, reason, stopped_at)
+
+
+def _promise(promise: OpenPromise, spec: JobSpec) -> Promise | None:
+    """A job whose row has been changed to other terms is no longer the one that the promise was for."""
+    if not spec.funded or len(promise.nodes) != spec.shape.nodes:
+        return None
+    return Promise(spec.id, promise.nodes, promise.due, promise.start_by, _reason(promise.reason), promise.holding)
+
+
+def _reason(plain: Mapping[str, Any]) -> Reason:
+    try:
+        return reason_from_dict(plain)
+    except (KeyError, TypeError):
+        raise InputError("its reason is not one that this Rota knows.") from None
