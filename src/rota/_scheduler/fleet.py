@@ -41,6 +41,7 @@ class Fleet:
         self.spare_gpus = 0
         # Rises whenever room may have appeared in a way that no tally shows.
         self.epoch = 0
+        self.awaits_exit = False  # a job could use spare GPUs now, but cannot wait out a grace period for them
         self.reservations: list[Claim] = []  # by due time
         self.unreserved: NodeSet = self.up
         self._default_grace = cluster.policy.default_grace
@@ -133,7 +134,8 @@ class Fleet:
         for node in run.needs:
             del node.runs[run]
             self.refresh(node)
-        self.epoch += run.job.form.counts_host
+        self.epoch += run.job.form.counts_host or self.awaits_exit
+        self.awaits_exit = False
 
     def give_up_spares(self, run: Run) -> None:
         for node in run.spares:

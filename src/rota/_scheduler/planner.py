@@ -90,9 +90,11 @@ class Planner:
             seats, victims = plan
             start_by = self.clear_by(seats, victims)
             if job.claim and start_by > job.claim.start_by:
+                self.fleet.awaits_exit = True
                 return False
             # Waiting out the victims' grace may make it too late for a reservation on those nodes.
             if late := self.fleet.set_of(needs_by_node(seats)) & ~self.usable(job, start_by):
+                self.fleet.awaits_exit = True
                 nodes &= ~late
                 continue
             self.drop_claim(job)
