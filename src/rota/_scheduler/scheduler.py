@@ -108,10 +108,9 @@ class Scheduler:
         planner.ledger.advance(planner.now)
         self._keep_appointments()
         self._policy.decide()
-        if planner.holding and planner.fleet.open_gpus:
-            for claim in list(planner.holding):  # GPUs that nobody else wants beat waiting for a victim
-                if claim.route is not Route.REPAIR:
-                    planner.start(claim.job, planner.fleet.up & ~planner.withheld, claim.route)
+        while planner.holding and self._start_a_claimant_elsewhere():
+            planner.start_claimants()
+            self._policy.decide()  # on what it had claimed
         decisions, planner.decisions = planner.decisions, []
         return decisions
 
@@ -176,6 +175,15 @@ class Scheduler:
                 planner.call_in(claim)
         if planner.holding:
             planner.start_claimants()
+
+    def _start_a_claimant_elsewhere(self) -> bool:
+        """Room that nobody else wants beats waiting for a victim."""
+        planner, fleet = self._planner, self._planner.fleet
+        for claim in planner.holding:
+            worth_trying = claim.route is not Route.REPAIR and fleet.open_gpus >= claim.job.form.gpus
+            if worth_trying and planner.start(claim.job, fleet.up & ~planner.withheld, claim.route):
+                return True
+        return False
 
     # Jobs
 
