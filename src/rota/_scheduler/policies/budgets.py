@@ -67,6 +67,8 @@ class BudgetPolicy:
 
     def decide(self) -> None:
         fleet, lane = self._fleet, self._lane
+        if self._tick < 0:
+            lane.count_claimants()
         if self._tick != self._planner.ledger.tick:
             self._tick = self._planner.ledger.tick
             self._tree.standings_moved()

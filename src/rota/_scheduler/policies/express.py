@@ -77,6 +77,12 @@ class ExpressLane:
         elif was_exposed and self._yields(run.job):
             self._yielding -= run.tally
 
+    def count_claimants(self) -> None:
+        """After a restart, the jobs whose victims are still stopping have their places back."""
+        for claim in self._planner.holding:
+            if claim.route is Route.EXPRESS:
+                self._enter(claim.job)
+
     def _enter(self, job: Job) -> None:
         if job not in self._inside:
             self._inside.add(job)
