@@ -47,7 +47,17 @@ class AllProtected(Reason, kind="all_protected"):
         if self.opens_in is None:
             others = listed_jobs(self.promised_to) if self.promised_to else "other jobs"
             return f"{self.room} The nodes that it could use are promised to {others}."
+        if not self.opens_in:
+            return f"{self.room} It waits for the jobs in its way to stop."
         return f"{self.room} The jobs in its way are protected for another {format_duration(self.opens_in)}."
+
+
+@dataclass(frozen=True)
+class KeptForExpress(Reason, kind="kept_for_express"):
+    room: str
+
+    def describe(self) -> str:
+        return f"{self.room} The jobs that it could stop are on nodes kept reclaimable for small, short jobs."
 
 
 @dataclass(frozen=True)
@@ -96,7 +106,8 @@ class NodesMissing(Reason, kind="nodes_missing"):
     def describe(self) -> str:
         if not self.out_of_service:
             return "The cluster has changed and can no longer hold it. Cancel it, or wait for more nodes."
-        return f"The nodes in service cannot hold it: it waits for {counted(self.out_of_service, 'node')} to return."
+        verb = "is" if self.out_of_service == 1 else "are"
+        return f"It waits for nodes to return: {self.out_of_service:,} that it could use {verb} out of service."
 
 
 @dataclass(frozen=True)

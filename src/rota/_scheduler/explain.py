@@ -76,14 +76,15 @@ def describe_room(fleet: Fleet, form: Form) -> str:
     for part in form.parts:
         need, wanted = part.need, part.role.nodes
         idle = sum(node.open for node in fleet.members(fleet.lanes.at_least(fleet.open, 1) & part.eligible))
-        roomy = ((fleet.open + part.lift) & part.eligible & fleet.up).bit_count()
+        nodes = (fleet.open + part.lift) & part.eligible & fleet.up
+        roomy = nodes.bit_count()
         if idle < part.role.gpus:
             verb = "is" if idle == 1 else "are"
             return f"It needs {counted(part.role.gpus, 'GPU')} and {idle or 'none'} {verb} free."
         if roomy < wanted:
             have = f"only {roomy} of the {wanted} nodes it needs {'has' if roomy == 1 else 'have'}"
             return f"{counted(idle, 'GPU')} are free, but {have if roomy else 'no node has'} {need.gpus}."
-        if part.counts_host:
+        if part.counts_host and any((nodes & pool).bit_count() >= wanted for pool in part.pools):
             host = [counted(need.cpus, "CPU")] * bool(need.cpus)
             host += [f"{format_memory(need.memory)} of memory"] * bool(need.memory)
             beside = " beside its GPUs" if need.gpus else ""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rota._model.reasons import Reason, Route
 from rota._model.units import NEVER
-from rota._model.waits import BehindOwnJob
+from rota._model.waits import BehindOwnJob, KeptForExpress
 from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.placement import may_fit
 from rota._scheduler.planner import Planner
@@ -191,4 +191,13 @@ class BudgetPolicy:
 
     def objection(self, job: Job, room: str) -> Reason | None:
         head = self._promises.next_job(self._tree.project(job))
-        return BehindOwnJob(head.id, room) if head and head is not job else None
+        if head and head is not job:
+            return BehindOwnJob(head.id, room)
+        nodes, kept = self._fleet.unreserved, self._lane.kept
+        if kept and self._could_clear(job, nodes) and not self._could_clear(job, nodes & ~kept):
+            return KeptForExpress(room)
+        return None
+
+    def _could_clear(self, job: Job, nodes: NodeSet) -> bool:
+        found = self._planner.soonest(job, self.licence(job), nodes)
+        return found is not None and found[0] <= self._planner.now
