@@ -77,7 +77,7 @@ class Fleet:
                 now_open -= node.spec.gpus if need.one_island else need.gpus
             spare = now_open
             for run, need in node.runs.items():
-                if run.stop_reason:
+                if run.leaving:
                     spare += need.gpus
             now_open, spare = max(now_open, 0), max(spare, 0)
         if change := now_open - node.open:
@@ -227,7 +227,7 @@ class Fleet:
 def host_left(node: Node, *, once_stopped: bool) -> tuple[float, float]:
     """The CPUs and memory that nothing holds or has claimed, now or once the stopping runs are gone."""
     cpus, memory = node.spec.cpus or NEVER, node.spec.memory or NEVER
-    staying = (need for run, need in node.runs.items() if not (once_stopped and run.stop_reason))
+    staying = (need for run, need in node.runs.items() if not (once_stopped and run.leaving))
     for need in (*staying, *node.claims.values()):
         cpus -= need.cpus
         memory -= need.memory

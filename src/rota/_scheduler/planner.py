@@ -169,7 +169,7 @@ class Planner:
         latest = self.now + max([run.job.spec.grace for run in victims], default=0)
         for node, _, _ in seats:
             for run in node.runs:
-                if run.stopped_at is not None:
+                if run.leaving and run.stopped_at is not None:
                     latest = max(latest, run.stopped_at + run.job.spec.grace)
         return latest
 
@@ -311,6 +311,8 @@ class Planner:
             self.fleet.give_up_spares(run)
             run.stopped_at, run.job.state = since, JobState.STOPPING
         run.stop_reason = reason
+        # A gang that leaves a draining node comes straight back to its others.
+        run.leaving = not (isinstance(reason, NodeDraining) and run.job.mendable and run.job.min_runtime)
         for node in run.needs:
             self.fleet.refresh(node)
         self.fleet.epoch += run.job.form.counts_host

@@ -272,7 +272,7 @@ class Scheduler:
         else:
             job.min_runtime = restore.next_min_runtime(job.spec, job.ran)
             self._queue(job, reason)
-            if event.exit is Exit.LOST and not run.stop_reason and (job.form.width > 1 or run.spares):
+            if job.mendable and not run.leaving and outcome is not Outcome.LAUNCH_FAILED:
                 self._restarts.begin(run)
 
     def _on_members_lost(self, event: MembersLost) -> None:

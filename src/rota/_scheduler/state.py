@@ -127,6 +127,11 @@ class Job:
     voided: Reason | None = None
     awaited: tuple[int, ...] = ()
 
+    @property
+    def mendable(self) -> bool:
+        """Whether it would have other nodes to keep, on losing one."""
+        return self.spec.resumable and (self.form.width > 1 or self.form.parts[0].count > 1)
+
 
 @dataclass(slots=True, eq=False)
 class Run:
@@ -143,6 +148,7 @@ class Run:
     protected: bool = False  # until its protection has run out, or it is told to stop
     stop_reason: Reason | None = None
     stopped_at: float | None = None
+    leaving: bool = False  # it is stopping, and others may count on its GPUs
     spares: tuple[Node, ...] = ()
 
 

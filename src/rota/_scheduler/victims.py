@@ -41,7 +41,7 @@ def cheapest_victims(
     options = []
     for island in node.spec.islands:
         runs = {run: replace(held, gpus=held_in(run, node, island)) for run, held in node.runs.items()}
-        staying = sum([held.gpus for run, held in runs.items() if not run.stop_reason])
+        staying = sum([held.gpus for run, held in runs.items() if not run.leaving])
         options.append(_cheapest(node, need, need.gpus - len(island) + staying, runs, price, already, ()))
     return min(filter(None, options), key=itemgetter(0), default=None)
 
