@@ -108,7 +108,8 @@ class Scheduler:
         planner.ledger.advance(planner.now)
         self._keep_appointments()
         self._policy.decide()
-        while planner.holding and self._start_a_claimant_elsewhere():
+        # A promise that the policy has just brought forward may be due at once, and nothing would wake for it.
+        while self._call_in_promises() or (planner.holding and self._start_a_claimant_elsewhere()):
             planner.start_claimants()
             self._policy.decide()  # on what it had claimed
         decisions, planner.decisions = planner.decisions, []
@@ -169,12 +170,19 @@ class Scheduler:
         if planner.holding or self._patches:
             self._restarts.advance()
             self._patches.advance()
-        reservations = planner.fleet.reservations
-        if reservations and reservations[0].due <= now:
-            for claim in [claim for claim in reservations if claim.due <= now]:
-                planner.call_in(claim)
+        self._call_in_promises()
         if planner.holding:
             planner.start_claimants()
+
+    def _call_in_promises(self) -> bool:
+        """Whether any was due, and could be."""
+        planner, reservations = self._planner, self._planner.fleet.reservations
+        if not reservations or reservations[0].due > planner.now:
+            return False
+        due = [claim for claim in reservations if claim.due <= planner.now]
+        for claim in due:
+            planner.call_in(claim)
+        return any(claim.holding for claim in due)
 
     def _start_a_claimant_elsewhere(self) -> bool:
         """Room that nobody else wants beats waiting for a victim."""
