@@ -2,9 +2,12 @@
  *
  * NVML_STAND_IN_INIT   the status that nvmlInit returns
  * NVML_STAND_IN_CARDS  a line for each card: "<status of opening it> <MIG mode, or -1 for none> <UUID> <name>"
+ * NVML_STAND_IN_NVLINKS, NVML_STAND_IN_SOCKETS  a letter for each card; those with the same one are joined
+ * NVML_STAND_IN_FABRIC "<state> <last byte of the cluster UUID> <clique>", for every card
  */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { SUCCESS = 0, UNINITIALIZED = 1, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3 };
 enum { MOST_CARDS = 16 };
@@ -76,4 +79,44 @@ int nvmlDeviceGetMigMode(Card *card, unsigned *current, unsigned *pending) {
     if (card->mig_mode < 0) return NOT_SUPPORTED;
     *current = *pending = (unsigned)card->mig_mode;
     return SUCCESS;
+}
+
+int nvmlDeviceGetHandleByUUID(const char *uuid, Card **card) {
+    for (*card = cards; *card < cards + card_count; ++*card)
+        if (!strcmp((*card)->uuid, uuid)) return SUCCESS;
+    return INVALID_ARGUMENT;
+}
+
+static int alike(const char *name, Card *one, Card *other) {
+    const char *marks = setting(name);
+    return strlen(marks) == card_count && marks[one - cards] == marks[other - cards];
+}
+
+int nvmlDeviceGetP2PStatus(Card *one, Card *other, unsigned capability, unsigned *status) {
+    enum { NVLINK = 2, OK = 0, UNSUPPORTED = 5 };
+    *status = capability == NVLINK && alike("NVML_STAND_IN_NVLINKS", one, other) ? OK : UNSUPPORTED;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetTopologyCommonAncestor(Card *one, Card *other, unsigned *level) {
+    enum { NODE = 40, SYSTEM = 50 };
+    if (!*setting("NVML_STAND_IN_SOCKETS")) return NOT_SUPPORTED;
+    *level = alike("NVML_STAND_IN_SOCKETS", one, other) ? NODE : SYSTEM;
+    return SUCCESS;
+}
+
+typedef struct {
+    unsigned version;
+    unsigned char cluster[16];
+    unsigned status, clique;
+    unsigned char state;
+    unsigned health;
+} Fabric;
+
+int nvmlDeviceGetGpuFabricInfoV(Card *card, Fabric *fabric) {
+    (void)card;
+    if (fabric->version != (sizeof(Fabric) | 2 << 24)) return INVALID_ARGUMENT;
+    const char *text = setting("NVML_STAND_IN_FABRIC");
+    int read = sscanf(text, "%hhu %hhu %u", &fabric->state, &fabric->cluster[15], &fabric->clique);
+    return read == 3 ? SUCCESS : NOT_SUPPORTED;
 }

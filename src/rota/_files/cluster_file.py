@@ -13,6 +13,7 @@ from rota._files.settings import read_settings, settings_to_dict
 from rota._files.values import parse_integer, parse_name, parse_number, quote
 from rota._files.yaml_reader import YamlValue, from_data, read_yaml
 from rota._model.cluster import ClusterSpec, NodeSpec
+from rota._model.jobs import ISLAND_LEVEL, NODE_LEVEL
 from rota._model.settings import PolicySettings
 
 VERSION = 1
@@ -74,6 +75,8 @@ def _read_topology(section: YamlValue) -> tuple[str, ...]:
         level = entry.required(parse_name)
         if "," in level:
             raise entry.error(f"{quote(level)} has a comma. Write several levels as a list: [pod, rack].")
+        if level in (NODE_LEVEL, ISLAND_LEVEL):
+            raise entry.error(f"every cluster has the level {quote(level)}. List only the levels above the node.")
         if level in levels:
             raise entry.error(f"the level {quote(level)} appears twice.")
         levels[level] = None

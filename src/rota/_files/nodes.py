@@ -8,6 +8,7 @@ from typing import Any
 
 from rota._errors import InputError
 from rota._files.host_ranges import MOST_NODES, compress_hosts, expand_hosts
+from rota._files.islands import read_islands
 from rota._files.values import parse_count, parse_integer, parse_name, quote
 from rota._files.yaml_reader import YamlValue
 from rota._model.cluster import NodeSpec
@@ -47,17 +48,19 @@ def nodes_to_list(nodes: Sequence[NodeSpec]) -> list[dict[str, Any]]:
 
 def _read_pool(pool: YamlValue) -> NodeSpec:
     """A node of the pool, without its name."""
-    pool.only("names", "gpus", "gpu_type", "cpus", "memory", "labels")
+    pool.only("names", "gpus", "gpu_type", "cpus", "memory", "labels", "islands")
     if not pool["names"].sequence():
         raise pool["names"].error("a name or a range is needed, like gpu-[01-16].")
     labels = pool["labels"].mapping()
+    gpus = pool["gpus"].required(partial(parse_count, most=MOST_GPUS_IN_NODE))
     return NodeSpec(
         name="",
-        gpus=pool["gpus"].required(partial(parse_count, most=MOST_GPUS_IN_NODE)),
+        gpus=gpus,
         gpu_type=pool["gpu_type"].optional(parse_name, ""),
         cpus=pool["cpus"].optional(partial(parse_integer, least=1, most=MOST_CPUS_IN_NODE), None),
         memory=pool["memory"].optional(_parse_node_memory, None),
         labels={value.parse(key, parse_name): value.required(parse_name) for key, value in labels.items()},
+        islands=read_islands(pool["islands"], gpus),
     )
 
 
@@ -74,6 +77,7 @@ def _describe(node: NodeSpec) -> dict[str, Any]:
         "cpus": node.cpus,
         "memory": node.memory and write_memory(node.memory),
         "labels": dict(node.labels),
+        "islands": [list(island) for island in node.islands],
     }
     return {"gpus": node.gpus} | {key: value for key, value in optional.items() if value}
 

@@ -1,13 +1,13 @@
 """Settles what a starting server will serve, and refuses what this machine or its jobs do not allow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rota._api.startup import Settings
 from rota._errors import InputError
 from rota._files.cluster_file import cluster_from_dict, cluster_to_dict
 from rota._hardware import Machine
-from rota._model.cluster import BudgetSpec, ClusterSpec
+from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
 from rota._model.jobs import Member
 from rota._model.reasons import listed, listed_jobs
 from rota._model.units import counted, format_memory
@@ -23,10 +23,12 @@ class Setup:
     config: str | None = None  # the cluster file; None if the cluster is this machine as it was found
     gpu_ids: tuple[str, ...] = ()  # the real GPUs behind the node's indexes
     why_no_gpus: str | None = None
+    as_written: dict[str, Any] | None = None  # the file's cluster, if what the hardware reports has been added to it
 
     @property
     def settings(self) -> Settings:
-        return Settings(cluster_to_dict(self.cluster) if self.config else None, self.config, self.emulated)
+        cluster = (self.as_written or cluster_to_dict(self.cluster)) if self.config else None
+        return Settings(cluster, self.config, self.emulated)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -34,11 +36,13 @@ class Setup:
             "emulated": self.emulated,
             "config": self.config,
             "gpu_ids": list(self.gpu_ids),
+            "as_written": self.as_written,
         }
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Setup":
-        return cls(cluster_from_dict(data["cluster"]), data["emulated"], data["config"], tuple(data["gpu_ids"]))
+        cluster, gpu_ids = cluster_from_dict(data["cluster"]), tuple(data["gpu_ids"])
+        return cls(cluster, data["emulated"], data["config"], gpu_ids, as_written=data["as_written"])
 
     def obstacle(self, earlier: "Setup", snapshot: Snapshot) -> str | None:
         """Why the jobs left by an earlier setup cannot carry on under this one, if they cannot."""
@@ -81,6 +85,7 @@ def emulated_setup(settings: Settings) -> Setup:
 def real_setup(settings: Settings, machine: Machine) -> Setup:
     if settings.cluster is None:
         cluster = ClusterSpec(machine.node.name, (machine.node,), (BudgetSpec(PERSONAL_PROJECT, 1),))
+        cluster = replace(cluster, topology=tuple(machine.node.labels))
         return Setup(cluster, gpu_ids=machine.gpu_ids, why_no_gpus=machine.no_gpu_cause)
     cluster = cluster_from_dict(settings.cluster)
     if mismatch := _mismatch(cluster, machine):
@@ -88,7 +93,24 @@ def real_setup(settings: Settings, machine: Machine) -> Setup:
             f"{settings.config} describes {mismatch} To try that cluster with pretend nodes and GPUs, run "
             f"`rota up --config {settings.config} --emulate`."
         )
-    return Setup(cluster, config=settings.config, gpu_ids=machine.gpu_ids, why_no_gpus=machine.no_gpu_cause)
+    return Setup(
+        replace(cluster, nodes=(_with_wiring(cluster.nodes[0], machine.node),)),
+        config=settings.config,
+        gpu_ids=machine.gpu_ids,
+        why_no_gpus=machine.no_gpu_cause,
+        as_written=settings.cluster,
+    )
+
+
+def _with_wiring(written: NodeSpec, found: NodeSpec) -> NodeSpec:
+    """What the file says wins. It may also use only the first few GPUs."""
+    parts = (tuple(gpu for gpu in island if gpu < written.gpus) for island in found.islands)
+    islands = tuple(filter(None, parts))
+    return replace(
+        written,
+        labels={**found.labels, **written.labels},
+        islands=written.islands or (islands if len(islands) > 1 else ()),
+    )
 
 
 def _mismatch(cluster: ClusterSpec, machine: Machine) -> str | None:
