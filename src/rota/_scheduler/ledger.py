@@ -177,7 +177,8 @@ class Ledger:
 
     def book_express(self, user: Account, at: float, units: int, seconds: float) -> None:
         """Note time granted in the express lane, or with negative `seconds` given back."""
-        user.lineage[-2].express.add(milliseconds(at), units * milliseconds(seconds))
+        for account in user.lineage[-2:]:
+            account.express.add(milliseconds(at), units * milliseconds(seconds))
 
     def protect(self, user: Account, units: int, until: float, now: float) -> None:
         """Count protection at once. Negative `units` take it back, when it has run out or the run has ended."""
@@ -262,16 +263,22 @@ class Ledger:
             user.standing = _user_standing(user)
         return user.standing
 
+    def user_part(self, user: Account) -> float:
+        """A user's part of all that the project has used or been promised."""
+        self.user_standing(user)
+        project = user.lineage[-2]
+        return user.counted / max(1, project.reading[0] + project.counted)
+
     def used(self, account: Account, now: int) -> int:
         return account.used.total(now) - account.used.total(now - self._lookback)
 
     def allocated(self, budget: Account, now: int) -> int:
         return budget.allocated.total(now) - budget.allocated.total(now - self._lookback)
 
-    def express_part(self, project: Account, now: float) -> float:
-        """How much of a recent window's allocation the project has spent in the express lane."""
-        at = milliseconds(now)
-        spent = project.express.total(at) - project.express.total(at - self._recent)
+    def express_part(self, project: Account, now: float, user: Account | None = None) -> float:
+        """How much of a recent window's allocation the project, or one of its users, has spent in the express lane."""
+        at, meter = milliseconds(now), (user or project).express
+        spent = meter.total(at) - meter.total(at - self._recent)
         return spent / max(1, project.allocated.rate * self._recent)
 
     def _forget(self, before: float) -> None:

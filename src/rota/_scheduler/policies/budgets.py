@@ -23,7 +23,7 @@ class BudgetPolicy:
         self._fleet = planner.fleet
         self._tree = Tree(planner)
         self._free = FreeJobs(planner)
-        self._lane = ExpressLane(planner, self._free)
+        self._lane = ExpressLane(planner, self._tree, self._free)
         self._rights = Rights(planner, self._tree, self._free)
         self._promises = Promises(planner, self._tree, self._rights, self._free)
         self._tick = -1

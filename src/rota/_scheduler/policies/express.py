@@ -8,6 +8,7 @@ from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.ledger import Account
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.free import FreeJobs
+from rota._scheduler.policies.tree import Tree
 from rota._scheduler.search import Licence
 from rota._scheduler.state import Form, Job, Run
 
@@ -16,8 +17,9 @@ _TRIED_FOR_EACH_USER = 4
 
 
 class ExpressLane:
-    def __init__(self, planner: Planner, free: FreeJobs) -> None:
+    def __init__(self, planner: Planner, tree: Tree, free: FreeJobs) -> None:
         self._planner = planner
+        self._tree = tree
         self._free = free
         self._settings = settings = planner.settings
         self._size = max(settings.express_gpus, int(settings.express_share * planner.fleet.gpus))
@@ -107,6 +109,8 @@ class ExpressLane:
             self._gpus + gpus <= self._size
             and self._gpus_by_user[job.spec.user] + gpus <= max(settings.express_user_gpus, settings.express_gpus)
             and planner.ledger.express_part(job.project, planner.now) < settings.express_budget_share
+            and planner.ledger.express_part(job.project, planner.now, job.user)
+            < settings.express_budget_share * self._tree.project(job).queue.part_of(job.user)
         )
 
     def licence(self) -> Licence:

@@ -2,6 +2,7 @@
 
 from rota._model.reasons import Route
 from rota._scheduler.lanes import NodeSet
+from rota._scheduler.ledger import Account
 from rota._scheduler.placement import may_fit
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.free import FreeJobs, free_ground
@@ -29,12 +30,25 @@ class Promises:
         """The head of the project's queue, unless a large job has waited long behind it."""
         head = project.queue.head()
         if project.large and head:
+            over_share: dict[Account, bool] = {}
             for job in project.large:
                 if not self._waited_long(job):
                     break
-                if job.spec.priority >= head.spec.priority:
+                if job.spec.priority >= head.spec.priority and not self._bound_by_share(project, job, over_share):
                     return job
         return head
+
+    def _bound_by_share(self, project: Project, job: Job, over_share: dict[Account, bool]) -> bool:
+        """Waiting earns nothing for a user over their share, or a deep queue would shut their colleagues out.
+
+        Gangs are excepted: they are hard to place, and bound by this they waited twice as long.
+        """
+        if job.form.width > 1:
+            return False
+        if job.user not in over_share:
+            due = project.queue.part_of(job.user) * (1 + self._settings.preemption_margin)
+            over_share[job.user] = self._planner.ledger.user_part(job.user) > due
+        return over_share[job.user]
 
     def _waited_long(self, job: Job) -> bool:
         patience = 1 if job.form.gpus >= self._tree.large else _SMALL_JOB_PATIENCE
@@ -68,7 +82,7 @@ class Promises:
             self._starved = None
         if self._starved:
             return False
-        if self._waited_long(job) and self._within_budget(project):
+        if self._waited_long(job) and self._within_budget(project) and not self._bound_by_share(project, job, {}):
             licence, route = self._rights.long_wait_licence(job), Route.LONG_WAIT
         elif may_fit(job.form, self._rights.at_most(project), nodes & fleet.unreserved):
             licence, route = self._rights.licence(job), Route.TURN

@@ -102,6 +102,12 @@ class Queue:
             self._head = min([bucket.first or self._first(bucket) for bucket in self._buckets.values()])
         return self._head[1] if self._head else None
 
+    def part_of(self, user: Account) -> float:
+        """The part of the project that is a user's, if only those who wait here want the rest."""
+        users = {other: None for bucket in self._buckets.values() for other in bucket.by_user if other is not user}
+        rivals = sum([other.share for other in users])
+        return user.share / (user.share + rivals) if rivals else 1.0
+
     def heads(self) -> list[Job]:
         """The first job of each kind, in order."""
         self._follow_ticks()
