@@ -5,7 +5,7 @@ import pytest
 def test_an_export_can_be_simulated_and_holds_no_command_or_variable(lab, tmp_path, flags):
     lab.submit("bash", "-c", "sleep 60 # hunter2", name="hunter2", gpus=8, env={"KEY": "hunter2"})
     lab.submit("true", project="language/evals", gpus=4)
-    assert "unfinished jobs" in lab("export", *flags, tmp_path / "scenario").stderr
+    assert "unfinished job" in lab("export", *flags, tmp_path / "scenario").stderr
     assert not any("hunter2" in file.read_text() for file in (tmp_path / "scenario").iterdir())
     summary = lab.json("simulate", tmp_path / "scenario", "--out", tmp_path / "out", "--no-report")
     assert summary["gpus"] == 8
