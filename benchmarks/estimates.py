@@ -49,7 +49,7 @@ class PromiseAudit:
         decisions = self._step(now, events)
         for decision in decisions:
             match decision:
-                case Promised(promise):
+                case Promised(promise) if not promise.gaps:  # a gang still short of nodes has no promised start
                     self._start_by[promise.job] = min(promise.start_by, self._start_by.get(promise.job, NEVER))
                 case PromiseVoided(job):
                     self.voided += self._start_by.pop(job, None) is not None

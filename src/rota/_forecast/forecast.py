@@ -67,7 +67,7 @@ def forecast(question: Question, clock: Clock) -> Forecast:
     future = world.run([job.spec.id], now + HORIZON, _timer(clock, _SECONDS_FOR_START))
     start = future.starts.get(job.spec.id)
     reception = None if question.submitted else _reception(question)
-    if job.promise and start is not None:
+    if job.promise and not job.promise.gaps and start is not None:
         start = min(start, max(now, job.promise.start_by))
     wait = (future.reached if start is None else start) - now
     sooner = [] if _is_held(job, jobs) else _without_needless(list(_helpful_changes(world, job, wait, clock)))
