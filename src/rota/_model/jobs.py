@@ -47,6 +47,11 @@ class Rules:
     prefer_spread: str | None = None
     one_island: bool = False  # each member's GPUs are within one island
 
+    @property
+    def packed_in(self) -> str | None:
+        """A group can be in a different rack from the others only if it is in one."""
+        return self.pack or (self.spread if self.group else None)
+
 
 @dataclass(frozen=True, slots=True)
 class Role:

@@ -10,7 +10,6 @@ from rota._model.jobs import JobSpec, Role, Shape
 from rota._model.reasons import listed
 from rota._model.units import NEVER, counted, format_duration, format_memory
 from rota._scheduler.fleet import Fleet
-from rota._scheduler.forms import made_strict
 from rota._scheduler.rule_checks import check_rules, describe_rules
 from rota._scheduler.search import open_seats
 
@@ -29,8 +28,8 @@ class Admission:
         shape = self.settle(job.shape)
         if not job.min_runtime and any(role.spares for role in shape.roles):
             raise InputError("A free job cannot keep spares, as they are charged. Give it a minimum runtime.")
-        strict = made_strict(shape)
-        worth_waiting = job.prefer_wait and strict != shape and self.fits(strict)
+        preferred = self._empty.forms.of(shape).preferred if job.prefer_wait else None
+        worth_waiting = preferred and open_seats(self._empty, preferred, self._empty.up)
         return replace(job, shape=shape, prefer_wait=job.prefer_wait if worth_waiting else 0.0)
 
     def check_terms(self, project: str, min_runtime: float, grace: float) -> None:
@@ -119,9 +118,9 @@ class Admission:
 
         never = f"The cluster can never hold {describe_size(role.gpus, role.nodes)}{describe_rules(role, within)}."
         if role.spares and all(role.gpus % size or role.gpus < size * role.nodes for size in sizes):
-            return f"{never} Spares are whole nodes, so the job must take whole nodes too."
+            never += " Spares are whole nodes, so the job must take whole nodes too."
         each = -(-role.gpus // role.nodes) if role.nodes else 0
-        sizes = [each] if role.nodes and each <= max(sizes, default=0) else sizes or [0]
+        sizes = [each] if role.nodes and fits(each, 1) else sizes or [0]
         gpus, count = max((count * size, count) for size in sizes for count in [most_nodes(size)])
         if not count:
             return f"{never} Not even one node fits those rules."

@@ -11,12 +11,12 @@ from rota._model.waits import (
     Reclaiming,
     Reserved,
 )
-from rota._scheduler.fleet import Fleet
+from rota._scheduler.fleet import Fleet, could_hold
 from rota._scheduler.placement import seat
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.base import Policy
 from rota._scheduler.search import Licence, open_seats
-from rota._scheduler.state import Form, Job
+from rota._scheduler.state import Form, Job, Need, Node
 
 
 def reason_for(job: Job, planner: Planner, policy: Policy, now: float) -> Reason:
@@ -42,8 +42,8 @@ def reason_for(job: Job, planner: Planner, policy: Policy, now: float) -> Reason
 
 
 def _fits_when_empty(fleet: Fleet, form: Form, nodes: int) -> bool:
-    def cost(node: object, need: object) -> float:
-        return 0.0
+    def cost(node: Node, need: Need) -> float | None:
+        return 0.0 if could_hold(node, need) else None
 
     return seat(fleet, form, lambda part: [nodes], cost) is not None
 
@@ -76,7 +76,7 @@ def describe_room(fleet: Fleet, form: Form) -> str:
     for part in form.parts:
         need, wanted = part.need, part.role.nodes
         idle = sum(node.open for node in fleet.members(fleet.lanes.at_least(fleet.open, 1) & part.eligible))
-        nodes = (fleet.open + part.lift) & part.eligible & fleet.up
+        nodes = fleet.lanes.at_least(fleet.open, need.gpus) & part.eligible & fleet.up
         roomy = nodes.bit_count()
         if idle < part.role.gpus:
             verb = "is" if idle == 1 else "are"

@@ -8,7 +8,7 @@ from rota._model.cluster import ClusterSpec, NodeState
 from rota._model.jobs import Member
 from rota._model.units import NEVER, UNITS_PER_GPU
 from rota._scheduler.forms import Forms
-from rota._scheduler.islands import most_in_one_island, take_gpus
+from rota._scheduler.islands import idle_by_island, is_choosy, loads, take_gpus
 from rota._scheduler.lanes import Lanes, NodeSet, Tally
 from rota._scheduler.state import Claim, Domain, Form, Need, Node, Run, Seats, needs_by_node
 from rota._scheduler.topology import Topology, in_tree_order
@@ -74,7 +74,7 @@ class Fleet:
             now_open = len(node.idle)
             for need in node.claims.values():
                 # GPUs that come free for a claim on one island must be left as they lie until it has chosen.
-                now_open -= node.spec.gpus if need.one_island else need.gpus
+                now_open -= node.spec.gpus if is_choosy(node, need) else need.gpus
             spare = now_open
             for run, need in node.runs.items():
                 if run.leaving:
@@ -92,8 +92,11 @@ class Fleet:
     def assign(self, seats: Seats) -> tuple[Member, ...]:
         """Take GPUs off the nodes' idle lists."""
         members = {}
-        for rank, (node, role, need) in sorted(enumerate(seats), key=lambda pair: not pair[1][2].one_island):
-            members[rank] = Member(node.spec.name, take_gpus(node, need.gpus), role)
+        choosy = [(node, need.gpus) for node, _, need in seats if need.in_islands]
+        for rank, (node, role, need) in sorted(enumerate(seats), key=lambda pair: not pair[1][2].in_islands):
+            del choosy[:1]
+            then = [gpus for other, gpus in choosy if other is node] if choosy else ()
+            members[rank] = Member(node.spec.name, take_gpus(node, need.gpus, then), role)
         return tuple([members[rank] for rank in range(len(seats))])
 
     def retake(self, members: Iterable[Member], form: Form) -> dict[Node, Need]:
@@ -224,6 +227,14 @@ class Fleet:
         return nodes & ~self.closing_before(protected_until) if self._closings else nodes
 
 
+def could_hold(node: Node, need: Need) -> bool:
+    """If it were empty."""
+    spec = node.spec
+    if spec.gpus < need.gpus or (spec.cpus or NEVER) < need.cpus or (spec.memory or NEVER) < need.memory:
+        return False
+    return not is_choosy(node, need) or bool(loads(need.in_islands, [len(island) for island in spec.islands]))
+
+
 def host_left(node: Node, *, once_stopped: bool) -> tuple[float, float]:
     """The CPUs and memory that nothing holds or has claimed, now or once the stopping runs are gone."""
     cpus, memory = node.spec.cpus or NEVER, node.spec.memory or NEVER
@@ -242,7 +253,7 @@ def has_arrived(claim: Claim) -> bool:
             gpus, cpus, memory = gpus - need.gpus, cpus - need.cpus, memory - need.memory
             if other is claim:
                 break
-        if gpus < 0 < need.gpus or (need.one_island and most_in_one_island(node) < need.gpus):
+        if gpus < 0 < need.gpus or (need.in_islands and not loads(need.in_islands, idle_by_island(node))):
             return False
         if need.cpus or need.memory:
             held = node.runs.values()

@@ -30,17 +30,20 @@ class Forms:
                 self.least = self._lanes.lift(0)
         return form
 
-    def work_out(self, shape: Shape) -> Form:
-        within = self._topology.depth(shape.within)
-        parts = tuple(self._part(role, within) for role in shape.roles)
-        strict = made_strict(shape)
-        preferred = None if strict == shape else self.work_out(strict)
+    def work_out(self, shape: Shape, among: Sequence[NodeSet] = ()) -> Form:
+        """`among` confines each role to some nodes."""
+        within, among = self._topology.depth(shape.within), among or [self._lanes.everyone] * len(shape.roles)
+        parts = tuple(self._part(role, within, nodes) for role, nodes in zip(shape.roles, among, strict=True))
+        strict = _made_strict(shape)
+        # A node may have the label that a preference names, and lack the one that a strict rule does.
+        preferred = None if strict == shape else self.work_out(strict, [part.eligible for part in parts])
         return Form(shape, parts, shape.gpus, shape.nodes, any(part.counts_host for part in parts), within, preferred)
 
-    def _part(self, role: Role, within: int | None) -> Part:
+    def _part(self, role: Role, within: int | None, among: NodeSet) -> Part:
         each, larger = divmod(role.gpus, role.nodes)
         one_island = role.rules.one_island and role.gpus > role.nodes
-        need, lesser = (Need(gpus, role.cpus, role.memory, one_island) for gpus in (each + bool(larger), each))
+        sizes = each + bool(larger), each
+        need, lesser = (Need(gpus, role.cpus, role.memory, (gpus,) * one_island) for gpus in sizes)
         layout = self._layout(role)
         depths = [within, *([layout.pack, layout.groups_apart, layout.nodes_apart] if layout else [])]
         nodes_by_type: dict[str, NodeSet] = {}
@@ -48,25 +51,23 @@ class Forms:
         for node, nodes in self._builds.values():
             spec = node.spec
             gpus = max(map(len, spec.islands), default=spec.gpus) if one_island else spec.gpus
-            holds = gpus >= need.gpus and (spec.cpus or NEVER) >= need.cpus and (spec.memory or NEVER) >= need.memory
-            holds &= not role.spares or spec.gpus == need.gpus
+            holds = gpus >= each and (spec.cpus or NEVER) >= need.cpus and (spec.memory or NEVER) >= need.memory
+            holds &= not role.spares or spec.gpus == need.gpus == each
             labelled = all(depth is None or node.domains[depth] for depth in depths)
-            if holds and labelled and role.gpu_type in (None, spec.gpu_type):
+            if holds and labelled and nodes & among and role.gpu_type in (None, spec.gpu_type):
                 key = spec.gpu_type if role.gpus and (role.nodes > 1 or role.spares) else ""
                 nodes_by_type[key] = nodes_by_type.get(key, 0) | nodes
                 counts_host |= bool((spec.cpus and need.cpus) or (spec.memory and need.memory))
         pools = tuple(nodes_by_type.values())
         needs = (need,) * larger + (lesser,) * (role.nodes - larger)
         count = sum(layout.sizes) if layout else role.nodes
-        return Part(role, need, needs, self._lanes.lift(need.gpus), sum(pools), pools, counts_host, count, layout)
+        return Part(role, need, needs, self._lanes.lift(each), sum(pools), pools, counts_host, count, layout)
 
     def _layout(self, role: Role) -> Layout | None:
         rules, depth = role.rules, self._topology.depth
         if replace(rules, one_island=False) == Rules() and not role.spares:
             return None
-        pack, spread, scatter = depth(rules.pack), depth(rules.spread), depth(rules.prefer_spread)
-        if rules.group and pack is None:
-            pack = spread  # a group can be in a different rack from the others only if it is in one
+        pack, spread, scatter = depth(rules.packed_in), depth(rules.spread), depth(rules.prefer_spread)
         gather = depth(rules.prefer_pack)
 
         def of_groups(level: int | None) -> bool:
@@ -83,11 +84,13 @@ class Forms:
         )
 
 
-def made_strict(shape: Shape) -> Shape:
+def _made_strict(shape: Shape) -> Shape:
     """Admission has seen to it that each preference, once met, also meets the strict rule it replaces."""
 
     def strict(rules: Rules) -> Rules:
-        pack, spread = rules.prefer_pack or rules.pack, rules.prefer_spread or rules.spread
+        if not (rules.prefer_pack or rules.prefer_spread):
+            return rules
+        pack, spread = rules.prefer_pack or rules.packed_in, rules.prefer_spread or rules.spread
         return replace(rules, pack=pack, spread=spread, prefer_pack=None, prefer_spread=None)
 
     roles = tuple(replace(role, rules=strict(role.rules)) for role in shape.roles)

@@ -4,7 +4,6 @@ from heapq import heappop, heappush
 
 from rota._model.jobs import JobState
 from rota._model.units import NEVER
-from rota._scheduler.forms import made_strict
 from rota._scheduler.planner import Planner
 from rota._scheduler.state import Job
 
@@ -18,7 +17,8 @@ class Preferences:
         """Call this just before a job is enqueued."""
         if wait := job.spec.prefer_wait:
             insists = job.queued_at + wait > self._planner.now
-            job.form = self._planner.fleet.forms.of(made_strict(job.spec.shape) if insists else job.spec.shape)
+            form = self._planner.fleet.forms.of(job.spec.shape)
+            job.form = form.preferred if insists and form.preferred else form
             if insists:
                 heappush(self._ends, (job.queued_at + wait, job.id, job.attempts, job))
 
@@ -26,9 +26,12 @@ class Preferences:
         planner = self._planner
         while self._ends and self._ends[0][0] <= planner.now:
             _, _, attempts, job = heappop(self._ends)
-            if job.state is JobState.QUEUED and job.attempts == attempts and not (job.claim and job.claim.holding):
+            if job.state is not JobState.QUEUED or job.attempts != attempts:
+                continue
+            if listed := not (job.claim and job.claim.holding):
                 planner.watcher.dequeue(job)
-                job.form = planner.fleet.forms.of(job.spec.shape)
+            job.form = planner.fleet.forms.of(job.spec.shape)  # even with its GPUs in hand, as it may yet lose them
+            if listed:
                 planner.watcher.enqueue(job)
 
     def wake_at(self) -> float:

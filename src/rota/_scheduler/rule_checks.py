@@ -24,10 +24,29 @@ def check_rules(shape: Shape, cluster: ClusterSpec) -> None:
         if hard is not None and soft is not None and (soft >= hard if kind == "spread" else soft <= hard):
             raise InputError(f"A strict {kind} by {strict} already gives the preferred {kind} by {preferred}.")
 
+    def spreads_groups(pack: str | None, spread: str | None) -> bool:
+        return (depth(spread) or 0) <= (depth(pack) or 0)
+
+    def check_spreads_agree(rules: Rules) -> None:
+        """Below the level that groups are packed in, a spread parts nodes. A preference must not change which."""
+        pack, spread = rules.prefer_pack or rules.packed_in, rules.prefer_spread or rules.spread
+        if (
+            rules.group
+            and rules.spread
+            and spreads_groups(pack, spread) != spreads_groups(rules.packed_in, rules.spread)
+        ):
+            if rules.prefer_spread:
+                raise InputError(
+                    f"A spread by {rules.spread} and a preferred spread by {spread} cannot be combined here: "
+                    "one would keep groups apart, and the other nodes."
+                )
+            raise InputError(f"Nodes that must each be in a different {spread} can never be packed in one {pack}.")
+
     check_preference(shape.within, shape.prefer_within, "pack")
     for role in shape.roles:
         rules = role.rules
-        check_preference(rules.pack, rules.prefer_pack, "pack")
+        check_preference(rules.packed_in, rules.prefer_pack, "pack")
+        check_spreads_agree(rules)
         check_preference(rules.spread, rules.prefer_spread, "spread")
         if rules.group and replace(rules, group=0, one_island=False) == Rules():
             raise InputError(f"A group of {rules.group} needs a level to be packed in or spread over.")

@@ -1,12 +1,12 @@
 """Finding room for one job: now, on open GPUs or by preempting."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rota._model.reasons import Ground
 from rota._model.units import HOUR
 from rota._scheduler.fleet import Fleet, host_left
-from rota._scheduler.islands import most_in_one_island
+from rota._scheduler.islands import idle_by_island, is_choosy, loads
 from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.placement import CANDIDATES, Cost, may_fit, seat
 from rota._scheduler.state import Form, Job, Need, Node, Part, Run, Seats, needs_by_node
@@ -45,12 +45,14 @@ def open_seats(fleet: Fleet, form: Form, nodes: NodeSet, now: float = 0.0, min_r
                 return None
         if (left := node.open - need.gpus) < 0:
             return None
-        if need.one_island and (node.claims or most_in_one_island(node) < need.gpus):
+        if is_choosy(node, need) and (node.claims or not loads(need.in_islands, idle_by_island(node))):
             return None
         # Each hour by which it would outlast the node's other protections counts like one GPU left over.
         opens = max([now, *[run.protected_until for run in node.runs]])
         return left + max(0.0, now + min_runtime - opens) / HOUR
 
+    if form.preferred:  # these tiers harm nobody, so a preference is worth the last of them
+        return seat(fleet, form.preferred, tiers, cost) or seat(fleet, replace(form, preferred=None), tiers, cost)
     return seat(fleet, form, tiers, cost)
 
 

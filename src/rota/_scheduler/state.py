@@ -58,11 +58,11 @@ class Need:
     gpus: int
     cpus: int = 0
     memory: int = 0
-    one_island: bool = False  # all of the GPUs
+    in_islands: tuple[int, ...] = ()  # parts of the GPUs, each of which must come from one island
 
     def __add__(self, other: "Need") -> "Need":
-        one_island = self.one_island or other.one_island
-        return Need(self.gpus + other.gpus, self.cpus + other.cpus, self.memory + other.memory, one_island)
+        in_islands = self.in_islands + other.in_islands
+        return Need(self.gpus + other.gpus, self.cpus + other.cpus, self.memory + other.memory, in_islands)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,8 +85,8 @@ class Part:
     role: Role
     need: Need  # of its largest member
     needs: tuple[Need, ...]  # of each member, in rank order
-    lift: Tally  # see Lanes.lift
-    eligible: NodeSet  # nodes that could hold a member if they were empty
+    lift: Tally  # for its smallest member; see Lanes.lift
+    eligible: NodeSet  # nodes that could hold that member if they were empty
     pools: tuple[NodeSet, ...]  # the members all come from one of these, so a role never mixes GPU types
     counts_host: bool  # CPUs or memory can run out for it
     count: int  # nodes, spares included
@@ -150,6 +150,7 @@ class Run:
     stopped_at: float | None = None
     leaving: bool = False  # it is stopping, and others may count on its GPUs
     spares: tuple[Node, ...] = ()
+    short_since: float | None = None  # when it last had all its members, if some are lost
 
 
 @dataclass(slots=True, eq=False)

@@ -7,7 +7,7 @@ from operator import itemgetter
 from rota._model.reasons import Ground, Pledged, Preempted, Route
 from rota._model.units import MINUTE, NEVER
 from rota._scheduler.fleet import host_left
-from rota._scheduler.islands import held_in
+from rota._scheduler.islands import held_in, loads
 from rota._scheduler.ledger import Ledger, parting
 from rota._scheduler.state import Job, Need, Node, Run
 
@@ -34,16 +34,31 @@ def cheapest_victims(
 
     `returning` is what is claimed now but can be had back by the time in question.
     """
-    if not (need.one_island and node.spec.islands):
-        return _cheapest(node, need, need.gpus - node.spare, node.runs, price, already, returning)
-    if node.claims:  # there is no telling which GPUs they will take
-        return None
-    options = []
-    for island in node.spec.islands:
+    if node.spec.islands:
+        if node.claims and any(each.in_islands for each in (need, *node.claims.values())):
+            return None  # there is no telling which GPUs a claimant will take
+        if need.in_islands:
+            ways = loads(need.in_islands, [len(island) for island in node.spec.islands])
+            options = [_clear_islands(node, need, way, price, already) for way in ways]
+            return min(filter(None, options), key=itemgetter(0), default=None)
+    return _cheapest(node, need, need.gpus - node.spare, node.runs, price, already, returning)
+
+
+def _clear_islands(
+    node: Node, need: Need, way: tuple[int, ...], price: Price, already: Collection[Run]
+) -> tuple[float, list[Run]] | None:
+    """Make room for so many GPUs in each island, and then for the rest of the need."""
+    steps = []
+    for island, gpus in zip(node.spec.islands, way, strict=True):
         runs = {run: replace(held, gpus=held_in(run, node, island)) for run, held in node.runs.items()}
         staying = sum([held.gpus for run, held in runs.items() if not run.leaving])
-        options.append(_cheapest(node, need, need.gpus - len(island) + staying, runs, price, already, ()))
-    return min(filter(None, options), key=itemgetter(0), default=None)
+        steps.append((Need(gpus), gpus - len(island) + staying, runs))
+    total, victims = 0.0, list[Run]()
+    for part, short, runs in (*steps, (need, need.gpus - node.spare, node.runs)):
+        if (found := _cheapest(node, part, short, runs, price, [*already, *victims], ())) is None:
+            return None
+        total, victims = total + found[0], victims + found[1]
+    return total, victims
 
 
 def _cheapest(

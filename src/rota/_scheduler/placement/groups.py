@@ -53,17 +53,17 @@ def grouped_nodes(
 def _in_order(fleet: Fleet, layout: Layout, priced: list[Priced]) -> list[Priced]:
     """Drop the nodes that a strict spread rules out, and put first those that the preferences favour."""
     if layout.nodes_apart is not None:
-        places = _places(fleet, [index for _, index in priced], layout.nodes_apart)
+        places = places_in_domains(fleet, [index for _, index in priced], layout.nodes_apart)
         priced = [node for node, place in zip(priced, places, strict=True) if not place]
     if layout.scatter_nodes is not None:
-        places = _places(fleet, [index for _, index in priced], layout.scatter_nodes)
+        places = places_in_domains(fleet, [index for _, index in priced], layout.scatter_nodes)
         priced = [node for _, node in sorted(zip(places, priced, strict=True))]
     if layout.gather is not None:
         priced = _gathered(fleet, priced, layout.gather, layout.sizes[0])
     return priced
 
 
-def _places(fleet: Fleet, indexes: list[int], depth: int) -> list[int]:
+def places_in_domains(fleet: Fleet, indexes: list[int], depth: int) -> list[int]:
     """For each node, how many before it are in its domain. Nodes in none count as being in the same one."""
     seen: Counter[Domain | None] = Counter()
     places = []
@@ -116,10 +116,10 @@ def _full_groups(
         groups.sort(key=lambda group: group.price)
     before = [taken.indexes[0]] if taken else []
     if layout.groups_apart is not None:
-        places = _places(fleet, before + [group.indexes[0] for group in groups], layout.groups_apart)
+        places = places_in_domains(fleet, before + [group.indexes[0] for group in groups], layout.groups_apart)
         groups = [group for group, place in zip(groups, places[len(before) :], strict=True) if not place]
     if layout.scatter_groups is not None:
-        places = _places(fleet, before + [group.indexes[0] for group in groups], layout.scatter_groups)
+        places = places_in_domains(fleet, before + [group.indexes[0] for group in groups], layout.scatter_groups)
         groups = [group for _, group in sorted(zip(places[len(before) :], groups, strict=True), key=lambda p: p[0])]
     return sorted(groups[:count], key=lambda group: group.indexes) if len(groups) >= count else None
 

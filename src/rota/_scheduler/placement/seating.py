@@ -1,13 +1,14 @@
 """Seating a whole job: its domain, then each of its roles."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, combinations
+from itertools import accumulate, chain, combinations, repeat
 from operator import or_
 
 from rota._scheduler.fleet import Fleet
 from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.placement.groups import grouped_nodes
 from rota._scheduler.placement.nodes import Choice, Cost, any_nodes
+from rota._scheduler.placement.uneven import uneven_nodes
 from rota._scheduler.state import Form, Need, Node, Part, Seats
 
 Tiers = Callable[[Part], Sequence[NodeSet]]  # sets of candidates, the most promising first; the last holds them all
@@ -82,6 +83,8 @@ def _choose(fleet: Fleet, part: Part, sets: Sequence[NodeSet], cost: Cost, bread
                 found = grouped_nodes(fleet, part, part.layout, tiers, cost, breadth)
             else:
                 found = any_nodes(fleet, part, tiers, cost, breadth)
+            if not found and part.need.gpus > part.needs[-1].gpus:
+                found = uneven_nodes(fleet, part, tiers[-1], cost)
             if found and (best is None or found[0] < best[0]):
                 best = found
     return best
@@ -125,8 +128,9 @@ class _RoleSearch:
             return self._cost(node, taken[node] + need if node in taken else need)
 
         for choice in self._options(role, cost, last=step == len(self._order) - 1):
-            more, need = dict(taken), self._parts[role].need
-            for node in map(self._fleet.nodes.__getitem__, choice[1]):
+            more, part = dict(taken), self._parts[role]
+            for index, need in zip(choice[1], chain(part.needs, repeat(part.need)), strict=False):  # then spares
+                node = self._fleet.nodes[index]
                 more[node] = more[node] + need if node in more else need
             if (rest := self._extend(step + 1, more)) is not None:
                 return {role: choice, **rest}
@@ -139,15 +143,20 @@ class _RoleSearch:
         if last:
             return
         fleet, part = self._fleet, self._parts[role]
-        nodes = [
-            node for node in fleet.members(self._sets[role][-1] & part.eligible) if cost(node, part.need) is not None
-        ]
+        candidates = fleet.members(self._sets[role][-1] & part.eligible)
+        nodes = [node for node in candidates if cost(node, part.needs[-1]) is not None]
+        lesser = part.role.nodes - part.needs.count(part.need)
         for subset in combinations(nodes, part.count):
-            self._tries -= 1 + len(nodes) // 16  # a try costs more on a larger cluster
-            if self._tries < 0:
-                return
-            if choice := _choose(fleet, part, [fleet.set_of(subset)], cost, 1):
-                yield choice
+            for tight in combinations(subset, lesser):
+                self._tries -= 1 + len(nodes) // 16  # a try costs more on a larger cluster
+                if self._tries < 0:
+                    return
+                if choice := _choose(fleet, part, [fleet.set_of(subset)], _barring(cost, part.need, tight), 1):
+                    yield choice
+
+
+def _barring(cost: Cost, barred: Need, nodes: Sequence[Node]) -> Cost:
+    return lambda node, need: None if need == barred and node in nodes else cost(node, need)
 
 
 def _slack(part: Part) -> tuple[int, int, int, int]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from operator import itemgetter, or_
 
-from rota._scheduler.fleet import host_left
+from rota._scheduler.fleet import could_hold, host_left
 from rota._scheduler.lanes import NodeSet
 from rota._scheduler.placement import may_fit, seat
 from rota._scheduler.planner import Planner
@@ -66,6 +66,8 @@ class Holds:
         fleet, now = self._fleet, self._planner.now
 
         def wait(node: Node, need: Need) -> float | None:
+            if not could_hold(node, need):
+                return None
             leaving = self._in_the_way(node, need, ground)
             if not leaving or leaving[-1][0] <= now:
                 return 0.0
