@@ -20,7 +20,7 @@ def test_a_rank_learns_its_place_in_the_gang(runs):
     ranks = Rank(Member("a", (0,)), ENV), Rank(Member("b", (2, 3)), ENV, variables={"ROLE": "decode"})
     job = runs.launch(*ranks, job=7, environment={"HOME": "/home/ada"}, grace=120, protected_until=1800.5)
     variables = seen(runs, job, rank=1)
-    host, port = runs.executor.inspect(job, 1).rendezvous.split(":")
+    host, port = runs.executor.inspect(job, 1).rendezvous[1].split(":")
     assert variables == {
         "HOME": "/home/ada",
         "ROLE": "decode",
@@ -32,6 +32,17 @@ def test_a_rank_learns_its_place_in_the_gang(runs):
         "ROTA_NODE": "b",
         "ROTA_NODE_RANK": "1",
         "ROTA_NODES": "2",
+        "ROTA_NODE_LIST": "a,b",
+        "ROTA_ROLE": "",
+        "ROTA_ROLE_RANK": "1",
+        "ROTA_ROLE_NODES": "2",
+        "ROTA_ROLE_NODE_LIST": "a,b",
+        "ROTA_GROUP": "0",
+        "ROTA_GROUP_RANK": "1",
+        "ROTA_GROUP_NODES": "2",
+        "ROTA_GROUP_NODE_LIST": "a,b",
+        "ROTA_RESTARTS": "0",
+        "ROTA_PEERS_FILE": str(runs.run_folder(job).with_name("peers.json")),
         "ROTA_EMULATED": "1",
         "ROTA_PROTECTED_UNTIL": "1800",
         "ROTA_STOP_SIGNAL": "SIGTERM",

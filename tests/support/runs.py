@@ -12,7 +12,7 @@ from signal import Signals
 
 import psutil
 
-from rota._executors.base import Ended, Launch, Rank
+from rota._executors.base import Ended, Launch, Rank, RanksLost, Report
 from rota._executors.local import LocalExecutor
 from rota._model.jobs import Member
 
@@ -48,6 +48,7 @@ class Runs:
         self.folder = folder
         self.root = folder / "runs"
         self.reports: list[Ended] = []
+        self.losses: list[RanksLost] = []
         self._reported = threading.Condition()
         self._ids = itertools.count(1)
         self.start_executor()
@@ -142,7 +143,7 @@ class Runs:
                     found.append(process)
         return found
 
-    def _on_ended(self, ended: Ended) -> None:
+    def _on_ended(self, report: Report) -> None:
         with self._reported:
-            self.reports.append(ended)
+            (self.reports if isinstance(report, Ended) else self.losses).append(report)
             self._reported.notify_all()

@@ -11,6 +11,7 @@ from signal import Signals
 from typing import Protocol
 
 from rota._model.jobs import Member
+from rota._model.positions import Position
 from rota._scheduler.events import Exit
 
 
@@ -23,6 +24,8 @@ class Rank:
     cpus: int = 0  # the request, and so the limit; 0 asks for none
     memory: int = 0  # bytes, likewise
     variables: Mapping[str, str] = field(default_factory=dict)  # set last, over everything else
+    position: Position = field(default_factory=Position)
+    restarts: int = 0  # how often it has been given a new node in this attempt
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +40,7 @@ class Launch:
     stop_signal: Signals
     grace: float  # seconds between the stop signal and SIGKILL
     protected_until: float
+    restart_member: bool = False  # the other ranks outlive one that is lost
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +64,20 @@ class Ended:
 
 
 @dataclass(frozen=True, slots=True)
+class RanksLost:
+    """Nothing of an attempt with `restart_member` is left on one node, and it goes on elsewhere."""
+
+    job: int
+    attempt: int
+    node: str
+    rank: int  # one of those lost
+    restarts: int  # that rank's; they tell a repeated report from a new loss on the same node
+
+
+Report = Ended | RanksLost
+
+
+@dataclass(frozen=True, slots=True)
 class Limits:
     """What the system enforces on one rank."""
 
@@ -72,14 +90,14 @@ class Limits:
 class RunInfo:
     """What was settled as an attempt launched. It stays available after the attempt ends."""
 
-    rendezvous: str  # host:port, as given to the job in MASTER_ADDR and MASTER_PORT
+    rendezvous: tuple[str, ...]  # host:port, as given to each rank in MASTER_ADDR and MASTER_PORT
     limits: tuple[Limits, ...]  # in rank order
 
 
 class Executor(Protocol):
     """Runs attempts. Every method may be called from any thread, and none waits for a job."""
 
-    def start(self, on_ended: Callable[[Ended], None]) -> None:
+    def start(self, on_ended: Callable[[Report], None]) -> None:
         """Begin work. Call this first, and once.
 
         `on_ended` is called from a thread of the executor's, never from inside another method, and should
@@ -99,13 +117,20 @@ class Executor(Protocol):
     def launch(self, launch: Launch) -> None:
         """Start all of an attempt's ranks or none, unless it was launched or stopped before.
 
-        A failure is reported as an end, never raised.
+        For an attempt that runs, tell its ranks who their peers now are, and start those whose `restarts`
+        have risen. A failure is reported as an end, never raised.
         """
 
     def stop(self, job: int, attempt: int) -> None:
         """Send the stop signal, once, and SIGKILL after the grace period, even if the server is gone by then.
 
         An attempt that never launched is reported NOT_LAUNCHED with no node at fault.
+        """
+
+    def fail_node(self, job: int, attempt: int, node: str) -> None:
+        """Kill the attempt's ranks on a node at once. What follows is as for any ranks that are lost.
+
+        An attempt that never launched is reported LOST.
         """
 
     def read_log(self, job: int, attempt: int, rank: int, offset: int = 0, limit: int = 1 << 20) -> bytes:
@@ -115,7 +140,7 @@ class Executor(Protocol):
         """
 
     def inspect(self, job: int, attempt: int) -> RunInfo | None:
-        """The attempt's rendezvous address and limits, or None until it has launched."""
+        """The attempt's rendezvous addresses and limits, or None until it has launched."""
 
     def close(self) -> None:
         """Carry out the launches and stops already asked for, then stop reporting. Jobs keep running."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from rota._executors.base import Launch
+from rota._executors.peers import Peers
 
 # Inherited from wherever the job was submitted, these would describe some other job or machine.
 _NEVER_INHERITED = frozenset(
@@ -15,13 +15,15 @@ _NEVER_INHERITED = frozenset(
     PET_STANDALONE
     """.split()  # noqa: SIM905  (grouped by line)
 )
-_NEVER_INHERITED_PREFIXES = ("PET_RDZV_", "SLURM_", "TORCHELASTIC_")
+_NEVER_INHERITED_PREFIXES = (
+    *("PET_RDZV_", "SLURM_", "TORCHELASTIC_"),
+    *("ROTA_ADDR_", "ROTA_DOMAIN_", "ROTA_GROUP", "ROTA_NODE", "ROTA_PORT_", "ROTA_ROLE"),
+)
 
 
-def job_environment(
-    launch: Launch, rank: int, *, devices: Sequence[str], host: str, port: int, emulated: bool
-) -> dict[str, str]:
-    """`devices` names the rank's GPUs as CUDA knows them; `host` and `port` are the gang's rendezvous."""
+def job_environment(peers: Peers, rank: int, *, devices: Sequence[str], emulated: bool) -> dict[str, str]:
+    """`devices` names the rank's GPUs as CUDA knows them."""
+    launch = peers.launch
     inherited = {
         name: value
         for name, value in launch.environment.items()
@@ -31,18 +33,12 @@ def job_environment(
         "ROTA_JOB_ID": launch.job,
         "ROTA_ATTEMPT": launch.attempt,
         "ROTA_NODE": launch.ranks[rank].member.node,
-        "ROTA_NODE_RANK": rank,
-        "ROTA_NODES": len(launch.ranks),
+        "ROTA_RESTARTS": launch.ranks[rank].restarts,
         "ROTA_PROTECTED_UNTIL": int(launch.protected_until),
         "ROTA_STOP_SIGNAL": launch.stop_signal.name,
         "CUDA_VISIBLE_DEVICES": ",".join(devices),
         "PWD": launch.folder,
-        "MASTER_ADDR": host,
-        "MASTER_PORT": port,
-        "PET_MASTER_ADDR": host,
-        "PET_MASTER_PORT": port,
-        "PET_NNODES": len(launch.ranks),
-        "PET_NODE_RANK": rank,
+        **peers.variables(rank),
         "PET_NPROC_PER_NODE": len(devices) or 1,
         # torchrun kills its workers this long after SIGTERM. Let the grace period be what runs out.
         "TORCH_ELASTIC_SHUTDOWN_TIMEOUT": math.ceil(launch.grace) + 1,

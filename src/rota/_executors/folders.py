@@ -17,6 +17,7 @@ class AttemptFolder:
     def __init__(self, root: Path, job: int, attempt: int) -> None:
         self._path = root / f"{job}.{attempt}"
         self._withdrawn = self._path / "withdrawn"
+        self.peers_file = self._path / "peers.json"
 
     def rank(self, rank: int) -> RunFolder:
         return RunFolder(self._path / str(rank))

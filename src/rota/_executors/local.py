@@ -4,19 +4,21 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rota._executors.base import Ended, Launch, Limits, RunInfo
+from rota._executors.base import Ended, Launch, Limits, RanksLost, Report, RunInfo
 from rota._executors.environment import job_environment
 from rota._executors.folders import AttemptFolder, lock_root
+from rota._executors.peers import Peers
 from rota._executors.rendezvous import free_port
 from rota._executors.verdict import judge
 from rota._executors.watcher import Gang, Watcher
 from rota._scheduler.events import Exit
 from rota._supervisor.handles import Launcher, Refusal, Result, Supervised
-from rota._supervisor.records import RunFolder, RunSpec, StopCause
+from rota._supervisor.records import RunFolder, RunSpec, Start, StopCause
 
 _HOST = "127.0.0.1"
 
@@ -40,9 +42,9 @@ class LocalExecutor:
         self._started = False
         # Only the watcher's thread touches these.
         self._gangs: dict[_Key, Gang] = {}
-        self._ports: dict[_Key, int] = {}
+        self._ports: dict[_Key, Sequence[int]] = {}  # by rank
 
-    def start(self, on_ended: Callable[[Ended], None]) -> None:
+    def start(self, on_ended: Callable[[Report], None]) -> None:
         self._on_ended = on_ended
         self._lock = lock_root(self._root)
         self._launcher = Launcher(self._lock)
@@ -62,6 +64,9 @@ class LocalExecutor:
     def stop(self, job: int, attempt: int) -> None:
         self._watcher.submit(partial(self._stop, (job, attempt)))
 
+    def fail_node(self, job: int, attempt: int, node: str) -> None:
+        self._watcher.submit(partial(self._fail_node, (job, attempt), node))
+
     def read_log(self, job: int, attempt: int, rank: int, offset: int = 0, limit: int = 1 << 20) -> bytes:
         try:
             with self._folder((job, attempt)).rank(rank).log.open("rb") as log:
@@ -74,7 +79,7 @@ class LocalExecutor:
         if not (starts := self._folder((job, attempt)).starts()):
             return None
         limits = tuple(Limits(start.cpus, start.memory, start.why_not_limited) for start in starts)
-        return RunInfo(starts[0].rendezvous, limits)
+        return RunInfo(tuple(start.rendezvous for start in starts), limits)
 
     def close(self) -> None:
         if self._started:
@@ -93,8 +98,7 @@ class LocalExecutor:
         folder = self._folder(key)
         if not folder.was_launched():
             return False
-        if starts := folder.starts():
-            self._ports[key] = int(starts[0].rendezvous.rpartition(":")[2])
+        self._ports[key] = [int(start.rendezvous.rpartition(":")[2]) for start in folder.starts()]
         self._watch(key, folder.ranks())
         return True
 
@@ -102,37 +106,74 @@ class LocalExecutor:
         key = launch.job, launch.attempt
         folder = self._folder(key)
         if self._adopt(key):
+            if (gang := self._gangs.get(key)) and gang.replaceable and not gang.stop_cause:
+                self._mend(gang, Peers(launch, _HOST, self._ports[key], folder.peers_file))
             return
         if folder.is_withdrawn():
             self._on_ended(_never_ran(key))
             return
         try:
             runs = folder.create(len(launch.ranks))
-            port = free_port(set(self._ports.values()))
-            specs = [self._spec(launch, rank, run, port) for rank, run in enumerate(runs)]
+            peers = Peers(launch, _HOST, self._choose_ports(launch), folder.peers_file)
+            peers.write()
+            specs = [self._spec(peers, rank, run) for rank, run in enumerate(runs)]
         except (OSError, LookupError) as error:
             folder.withdraw()
             self._on_ended(_refused(launch, Refusal(0, str(error))))
             return
-        self._ports[key] = port
+        self._ports[key] = peers.ports
         refusal = self._launcher.launch(specs)
         self._watch(key, runs, _refused(launch, refusal) if refusal else None)
 
-    def _spec(self, launch: Launch, rank: int, run: RunFolder, port: int) -> RunSpec:
-        own = launch.ranks[rank]
+    def _choose_ports(self, launch: Launch) -> list[int]:
+        promised = {port for ports in self._ports.values() for port in ports}
+        port_by_role: dict[str, int] = {}
+        for role in {rank.position.role for rank in launch.ranks}:
+            port_by_role[role] = free_port({*promised, *port_by_role.values()})
+        return [port_by_role[rank.position.role] for rank in launch.ranks]
+
+    def _mend(self, gang: Gang, peers: Peers) -> None:
+        """Restart each replaced rank in its old folder, so that its log goes on and its peers can still stop it."""
+        folder = self._folder((peers.launch.job, peers.launch.attempt))
+        with suppress(OSError):  # a full disk is no reason to stop the survivors
+            peers.write()
+        for rank, own in enumerate(peers.launch.ranks):
+            if gang.runs[rank].result and own.restarts > gang.starts[rank].restarts and not own.member.lost:
+                run = folder.rank(rank)
+                if cause := self._restart(peers, rank, run):
+                    run.add_to_log(f"Node {own.member.node} could not start it: {cause}.")
+                    self._watcher.stop(gang, StopCause.PEER_FAILED)
+                gang.runs[rank], gang.starts[rank] = Supervised(run), run.read_start() or gang.starts[rank]
+        self._watcher.watch(gang)
+
+    def _restart(self, peers: Peers, rank: int, run: RunFolder) -> str | None:
+        """Why it could not, if it could not."""
+        try:
+            spec = self._spec(peers, rank, run)
+            run.forget_end()
+        except (OSError, LookupError) as error:
+            return str(error)
+        run.add_to_log(f"Rank {rank} was lost, and restarts on {spec.node}.")
+        refusal = self._launcher.launch([spec])
+        return refusal.cause if refusal else None
+
+    def _spec(self, peers: Peers, rank: int, run: RunFolder) -> RunSpec:
+        launch, own = peers.launch, peers.launch.ranks[rank]
         devices = [self._device(index) for index in own.member.gpus]
         return RunSpec(
             folder=str(run.path),
             node=own.member.node,
-            rendezvous=f"{_HOST}:{port}",
+            rendezvous=f"{_HOST}:{peers.ports[rank]}",
             command=list(own.command),
             working_folder=launch.folder,
-            environment=job_environment(launch, rank, devices=devices, host=_HOST, port=port, emulated=self._emulated),
+            environment=job_environment(peers, rank, devices=devices, emulated=self._emulated),
             stop_signal=launch.stop_signal,
             grace=launch.grace,
             cpus=own.cpus,
             memory=own.memory,
             log_limit=self._log_limit,
+            replaceable=launch.restart_member,
+            restarts=own.restarts,
         )
 
     def _device(self, index: int) -> str:
@@ -148,11 +189,25 @@ class LocalExecutor:
             self._on_ended(_never_ran(key))
         elif gang := self._gangs.get(key):
             self._watcher.stop(gang, StopCause.ORDERED)
+            self._watcher.watch(gang)  # it may have been waiting for a replacement, with nothing left to stop
+
+    def _fail_node(self, key: _Key, node: str) -> None:
+        if not self._adopt(key):
+            self._folder(key).withdraw()
+            self._on_ended(Ended(*key, time.time(), Exit.LOST, node_at_fault=node, detail="It had not started yet."))
+        elif gang := self._gangs.get(key):
+            for run, start in zip(gang.runs, gang.starts, strict=False):
+                if start.node == node:
+                    run.stop(StopCause.NODE_DOWN)
 
     def _watch(self, key: _Key, runs: Sequence[RunFolder], if_not_launched: Ended | None = None) -> None:
-        gang = Gang([Supervised(run) for run in runs], partial(self._report, key, if_not_launched))
+        on_end, on_loss = partial(self._report, key, if_not_launched), partial(self._report_loss, key)
+        gang = Gang([Supervised(run) for run in runs], self._folder(key).starts(), on_end, on_loss)
         self._gangs[key] = gang
         self._watcher.watch(gang)
+
+    def _report_loss(self, key: _Key, rank: int, start: Start) -> None:
+        self._on_ended(RanksLost(*key, start.node, rank, start.restarts))
 
     def _report(self, key: _Key, if_not_launched: Ended | None, results: list[Result]) -> None:
         del self._gangs[key]

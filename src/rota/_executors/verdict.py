@@ -8,7 +8,7 @@ from rota._executors.base import Ended
 from rota._model.units import format_memory
 from rota._scheduler.events import Exit
 from rota._supervisor.handles import Result
-from rota._supervisor.records import End, Start
+from rota._supervisor.records import End, Start, StopCause
 
 
 def judge(job: int, attempt: int, results: Sequence[Result]) -> Ended:
@@ -20,6 +20,9 @@ def judge(job: int, attempt: int, results: Sequence[Result]) -> Ended:
         exit=Exit.FAILURE,
         killed_after_grace=any(end.killed_after_grace for end in ends.values()),
     )
+    for rank, result in enumerate(results):
+        if result.start and result.start.restarts and not result.launched:
+            return replace(_lost(ended, rank, result), detail=f"Rank {rank} could not be restarted.")
     if not all(result.launched for result in results):
         return replace(ended, exit=Exit.NOT_LAUNCHED, detail="Its launch was cut short.")
     for rank, result in enumerate(results):
@@ -44,6 +47,8 @@ def _lost(ended: Ended, rank: int, result: Result) -> Ended:
     node = result.start.node if result.start else None
     what = "was terminated from outside Rota" if result.end else "was killed, or the machine restarted"
     detail = f"Its supervisor{f' on {node}' if node else ''} {what}."
+    if result.end and result.end.stop_cause == StopCause.NODE_DOWN:
+        detail = f"What it had on {node} was killed when that node was marked down."
     return replace(ended, exit=Exit.LOST, failed_rank=rank, failed_node=node, node_at_fault=node, detail=detail)
 
 

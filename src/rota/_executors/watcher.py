@@ -5,11 +5,11 @@ import os
 import select
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rota._supervisor.handles import Result, Supervised
-from rota._supervisor.records import StopCause
+from rota._supervisor.records import Start, StopCause
 
 _RETRY = 0.05  # seconds; used only while a dead supervisor's processes are dying, or descriptors are short
 
@@ -20,9 +20,28 @@ _logger = logging.getLogger(__name__)
 class Gang:
     """A launched attempt whose end has not been reported."""
 
-    runs: Sequence[Supervised]
+    runs: list[Supervised]
+    starts: list[Start]  # one for each run, or none if the launch was cut short
     on_end: Callable[[list[Result]], None]
+    on_loss: Callable[[int, Start], None]  # a rank is gone, with all others on its node, and the rest go on
     stop_cause: StopCause | None = field(default=None, init=False)
+    reported: set[Supervised] = field(default_factory=set, init=False)  # to `on_loss`
+
+    @property
+    def replaceable(self) -> bool:
+        return bool(self.starts) and self.starts[0].replaceable
+
+    def losses(self) -> list[list[int]]:
+        """The ranks of each node that lost one. Empty unless the gang can go on without them."""
+        if self.stop_cause or not self.replaceable:
+            return []
+        ranks_by_seat: dict[str | int, list[int]] = {}
+        for rank, start in enumerate(self.starts):
+            # A replacement has its node to itself, even if lost ranks were there before it.
+            ranks_by_seat.setdefault(rank if start.restarts else start.node, []).append(rank)
+        lost = {rank for rank, run in enumerate(self.runs) if run.result and run.result.lost}
+        struck = [ranks for ranks in ranks_by_seat.values() if not lost.isdisjoint(ranks)]
+        return struck if len(struck) < len(ranks_by_seat) else []
 
 
 class Watcher:
@@ -94,8 +113,22 @@ class Watcher:
                 if run.descriptor is None and run.result is None:
                     self._unsettled.add(gang)
         results = [run.result for run in gang.runs if run.result]
-        if len(results) == len(gang.runs):
+        if losses := gang.losses():
+            for ranks in losses:
+                self._clear_node(gang, ranks)
+        elif len(results) == len(gang.runs):
             gang.on_end(results)
+        elif any(result.lost for result in results):
+            self.stop(gang, StopCause.PEER_FAILED)
+
+    def _clear_node(self, gang: Gang, ranks: list[int]) -> None:
+        """The scheduler replaces all of a node's ranks or none."""
+        runs = [gang.runs[rank] for rank in ranks]
+        for run in runs:
+            run.stop(StopCause.INTERRUPTED)
+        if all(run.result for run in runs) and gang.reported.isdisjoint(runs):
+            gang.reported.update(runs)
+            gang.on_loss(ranks[0], gang.starts[ranks[0]])
 
     def _connect_or_settle(self, gang: Gang, run: Supervised) -> None:
         run.connect()
@@ -106,7 +139,10 @@ class Watcher:
                 run.stop(gang.stop_cause)
             return
         run.settle()
-        if run.result is None or run.result.lost:  # its supervisor could not tell the others
+        if run.result is None or run.result.lost:
+            if not gang.replaceable:  # its supervisor could not tell the others
+                self.stop(gang, StopCause.PEER_FAILED)
+        elif gang.replaceable and not run.result.succeeded:  # a replacement may have begun too late to be told
             self.stop(gang, StopCause.PEER_FAILED)
 
 

@@ -53,6 +53,7 @@ class RunRecord:
     stop_reason: Reason | None = None
     stopped_at: float | None = None
     spares: tuple[str, ...] = ()
+    short_since: float | None = None  # when it last had all its members, if some are lost
 
 
 @dataclass(frozen=True, slots=True)

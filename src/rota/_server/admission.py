@@ -15,7 +15,7 @@ from rota._model.jobs import JobSpec, JobState, Role, Shape
 from rota._plain import to_plain
 from rota._scheduler.scheduler import Scheduler
 from rota._server.setup import Setup
-from rota._store.rows import Environment, NewJob, Program
+from rota._store.rows import Environment, NewJob, Program, RoleProgram
 from rota._store.store import Store
 
 _LONGEST_DEFAULT_NAME = 40
@@ -61,14 +61,13 @@ class Admission:
         )
         self._check_dependencies(spec)
         program = Program(
-            command=tuple(request.command),
+            roles=(RoleProgram(tuple(request.command), request.cpus is not None),),
             folder=request.folder or caller.home,
             stop_signal=stop_signal_name(request.signal),
-            limit_cpus=request.cpus is not None,
         )
         return NewJob(
             spec=self.scheduler.admit(spec),
-            name=request.name or _default_name(program.command),
+            name=request.name or _default_name(program.roles[0].command),
             program=program,
             environment=Environment(request.inherited_env, request.env),
             emulated=self.setup.emulated,

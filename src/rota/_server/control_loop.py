@@ -10,7 +10,8 @@ from typing import TypeVar
 
 from rota._api.records import Farewell
 from rota._errors import RotaError, UnreachableError
-from rota._executors.base import Ended
+from rota._executors.base import Report
+from rota._health.messages import Answer
 from rota._server.controller import Controller
 from rota._server.reports import Reports
 
@@ -31,12 +32,13 @@ class ControlLoop:
         self._watchers_by_job: dict[int, set[asyncio.Event]] = defaultdict(set)
         self._rearm = asyncio.Event()  # the time to wake at may have moved
         self._wake_at = 0.0
-        self._has_endings = False
+        self._has_news = False
         self._farewell: asyncio.Future[Farewell] | None = None
         self.stopped = asyncio.Event()
 
     async def start(self) -> None:
         self._controller.executor.start(self._on_ended)
+        self._controller.care.caretaker.start(self._on_answer)
         await self.call(Controller.recover)
 
     async def keep_time(self) -> None:
@@ -44,10 +46,10 @@ class ControlLoop:
         while not self.stopped.is_set():
             self._rearm.clear()
             delay = self._wake_at - self._controller.now()
-            if delay > 0 and not self._has_endings:
+            if delay > 0 and not self._has_news:
                 await wait_for(self._rearm, min(delay, _LONGEST_SLEEP))
             else:
-                self._has_endings = False
+                self._has_news = False
                 await self._advance()
 
     async def call(self, work: Callable[[Controller], T]) -> T:
@@ -83,6 +85,7 @@ class ControlLoop:
 
     def close(self) -> None:
         self._thread.shutdown()
+        self._controller.care.caretaker.close()
         self._controller.executor.close()
 
     def _run(self, work: Callable[[Controller], T]) -> T:
@@ -105,12 +108,16 @@ class ControlLoop:
             for watcher in self._watchers_by_job.get(job_id, ()):
                 watcher.set()
 
-    def _on_ended(self, ended: Ended) -> None:
+    def _on_ended(self, ended: Report) -> None:
         self._controller.report_end(ended)
-        self._events.call_soon_threadsafe(self._after_ending)
+        self._events.call_soon_threadsafe(self._after_news)
 
-    def _after_ending(self) -> None:
-        self._has_endings = True
+    def _on_answer(self, answer: Answer) -> None:
+        self._controller.care.report(answer)
+        self._events.call_soon_threadsafe(self._after_news)
+
+    def _after_news(self) -> None:
+        self._has_news = True
         self._rearm.set()
 
     async def _advance(self) -> None:

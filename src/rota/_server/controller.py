@@ -7,19 +7,23 @@ import logging
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from signal import Signals
 
 from rota._api.request import JobRequest, check_request
+from rota._care.base import Caretaker
 from rota._errors import InputError, NotFoundError
-from rota._executors.base import Ended, Executor, Launch, Rank
+from rota._executors.base import Ended, Executor, RanksLost, Report
+from rota._health.machine import Health
+from rota._health.messages import HealthEvent
 from rota._model.cluster import NodeState
 from rota._model.jobs import JobState
-from rota._model.reasons import LaunchesFailing
-from rota._scheduler.decisions import Allocated, Decision, NodeMoved, Promised, Start, Stop
-from rota._scheduler.events import AttemptEnded, CancelRequested, Event, NodeChanged, Submitted
+from rota._model.positions import Atlas
+from rota._scheduler.decisions import Allocated, Decision, MembersChanged, NodeMoved, Promised, Start, Stop
+from rota._scheduler.events import AttemptEnded, CancelRequested, Event, MembersLost, Submitted
 from rota._scheduler.scheduler import Scheduler
 from rota._scheduler.snapshot import Snapshot
 from rota._server.admission import Admission, Caller, digest, latest_job_hint
+from rota._server.launches import launch_of
+from rota._server.node_care import NodeCare
 from rota._server.setup import Setup
 from rota._store.rows import NewJob, Step, StoredJob
 from rota._store.store import Store
@@ -39,16 +43,20 @@ class Present:
 
 
 class Controller:
-    """Call it from one thread. Only `report_end` may be called from others."""
+    """Call it from one thread. Only `report_end` and `care.report` may be called from others."""
 
-    def __init__(self, setup: Setup, store: Store, executor: Executor, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, setup: Setup, store: Store, executor: Executor, caretaker: Caretaker, clock: Callable[[], float]
+    ) -> None:
         self.setup = setup
         self.store = store
         self.executor = executor
+        self.care = NodeCare(setup.cluster, caretaker)
+        self.atlas = Atlas(setup.cluster)
         self._clock = clock
         self._stepped_at = store.last_step_at() or 0.0
         self._scheduler: Scheduler | None = None  # None while it may disagree with the store
-        self._endings: deque[Ended] = deque()  # reported, and not yet committed
+        self._endings: deque[Report] = deque()  # reported, and not yet committed
         self._changed: set[int] = set()
 
     def now(self) -> float:
@@ -60,10 +68,12 @@ class Controller:
         """When to call `advance` next."""
         if self._scheduler is None:
             return self._stepped_at + _RETRY_SECONDS
-        return self._stepped_at if self._endings else self._scheduler.wake_at
+        if self._endings or self.care.has_news:
+            return self._stepped_at
+        return min(self._scheduler.wake_at, self.care.wake_at)
 
     def recover(self) -> None:
-        """Take over from an earlier server. The executor must have been started with `report_end`."""
+        """Take over from an earlier server. The executor and the caretaker must have been started."""
         running = self.store.jobs_by_id(self.store.running_ids())
         self.executor.recover([(job_id, job.attempt_count) for job_id, job in running.items()])
         earlier = self.store.last_setup()
@@ -71,13 +81,10 @@ class Controller:
             if earlier:
                 self._leave(Setup.from_dict(earlier))
             self.store.record_setup(self.now(), self.setup.to_dict())
-        scheduler = self._rebuild()
-        # Whatever made launches fail, such as a full disk, a restart is how its mending is announced.
-        reasons = self.store.reasons_for_nodes_not_up()
-        if failing := [node for node, reason in reasons.items() if reason["kind"] == LaunchesFailing.kind]:
-            self._step(scheduler, [NodeChanged(node, NodeState.UP) for node in failing])
+        self.care.begin_rounds(self.now())
+        self._rebuild()
 
-    def report_end(self, ended: Ended) -> None:
+    def report_end(self, ended: Report) -> None:
         self._endings.append(ended)
 
     def advance(self) -> None:
@@ -92,9 +99,13 @@ class Controller:
         if self._scheduler is None:
             return self._rebuild()
         scheduler = self._scheduler
-        if self._endings:
+        if self._endings or self.care.has_news:
             self._step(scheduler)
         return scheduler
+
+    def health(self) -> Health:
+        self.scheduler()
+        return self.care.health
 
     def present(self) -> Present:
         return Present(self.setup, self.store, self.now())
@@ -120,6 +131,10 @@ class Controller:
         scheduler = self.scheduler()
         if not self.job(job_id).state.final:
             self._step(scheduler, [CancelRequested(job_id, caller.name)])
+
+    def order(self, orders: Sequence[HealthEvent]) -> None:
+        """Commit an operator's orders about nodes."""
+        self._step(self.scheduler(), orders=orders)
 
     def job(self, job_id: int) -> StoredJob:
         if (job := self.store.job(job_id)) is None:
@@ -149,75 +164,83 @@ class Controller:
         """Start from what the store holds, and repeat any act that a failure may have cut off."""
         self._stepped_at = now = self.now()
         snapshot = self.store.snapshot(since=now - self.setup.cluster.policy.lookback)
-        scheduler = Scheduler(self.setup.cluster, now, snapshot)
+        self.care.restore(self.store)
+        scheduler = Scheduler(self.setup.cluster, now, replace(snapshot, closings=self.care.health.closings()))
         self._changed.update(record.spec.id for record in snapshot.jobs)
         self._step(scheduler)
         self._scheduler = None
+        for node, state in snapshot.node_states.items():
+            if state is NodeState.DOWN and self.care.health.state(node) is NodeState.DOWN:
+                self._clear_failed_node(scheduler, node)
         left_live = [record.spec.id for record in snapshot.jobs if record.run]
         for job in self.store.jobs_by_id(left_live).values():
             if job.state is JobState.RUNNING:
-                self.executor.launch(self._launch_of(job))
+                self._launch(job)
             elif job.state is JobState.STOPPING:
                 self.executor.stop(job.spec.id, job.attempt_count)
         self._scheduler = scheduler
         return scheduler
 
-    def _step(self, scheduler: Scheduler, events: Sequence[Event] = (), new_jobs: Sequence[NewJob] = ()) -> None:
+    def _step(
+        self,
+        scheduler: Scheduler,
+        events: Sequence[Event] = (),
+        new_jobs: Sequence[NewJob] = (),
+        orders: Sequence[HealthEvent] = (),
+    ) -> None:
         # The scheduler runs ahead of the store until the commit. Whatever fails, it must not be used again.
         self._scheduler = None
         endings = list(self._endings.copy())
         self._stepped_at = now = self.now()
+        moves = self.care.decide(now, orders)
         # Endings come last, so that a job which waits for one of them is known by the time it is told.
-        events = [*events, *(_event_of(ended) for ended in endings)]
+        events = [*moves.events, *events, *(_event_of(report) for report in endings if not self._is_stale(report))]
         decisions = scheduler.step(now, events)
         self._changed.update(job_id for decision in decisions if (job_id := _job_of(decision)))
-        if events or decisions:
-            self.store.record(Step(now, events, decisions, new_jobs, endings))
+        if events or decisions or moves.worth_recording:
+            ended = [report for report in endings if isinstance(report, Ended)]
+            self.store.record(Step(now, events, decisions, new_jobs, ended, moves))
         for _ in endings:
             self._endings.popleft()
         for decision in decisions:
-            self._act(decision)
+            self._act(scheduler, decision)
+        self.care.act(moves, decisions, scheduler)
         self._scheduler = scheduler
 
-    def _act(self, decision: Decision) -> None:
+    def _act(self, scheduler: Scheduler, decision: Decision) -> None:
         match decision:
             case Start(job, attempt):
                 logger.info("Starting job %d, attempt %d.", job, attempt)
-                self.executor.launch(self._launch_of(self.job(job)))
+                self._launch(self.job(job))
+            case MembersChanged(job, attempt, reason=reason):
+                logger.info("Job %d, attempt %d, runs on. %s", job, attempt, reason.describe())
+                if (stored := self.job(job)).state is JobState.RUNNING and stored.attempt_count == attempt:
+                    self._launch(stored)
             case Stop(job, attempt, reason):
                 logger.info("Stopping job %d, attempt %d. %s", job, attempt, reason.describe())
                 self.executor.stop(job, attempt)
-            case NodeMoved(node, state, reason):
-                logger.warning("Node %s is now %s. %s", node, state, reason.describe())
+            case NodeMoved(node, NodeState.DOWN):
+                self._clear_failed_node(scheduler, node)
 
-    def _launch_of(self, job: StoredJob) -> Launch:
-        attempt = self.store.attempts(job.spec.id)[-1]
-        program, roles = job.program, job.spec.shape.roles
-        environment = self.store.environment(job.spec.id)
-        ranks = tuple(
-            Rank(
-                member,
-                program.command,
-                cpus=roles[member.role].cpus if program.limit_cpus else 0,
-                memory=roles[member.role].memory,
-                variables=environment.explicit,
-            )
-            for member in attempt.members
-        )
-        return Launch(
-            job=job.spec.id,
-            attempt=attempt.number,
-            ranks=ranks,
-            folder=program.folder,
-            environment=environment.inherited,
-            stop_signal=Signals[program.stop_signal],
-            grace=job.spec.grace,
-            protected_until=attempt.protected_until,
-        )
+    def _clear_failed_node(self, scheduler: Scheduler, node: str) -> None:
+        """The executor then reports each attempt as LOST, or only its ranks there if it restarts members."""
+        for job_id, job in self.store.jobs_by_id(list(scheduler.departures(node))).items():
+            self.executor.fail_node(job_id, job.attempt_count, node)
+
+    def _launch(self, job: StoredJob) -> None:
+        self.executor.launch(launch_of(job, self.store, self.atlas))
+
+    def _is_stale(self, report: Report) -> bool:
+        """A loss that has been made good since, perhaps on the very same node."""
+        if isinstance(report, Ended):
+            return False
+        return self.store.attempts(report.job)[report.attempt - 1].restarts(report.rank) != report.restarts
 
 
-def _event_of(ended: Ended) -> AttemptEnded:
-    return AttemptEnded(ended.job, ended.attempt, ended.exit, ended.at, ended.node_at_fault)
+def _event_of(report: Report) -> Event:
+    if isinstance(report, RanksLost):
+        return MembersLost(report.job, report.attempt, report.node)
+    return AttemptEnded(report.job, report.attempt, report.exit, report.at, report.node_at_fault)
 
 
 def _job_of(decision: Decision) -> int | None:

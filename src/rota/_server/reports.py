@@ -1,4 +1,4 @@
-"""Answers to questions about jobs, budgets and nodes, from the store and the scheduler together."""
+"""Answers to questions about jobs and budgets, from the store and the scheduler together."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import fields
@@ -9,7 +9,7 @@ from rota._errors import NotFoundError
 from rota._executors.base import Limits
 from rota._model.jobs import JobState, Outcome
 from rota._model.units import charge_for, counted, gpu_hours
-from rota._scheduler.views import BudgetView, NodeView
+from rota._scheduler.views import BudgetView
 from rota._server.controller import Controller
 from rota._store.rows import PlainReason, StoredAttempt, StoredJob
 
@@ -44,7 +44,7 @@ class Reports:
         summary, spec, role = self._summary(job), job.spec, job.spec.shape.roles[0]
         return records.Job(
             **{field.name: getattr(summary, field.name) for field in fields(summary)},
-            command=job.program.command,
+            command=job.program.roles[0].command,
             folder=job.program.folder,
             gpu_type=role.gpu_type,
             cpus=role.cpus or None,
@@ -74,12 +74,6 @@ class Reports:
 
     def budgets(self) -> records.BudgetList:
         return records.BudgetList(tuple(map(self.budget, self._scheduler.budgets(self._now))))
-
-    def nodes(self, cursor: int, limit: int) -> records.NodePage:
-        views, end = self._scheduler.nodes(), cursor + limit
-        reasons = self._store.reasons_for_nodes_not_up()
-        page = tuple(self._node(view, reasons.get(view.spec.name)) for view in views[cursor:end])
-        return records.NodePage(page, next=end if end < len(views) else None)
 
     def farewell(self) -> records.Farewell:
         return records.Farewell(self._summaries(self._store.running_ids()), len(self._scheduler.queue_order()))
@@ -133,7 +127,7 @@ class Reports:
                 records.Rank(member.node, member.gpus, _limits(run.limits[rank]) if run else None)
                 for rank, member in enumerate(attempt.members)
             ),
-            rendezvous=run.rendezvous if run else None,
+            rendezvous=run.rendezvous[0] if run else None,
             started_at=attempt.started_at,
             start_reason=reason_record(attempt.start_reason),
             protected_until=attempt.protected_until,
@@ -163,22 +157,6 @@ class Reports:
             funded_gpus=view.funded_gpus,
             free_gpus=view.free_gpus,
             queued_gpus=view.queued_gpus,
-            emulated=self._setup.emulated,
-        )
-
-    def _node(self, view: NodeView, reason: PlainReason | None) -> records.Node:
-        return records.Node(
-            name=view.spec.name,
-            state=view.state,
-            reason=reason_record(reason) if reason else None,
-            gpus=view.spec.gpus,
-            idle_gpus=view.idle_gpus,
-            gpu_type=view.spec.gpu_type or None,
-            cpus=view.spec.cpus,
-            memory=view.spec.memory,
-            labels=view.spec.labels,
-            jobs=view.jobs,
-            promised_to=view.promised_to,
             emulated=self._setup.emulated,
         )
 

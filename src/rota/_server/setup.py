@@ -57,7 +57,7 @@ class Setup:
             for job in snapshot.jobs
             if job.run
             for member in job.run.members
-            if not earlier._held_by(member) <= kept
+            if not member.lost and not earlier._held_by(member) <= kept
         }
         if not stranded:
             return None

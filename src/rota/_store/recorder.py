@@ -1,10 +1,12 @@
 """Writes one step: into the journal, and then decision by decision into the tables."""
 
+from dataclasses import replace
 from typing import Any, assert_never
 
 import sqlalchemy as sa
 
 from rota._model.jobs import JobState
+from rota._model.positions import Loss
 from rota._plain import to_plain
 from rota._scheduler.decisions import (
     Allocated,
@@ -19,7 +21,7 @@ from rota._scheduler.decisions import (
     Stop,
 )
 from rota._scheduler.events import Event
-from rota._store.rows import NewJob, Step
+from rota._store.rows import NewJob, Step, StoredAttempt
 from rota._store.schema import allocations, attempts, counters, environments, jobs, node_changes, nodes, steps
 
 
@@ -67,10 +69,8 @@ class Recorder:
         match decision:
             case Start():
                 self._start(decision)
-            case MembersChanged(job, attempt, members):
-                where = (attempts.c.job_id == job) & (attempts.c.number == attempt)
-                self._execute(attempts.update().where(where).values(members=to_plain(members)))
-                self._update_job(job)
+            case MembersChanged():
+                self._change_members(decision)
             case Stop():
                 self._stop(decision)
             case AttemptClosed():
@@ -96,6 +96,8 @@ class Recorder:
             "job_id": start.job,
             "number": start.attempt,
             "members": to_plain(start.members),
+            "spares": list(start.spares),
+            "losses": [],
             "units": start.units,
             "express": start.express,
             "started_at": self._now,
@@ -112,6 +114,25 @@ class Recorder:
             promise=None,
             voided=None,
         )
+
+    def _change_members(self, change: MembersChanged) -> None:
+        query = sa.select(attempts).where(attempts.c.job_id == change.job, attempts.c.number == change.attempt)
+        before, members = StoredAttempt.from_row(self._execute(query).one()), change.members
+        losses = [
+            replace(loss, restarted_at=self._now, restarted_on=members[loss.rank].node)
+            if loss.rank in change.launch and loss.restarted_at is None
+            else loss
+            for loss in before.losses
+        ]
+        losses += [
+            Loss(rank, member.node, self._now)
+            for rank, member in enumerate(before.members)
+            if members[rank].lost and not member.lost
+        ]
+        self._update_attempt(
+            change.job, change.attempt, members=to_plain(members), spares=list(change.spares), losses=to_plain(losses)
+        )
+        self._update_job(change.job)
 
     def _stop(self, stop: Stop) -> None:
         reason = to_plain(stop.reason)

@@ -7,8 +7,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from rota._executors.base import Ended
+from rota._health.messages import Moves
 from rota._model.cluster import NodeState
 from rota._model.jobs import JobSpec, JobState, Member, Outcome
+from rota._model.positions import Loss
 from rota._plain import from_plain
 from rota._scheduler.decisions import Decision
 from rota._scheduler.events import Event
@@ -17,19 +19,25 @@ PlainReason = Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
+class RoleProgram:
+    command: tuple[str, ...]
+    limit_cpus: bool  # False if the CPUs in its shape are only set aside, as the role asked for none
+
+
+@dataclass(frozen=True, slots=True)
 class Program:
     """The part of a job that the scheduler never sees."""
 
-    command: tuple[str, ...]
+    roles: tuple[RoleProgram, ...]  # in the order of its shape's
     folder: str
     stop_signal: str
-    limit_cpus: bool  # False if the CPUs in its shape are only set aside, as the job asked for none
 
 
 @dataclass(frozen=True, slots=True)
 class Environment:
     inherited: Mapping[str, str] = field(default_factory=dict, repr=False)
     explicit: Mapping[str, str] = field(default_factory=dict, repr=False)
+    by_role: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)  # over `explicit`
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +60,7 @@ class Step:
     decisions: Sequence[Decision]
     new_jobs: Sequence[NewJob] = ()  # one for each Submitted
     endings: Sequence[Ended] = ()  # one for each AttemptEnded
+    health: Moves = field(default_factory=Moves)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +92,7 @@ class StoredJob:
             since=row.since,
             reason=row.reason,
             attempt_count=row.attempt_count,
-            promised_start=row.promise["start_by"] if row.promise else None,
+            promised_start=row.promise["start_by"] if row.promise and not row.promise["gaps"] else None,
             voided=row.voided,
             revision=row.revision,
         )
@@ -92,7 +101,9 @@ class StoredJob:
 @dataclass(frozen=True, slots=True)
 class StoredAttempt:
     number: int
-    members: tuple[Member, ...]
+    members: tuple[Member, ...]  # as they are now
+    spares: tuple[str, ...]
+    losses: tuple[Loss, ...]  # in the order in which they happened
     units: int
     started_at: float
     start_reason: PlainReason
@@ -109,6 +120,8 @@ class StoredAttempt:
         return cls(
             number=row.number,
             members=from_plain(tuple[Member, ...], row.members),
+            spares=tuple(row.spares),
+            losses=from_plain(tuple[Loss, ...], row.losses),
             units=row.units,
             started_at=row.started_at,
             start_reason=row.start_reason,
@@ -120,6 +133,9 @@ class StoredAttempt:
             charge=row.charge,
             ending=from_plain(Ended, row.ending) if row.ending else None,
         )
+
+    def restarts(self, rank: int) -> int:
+        return sum(loss.rank == rank and loss.restarted_at is not None for loss in self.losses)
 
 
 @dataclass(frozen=True, slots=True)

@@ -65,6 +65,8 @@ attempts = sa.Table(
     sa.Column("job_id", sa.BigInteger, sa.ForeignKey("jobs.id"), primary_key=True),
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("members", _JSON, nullable=False),
+    sa.Column("spares", _JSON, nullable=False),
+    sa.Column("losses", _JSON, nullable=False),
     sa.Column("units", sa.BigInteger, nullable=False),
     sa.Column("express", sa.Boolean, nullable=False),
     sa.Column("started_at", sa.Double, nullable=False),
@@ -101,6 +103,20 @@ node_changes = sa.Table(
     sa.Column("at", sa.Double, nullable=False),
     sa.Column("node", sa.Text, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
+)
+
+node_health = sa.Table(
+    "node_health",
+    metadata,
+    sa.Column("node", sa.Text, primary_key=True),
+    sa.Column("record", _JSON, nullable=False),
+)
+
+windows = sa.Table(
+    "windows",  # of maintenance, until they are over
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True, autoincrement=False),
+    sa.Column("record", _JSON, nullable=False),
 )
 
 steps = sa.Table(

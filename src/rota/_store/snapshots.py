@@ -8,7 +8,9 @@ import sqlalchemy as sa
 
 from rota._model.cluster import NodeState
 from rota._model.jobs import JobSpec, JobState, Member
+from rota._model.positions import Loss
 from rota._model.reasons import reason_from_dict
+from rota._model.units import NEVER
 from rota._plain import from_plain
 from rota._scheduler.snapshot import Allocation, JobRecord, Promise, RunRecord, Snapshot, Usage
 from rota._store.schema import allocations, attempts, jobs, nodes
@@ -47,6 +49,7 @@ def _job_record(job: sa.Row[Any], its_attempts: Sequence[sa.Row[Any]]) -> JobRec
 
 
 def _run_record(row: sa.Row[Any]) -> RunRecord:
+    losses = from_plain(tuple[Loss, ...], row.losses)
     return RunRecord(
         start=row.started_at,
         members=from_plain(tuple[Member, ...], row.members),
@@ -55,11 +58,24 @@ def _run_record(row: sa.Row[Any]) -> RunRecord:
         express=row.express,
         stop_reason=reason_from_dict(row.stop_reason) if row.stop_reason else None,
         stopped_at=row.stopped_at,
+        spares=tuple(row.spares),
+        short_since=_short_since(losses),
     )
 
 
+def _short_since(losses: Sequence[Loss]) -> float | None:
+    """Since when the attempt has been short of one member or another, if it is."""
+    since, whole_at = None, -NEVER
+    for loss in losses:
+        if loss.at >= whole_at:
+            since = loss.at
+        whole_at = max(whole_at, NEVER if loss.restarted_at is None else loss.restarted_at)
+    return since if whole_at == NEVER else None
+
+
 def _promise(plain: dict[str, Any]) -> Promise:
-    fields: dict[str, Any] = {**plain, "nodes": tuple(plain["nodes"]), "reason": reason_from_dict(plain["reason"])}
+    typed = {"nodes": tuple(plain["nodes"]), "gaps": tuple(plain["gaps"]), "reason": reason_from_dict(plain["reason"])}
+    fields: dict[str, Any] = plain | typed
     return Promise(**fields)
 
 

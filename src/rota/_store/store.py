@@ -6,11 +6,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from rota._health.machine import Saved
 from rota._model.cluster import NodeState
 from rota._model.jobs import JobState
 from rota._plain import from_plain
 from rota._scheduler.snapshot import Snapshot
 from rota._store.database import StoreError
+from rota._store.health import read_health, record_moves
 from rota._store.histories import read_histories
 from rota._store.recorder import Recorder
 from rota._store.rows import Environment, JobHistory, NodeChange, PlainReason, Step, StoredAttempt, StoredJob
@@ -31,11 +33,20 @@ class Store:
         """Keep all of a step or none of it. After a StoreError it may be either."""
         with self._transaction() as connection:
             Recorder(connection, step).record()
+            record_moves(connection, step.health)
 
     def snapshot(self, since: float) -> Snapshot:
         """Unfinished jobs, and the usage and allocations that bear on the time from `since`."""
         with self._transaction() as connection:
             return read_snapshot(connection, since)
+
+    def health(self) -> Saved:
+        with self._transaction() as connection:
+            return read_health(connection)
+
+    def next_window_id(self) -> int:
+        last: int = self._scalar(sa.select(counters.c.value).where(counters.c.name == "window"))
+        return last + 1
 
     def last_step_at(self) -> float | None:
         at: float | None = self._scalar(sa.select(steps.c.at).order_by(steps.c.id.desc()).limit(1))

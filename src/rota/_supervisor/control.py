@@ -10,7 +10,12 @@ from contextlib import suppress
 
 from rota._supervisor.records import RunFolder, StopCause
 
-_BYTE_BY_CAUSE = {StopCause.ORDERED: b"s", StopCause.PEER_FAILED: b"p"}
+_BYTE_BY_CAUSE = {  # of orders that arrive together, the first here wins
+    StopCause.NODE_DOWN: b"k",
+    StopCause.ORDERED: b"s",
+    StopCause.PEER_FAILED: b"p",
+    StopCause.INTERRUPTED: b"i",
+}
 
 
 def listen(folder: RunFolder) -> int:

@@ -17,6 +17,7 @@ from rota._supervisor.processes import Process, ProcessTable
 from rota._supervisor.records import FOLDER_VARIABLE, End, RunFolder, RunSpec, Start, StopCause
 
 _LAUNCH_TIMEOUT = 60.0
+_LOSSES = (StopCause.INTERRUPTED, StopCause.NODE_DOWN)
 _BOOTSTRAP = "import sys; sys.path.append(sys.argv[1]); from rota._supervisor.launcher import main; main()"
 
 
@@ -89,7 +90,11 @@ class Result:
 
     @property
     def lost(self) -> bool:
-        return self.launched and (self.end is None or self.end.stop_cause == StopCause.INTERRUPTED)
+        return self.launched and (self.end is None or self.end.stop_cause in _LOSSES)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.end is not None and self.end.status == 0 and self.end.stop_cause is None
 
 
 class Supervised:

@@ -47,9 +47,8 @@ def _launch_gang(gang: list[RunSpec], server: int) -> tuple[int, str] | None:
     gate, opener = os.pipe()
     try:
         for rank, spec in enumerate(gang):
-            peers = [other.folder for other in gang if other is not spec]
             try:
-                answer = _fork_supervisor(spec, peers, parents, gate)
+                answer = _fork_supervisor(spec, parents, gate)
             except OSError as error:
                 return rank, str(error)
             if answer != _READY:
@@ -61,19 +60,19 @@ def _launch_gang(gang: list[RunSpec], server: int) -> tuple[int, str] | None:
         os.close(opener)
 
 
-def _fork_supervisor(spec: RunSpec, peers: list[str], parents: cgroups.Parents, gate: int) -> bytes:
+def _fork_supervisor(spec: RunSpec, parents: cgroups.Parents, gate: int) -> bytes:
     """Returns _READY once the new supervisor waits at the gate, or else what went wrong."""
     source, sink = os.pipe()
     with os.fdopen(source, "rb") as answer:
         try:
             if os.fork() == 0:
-                _supervise(spec, peers, parents, gate, sink)
+                _supervise(spec, parents, gate, sink)
         finally:
             os.close(sink)
         return answer.read()
 
 
-def _supervise(spec: RunSpec, peers: list[str], parents: cgroups.Parents, gate: int, answer: int) -> NoReturn:
+def _supervise(spec: RunSpec, parents: cgroups.Parents, gate: int, answer: int) -> NoReturn:
     try:
         os.setsid()
         nothing = os.open(os.devnull, os.O_RDWR)
@@ -81,7 +80,7 @@ def _supervise(spec: RunSpec, peers: list[str], parents: cgroups.Parents, gate: 
             os.dup2(nothing, standard)
         close_all_but(gate, answer)
         try:
-            supervisor = Supervisor(spec, peers, parents)
+            supervisor = Supervisor(spec, parents)
         except OSError as error:
             os.write(answer, os.fsencode(str(error)))
             raise

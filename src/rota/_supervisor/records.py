@@ -32,12 +32,15 @@ class RunSpec:
     cpus: int
     memory: int
     log_limit: int
+    replaceable: bool  # if it is lost its peers go on, and another run takes its place
+    restarts: int  # runs that had this folder before it
 
 
 class StopCause(StrEnum):
     ORDERED = "ordered"
     PEER_FAILED = "peer_failed"
     INTERRUPTED = "interrupted"  # the supervisor was itself told to terminate, as at shutdown
+    NODE_DOWN = "node_down"  # its node was declared failed, so it got no signal and no grace
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Start:
     cpus: int  # as enforced
     memory: int
     why_not_limited: str
+    replaceable: bool = False
+    restarts: int = 0
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,21 @@ class RunFolder:
 
     def write_end(self, end: End) -> None:
         _write(self._end, end)
+
+    def forget_end(self) -> None:
+        """Make way for a replacement. Until that has written its start, the old run still reads as lost."""
+        for path in (self._end, self.stop_mark, self.finished_mark):
+            path.unlink(missing_ok=True)
+
+    def add_to_log(self, sentence: str) -> None:
+        with suppress(OSError), self.log.open("a", errors="backslashreplace") as log:
+            log.write(f"rota: {sentence}\n")
+
+    def peers(self) -> list["RunFolder"]:
+        """The other runs of the gang have the folders beside this one."""
+        with suppress(OSError):
+            return [RunFolder(path) for path in self.path.parent.iterdir() if path != self.path and path.is_dir()]
+        return []
 
     def note_alive(self) -> None:
         with suppress(OSError):

@@ -5,7 +5,7 @@ import os
 import select
 import signal
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,10 +25,9 @@ _RECHECK = 0.05  # seconds between looks at processes that may not be children, 
 
 
 class Supervisor:
-    def __init__(self, spec: RunSpec, peers: Sequence[str], parents: cgroups.Parents) -> None:
+    def __init__(self, spec: RunSpec, parents: cgroups.Parents) -> None:
         """Do all that can fail through the node's fault, short of running the command."""
         self._spec = spec
-        self._peers = peers
         self._folder = RunFolder(Path(spec.folder))
         self._status: int | None = None
         self._exited_at = 0.0
@@ -62,7 +61,9 @@ class Supervisor:
         self._command.release()
         self._folder.sync()
         self._stop_cause = self._wait_for_exit_or_stop()
-        if self._stop_cause:
+        if self._stop_cause is StopCause.NODE_DOWN:
+            pass  # nothing on a failed node is given time
+        elif self._stop_cause:
             self._stop()
         elif self._status != 0:
             self._stop_peers()
@@ -95,18 +96,25 @@ class Supervisor:
         with suppress(OSError):
             self._folder.stop_mark.touch(0o600)
         self._signal(table, (child for child in table.children(os.getpid()) if child.pid == self._command.pid))
-        if self._stop_cause is StopCause.INTERRUPTED:
+        if self._stop_cause is StopCause.INTERRUPTED and not self._spec.replaceable:
             self._stop_peers()
 
         while self._status is None and time.monotonic() < deadline:
-            self._wait(deadline - time.monotonic())
+            if self._node_fails_within(deadline - time.monotonic()):
+                return
         if self._status == -self._spec.stop_signal:
             # It may be a wrapper, such as make, that handled the signal without passing it all the way down.
             table = ProcessTable()
             self._signal(table, set(table.children(os.getpid())) - self._handles_by_signalled.keys())
         while self._is_winding_down() and time.monotonic() < deadline:
-            self._wait(min(_RECHECK, deadline - time.monotonic()))
+            if self._node_fails_within(min(_RECHECK, deadline - time.monotonic())):
+                return
         self._killed_after_grace = self._is_winding_down()
+
+    def _node_fails_within(self, timeout: float) -> bool:
+        if self._wait(timeout) is StopCause.NODE_DOWN:
+            self._stop_cause = StopCause.NODE_DOWN
+        return self._stop_cause is StopCause.NODE_DOWN
 
     def _signal(self, table: ProcessTable, roots: Iterable[Process]) -> None:
         for process, handles in signalling.recipients(table, roots, self._spec.stop_signal).items():
@@ -120,9 +128,9 @@ class Supervisor:
 
     def _stop_peers(self) -> None:
         """Done from here so that a broken gang frees its GPUs even while the server is away."""
-        for peer in self._peers:
+        for peer in self._folder.peers():
             with suppress(OSError):
-                if (descriptor := control.connect(RunFolder(Path(peer)))) is not None:
+                if (descriptor := control.connect(peer)) is not None:
                     control.send(descriptor, StopCause.PEER_FAILED)
                     os.close(descriptor)
 
@@ -167,6 +175,8 @@ class Supervisor:
             cpus=self._confinement.limits.get("cpu", 0),
             memory=self._confinement.limits.get("memory", 0),
             why_not_limited=self._confinement.why_not,
+            replaceable=self._spec.replaceable,
+            restarts=self._spec.restarts,
         )
 
     def _record_end(self) -> None:

@@ -14,6 +14,7 @@ def upgrade() -> None:
     _create_jobs()
     _create_attempts()
     _create_cluster_history()
+    _create_health()
 
 
 def _create_jobs() -> None:
@@ -23,7 +24,7 @@ def _create_jobs() -> None:
         sa.Column("value", sa.BigInteger, nullable=False),
         sa.PrimaryKeyConstraint("name", name="pk_counters"),
     )
-    op.bulk_insert(counters, [{"name": "job", "value": 0}])
+    op.bulk_insert(counters, [{"name": "job", "value": 0}, {"name": "window", "value": 0}])
     op.create_table(
         "jobs",
         sa.Column("id", _SERIAL, autoincrement=False),
@@ -63,6 +64,8 @@ def _create_attempts() -> None:
         sa.Column("job_id", sa.BigInteger),
         sa.Column("number", sa.Integer),
         sa.Column("members", _JSON, nullable=False),
+        sa.Column("spares", _JSON, nullable=False),
+        sa.Column("losses", _JSON, nullable=False),
         sa.Column("units", sa.BigInteger, nullable=False),
         sa.Column("express", sa.Boolean, nullable=False),
         sa.Column("started_at", sa.Double, nullable=False),
@@ -78,6 +81,21 @@ def _create_attempts() -> None:
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_attempts_job_id"),
     )
     op.create_index("ix_attempts_ended_at", "attempts", ["ended_at"])
+
+
+def _create_health() -> None:
+    op.create_table(
+        "node_health",
+        sa.Column("node", sa.Text),
+        sa.Column("record", _JSON, nullable=False),
+        sa.PrimaryKeyConstraint("node", name="pk_node_health"),
+    )
+    op.create_table(
+        "windows",
+        sa.Column("id", _SERIAL, autoincrement=False),
+        sa.Column("record", _JSON, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_windows"),
+    )
 
 
 def _create_cluster_history() -> None:

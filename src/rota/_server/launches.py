@@ -1,0 +1,40 @@
+"""From a job's records to what an executor needs to run it."""
+
+from signal import Signals
+
+from rota._executors.base import Launch, Rank
+from rota._model.positions import Atlas
+from rota._store.rows import StoredJob
+from rota._store.store import Store
+
+
+def launch_of(job: StoredJob, store: Store, atlas: Atlas) -> Launch:
+    """The job's latest attempt, with its members as they are now."""
+    attempt, environment = store.attempts(job.spec.id)[-1], store.environment(job.spec.id)
+    program, shape = job.program, job.spec.shape
+    ranks = []
+    for rank, position in enumerate(atlas.positions(shape, attempt.members)):
+        member = attempt.members[rank]
+        role, own = shape.roles[member.role], program.roles[member.role]
+        ranks.append(
+            Rank(
+                member,
+                own.command,
+                cpus=role.cpus if own.limit_cpus else 0,
+                memory=role.memory,
+                variables={**environment.explicit, **environment.by_role.get(role.name, {})},
+                position=position,
+                restarts=attempt.restarts(rank),
+            )
+        )
+    return Launch(
+        job=job.spec.id,
+        attempt=attempt.number,
+        ranks=tuple(ranks),
+        folder=program.folder,
+        environment=environment.inherited,
+        stop_signal=Signals[program.stop_signal],
+        grace=job.spec.grace,
+        protected_until=attempt.protected_until,
+        restart_member=job.spec.restart_member,
+    )

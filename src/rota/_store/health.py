@@ -1,0 +1,30 @@
+"""Writes and reads back the health machine's records."""
+
+import sqlalchemy as sa
+
+from rota._health.machine import Saved
+from rota._health.messages import Moves
+from rota._health.records import NodeHealth, Window
+from rota._model.cluster import NodeState
+from rota._plain import from_plain, to_plain
+from rota._store.schema import counters, node_health, nodes, windows
+
+
+def record_moves(connection: sa.Connection, moves: Moves) -> None:
+    if rows := [{"node": health.node, "record": to_plain(health)} for health in moves.changed]:
+        connection.execute(node_health.delete().where(node_health.c.node == sa.bindparam("node")), rows)
+        connection.execute(node_health.insert(), rows)
+    for window in moves.planned:
+        connection.execute(counters.update().where(counters.c.name == "window"), {"value": window.id})
+        connection.execute(windows.insert(), {"id": window.id, "record": to_plain(window)})
+    for window in moves.over:
+        connection.execute(windows.delete().where(windows.c.id == window.id))
+
+
+def read_health(connection: sa.Connection) -> Saved:
+    not_up = connection.execute(sa.select(nodes.c.name, nodes.c.state).where(nodes.c.state != NodeState.UP))
+    return Saved(
+        node_states={name: NodeState(state) for name, state in not_up},
+        records=[from_plain(NodeHealth, plain) for plain in connection.scalars(sa.select(node_health.c.record))],
+        windows=[from_plain(Window, plain) for plain in connection.scalars(sa.select(windows.c.record))],
+    )
