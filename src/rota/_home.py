@@ -48,6 +48,10 @@ class Home:
         return self.path / "runs"
 
     @property
+    def repairs(self) -> Path:
+        return self.path / "repairs"
+
+    @property
     def server_log(self) -> Path:
         return self.path / "server.log"
 

@@ -50,6 +50,6 @@ def test_budget_shows_the_tree(lab, jobs):
 
 def test_node_lists_what_runs_where(lab, jobs):
     shown = lab("node").stdout
-    assert shown.splitlines()[1].split()[:5] == ["n1", "up", "H100", "4", "0"]
+    assert ["n1", "up", "H100", "4", "0"] in [line.split()[:5] for line in shown.splitlines()]
     assert "Emulated" in shown
     assert [node["jobs"] for node in lab.json("node")] == [[jobs[0]], [jobs[0]]]

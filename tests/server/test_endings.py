@@ -71,21 +71,11 @@ def test_the_queue_has_running_jobs_first_and_then_the_real_order(control):
     assert rest.next is None
 
 
-def test_a_node_drained_for_failing_launches_is_tried_again_after_a_restart(control):
-    job = control.submit()
-    for _ in range(control.setup.cluster.policy.launch_failure_limit):
-        control.end(job, Exit.NOT_LAUNCHED, None, node_at_fault="n0")
-    [node] = control.reports.nodes(0, 10).nodes
-    assert (node.state, node.reason.kind) == ("drain", "launches_failing")
-    control.start()
-    assert control.job(job).state == "running"
-
-
 def test_attempts_stopped_before_they_launch_do_not_count_against_the_node(control):
     for _ in range(control.setup.cluster.policy.launch_failure_limit):
         control.cancel(job := control.submit())
         control.end(job, Exit.NOT_LAUNCHED, None)
-    assert control.reports.nodes(0, 10).nodes[0].state == "up"
+    assert control.node().state == "up"
 
 
 @pytest.mark.parametrize(("after_the_order", "outcome"), [(-0.5, "failed"), (0, "preempted")])

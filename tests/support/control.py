@@ -7,12 +7,15 @@ from rota._api import records
 from rota._api.request import JobRequest
 from rota._executors.base import Ended, Launch
 from rota._forecast.forecast import forecast
+from rota._health.messages import Check, Checked, Notified, Notify, Repair, Repaired
+from rota._health.records import Finding
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
 from rota._model.settings import PolicySettings
 from rota._scheduler.events import Exit
 from rota._server.admission import Caller
 from rota._server.controller import Controller
 from rota._server.inquiries import Inquiry, inquire_about_job, inquire_about_request
+from rota._server.node_reports import NodeReports
 from rota._server.reports import Reports
 from rota._server.setup import Setup
 from rota._store.database import StoreError, open_database
@@ -38,6 +41,7 @@ class PaperExecutor:
     def __init__(self) -> None:
         self.launched: dict[tuple[int, int], Launch] = {}
         self.stopped: set[tuple[int, int]] = set()
+        self.failed: set[tuple[int, int, str]] = set()
         self._ended: dict[tuple[int, int], Ended] = {}
         self._on_ended = None
 
@@ -55,6 +59,9 @@ class PaperExecutor:
     def stop(self, job: int, attempt: int) -> None:
         self.stopped.add((job, attempt))
 
+    def fail_node(self, job: int, attempt: int, node: str) -> None:
+        self.failed.add((job, attempt, node))
+
     def inspect(self, job: int, attempt: int) -> None:
         return None
 
@@ -65,6 +72,34 @@ class PaperExecutor:
         self._ended[ended.job, ended.attempt] = ended
         if self._on_ended:
             self._on_ended(ended)
+
+
+class PaperCaretaker:
+    """Nodes fail their check while they are in `sick`, and a repair runs until the test ends it."""
+
+    def __init__(self) -> None:
+        self.has_checks = False
+        self.sick: set[str] = set()
+        self.repairs: dict[Repair, str | None] = {}  # with the error, once it has ended
+        self.told: list[str] = []
+
+    def start(self, on_answer) -> None:
+        self._answer = on_answer
+
+    def carry_out(self, command) -> None:
+        match command:
+            case Check(node, at):
+                self._answer(Checked(node, at, (Finding("disk", "The disk is bad."),) * (node in self.sick)))
+            case Repair(node, at) if (error := self.repairs.setdefault(command, None)) is not None:
+                self._answer(Repaired(node, at, error))
+            case Notify(node, message):
+                self.told.append(message)
+                self._answer(Notified(node))
+
+    def end_repair(self, error: str = "") -> None:
+        repair = next(repair for repair, ended in self.repairs.items() if ended is None)
+        self.repairs[repair] = error
+        self.carry_out(repair)
 
 
 class FaultyStore(Store):
@@ -82,12 +117,14 @@ class Control:
     def __init__(self, folder: Path) -> None:
         self.now = 1_000_000.0
         self.executor = PaperExecutor()
+        self.caretaker = PaperCaretaker()
         self.store = FaultyStore(open_database(folder / "rota.db"))
         self.setup = emulated()
 
     def start(self, setup: Setup | None = None) -> None:
         """Start a server, in place of any earlier one."""
-        self.controller = Controller(setup or self.setup, self.store, self.executor, lambda: self.now)
+        self.controller = Controller(setup or self.setup, self.store, self.executor, self.caretaker, lambda: self.now)
+        self.caretaker.start(self.controller.care.report)
         self.executor.start(self.controller.report_end)
         self.controller.recover()
         self.setup = self.controller.setup
@@ -117,6 +154,9 @@ class Control:
     @property
     def reports(self) -> Reports:
         return Reports(self.controller)
+
+    def node(self, name: str = "n0") -> records.Node:
+        return NodeReports(self.controller).named([name]).nodes[0]
 
     def job(self, job: int) -> records.Job:
         return self.reports.job(job)

@@ -7,8 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from rota._errors import NotFoundError, suggest
 from rota._model.cluster import NodeState
-from rota._model.jobs import JobState, Outcome
+from rota._model.health import RepairCounts
+from rota._model.jobs import JobState, Outcome, Rules
+from rota._model.positions import Loss
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +33,32 @@ class Limits:
 
 
 @dataclass(frozen=True, slots=True)
+class Role:
+    """Like ranks of a job, each on a node of its own. A job that named no roles has one, whose name is empty."""
+
+    name: str
+    command: tuple[str, ...]
+    gpus: int
+    nodes: int
+    gpu_type: str | None
+    cpus: int | None
+    memory: int | None
+    rules: Rules
+    spares: int  # for each group
+    placement: str  # the rules and spares, in words
+
+
+@dataclass(frozen=True, slots=True)
 class Rank:
     """One node's part in an attempt."""
 
-    node: str
+    node: str | None  # None while it is lost
     gpus: tuple[int, ...]  # indexes on the node
     limits: Limits | None  # None until it has launched
+    role: str
+    group: int  # within its role, from 0
+    domains: Mapping[str, str]  # by level, each named by its path
+    rendezvous: str | None  # its role's
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +67,7 @@ class Attempt:
 
     number: int  # from 1
     ranks: tuple[Rank, ...]
-    rendezvous: str | None  # host:port, as given to the job in MASTER_ADDR and MASTER_PORT
+    rendezvous: str | None  # host:port, as given to rank 0 in MASTER_ADDR and MASTER_PORT
     started_at: float
     start_reason: Reason
     protected_until: float
@@ -56,6 +79,9 @@ class Attempt:
     failed_rank: int | None
     detail: str | None  # how it ended, unless with a plain success
     charged_gpu_hours: float  # so far, weighted by GPU type
+    spares: tuple[str, ...]  # nodes that it pays for, and has not yet needed
+    losses: tuple[Loss, ...]  # ranks that lost their node while the others ran on
+    unmet: tuple[str, ...]  # a sentence for each preferred rule that its nodes do not meet
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,13 +101,15 @@ class JobSummary:
     submitted_at: float
     since: float  # when it entered its state
     emulated: bool  # its nodes and GPUs are pretend ones
+    role_names: tuple[str, ...]  # empty unless it named roles
+    placement: str  # its rules in words, but for those of named roles
 
 
 @dataclass(frozen=True, slots=True)
 class Job(JobSummary):
     """All that is known of a job, but for its environment, which is never shown."""
 
-    command: tuple[str, ...]
+    command: tuple[str, ...]  # this, the GPU type, the CPUs and the memory are those of its first role
     folder: str
     gpu_type: str | None
     cpus: int | None  # set aside on each node
@@ -93,11 +121,26 @@ class Job(JobSummary):
     after_any: tuple[int, ...]
     signal: str
     grace: float
+    roles: tuple[Role, ...]  # in rank order
+    within: str | None  # a level: the whole job is in one domain
+    prefer_within: str | None
+    prefer_wait: float
+    restart_member: bool
     attempts: tuple[Attempt, ...]
     promised_start: float | None  # the latest it will start, if GPUs are set aside for it
     ended_at: float | None  # set once it has ended for good
     exit_code: int | None  # once it has ended; 0 only if it completed
     revision: int  # rises with every decision about the job
+
+    def rank_of(self, role: str, rank_in_role: int = 0) -> int:
+        """The rank in the whole job, as logs and attempts count them."""
+        if role not in self.role_names:
+            raise NotFoundError(f"Job {self.id} has no role '{role}'. {suggest(role, self.role_names)}")
+        *before, own = self.roles[: self.role_names.index(role) + 1]
+        if not 0 <= rank_in_role < own.nodes:
+            choice = f"Its ranks are 0 to {own.nodes - 1}." if own.nodes > 1 else "Its only rank is 0."
+            raise NotFoundError(f"Role {role} of job {self.id} has no rank {rank_in_role}. {choice}")
+        return sum(each.nodes for each in before) + rank_in_role
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,7 +187,7 @@ class BudgetList:
 class Node:
     name: str
     state: NodeState
-    reason: Reason | None  # for not being up
+    causes: tuple[Reason, ...]  # of not being plainly up, the weightiest first; each has the fact `since`
     gpus: int
     idle_gpus: int
     gpu_type: str | None
@@ -153,6 +196,10 @@ class Node:
     labels: Mapping[str, str]
     jobs: tuple[int, ...]
     promised_to: tuple[int, ...]  # waiting jobs for which GPUs here are set aside
+    empty_by: float | None  # while it drains: the latest that its jobs will have left
+    windows: tuple[int, ...]  # of maintenance, planned or open
+    ignored_checks: tuple[str, ...]  # since a forced resume, until they pass
+    repairs: RepairCounts
     emulated: bool
 
 

@@ -13,6 +13,7 @@ from typing import Any, Protocol, Self, TypeVar
 import httpx
 
 from rota._api import LARGEST_ID, LARGEST_PAGE, LOG_COMPLETE_HEADER
+from rota._api.nodes import Maintenance, MaintenanceList, NodeList, NodeOrder, Overview, ResumeOrder, WindowRequest
 from rota._api.records import (
     Budget,
     BudgetList,
@@ -149,8 +150,37 @@ class Client:
         """The budget tree, parents before their children."""
         return list(self._get(BudgetList, "/budgets").budgets)
 
-    def nodes(self) -> list[Node]:
-        return [node for page in self._pages(NodePage, "/nodes") for node in page.nodes]
+    def nodes(self, *targets: str) -> list[Node]:
+        """All the nodes, or some. Here and below a target is a name, a host range, a domain (rack=r01) or `all`."""
+        return [node for page in self._pages(NodePage, "/nodes", target=list(targets)) for node in page.nodes]
+
+    def overview(self) -> Overview:
+        """The topology tree and its fragmentation, the counts of repairs, and planned maintenance."""
+        return self._get(Overview, "/overview")
+
+    def drain(self, *targets: str, reason: str = "") -> list[Node]:
+        """Give nodes no new work. Their jobs leave as their protection ends, which is by each node's `empty_by`."""
+        return list(self._post(NodeList, "/nodes/drain", NodeOrder(targets, reason)).nodes)
+
+    def mark_down(self, *targets: str, reason: str = "") -> list[Node]:
+        """Say that nodes have failed. What runs on them is killed at once."""
+        return list(self._post(NodeList, "/nodes/down", NodeOrder(targets, reason)).nodes)
+
+    def resume(self, *targets: str, force: bool = False) -> list[Node]:
+        """Return nodes that were drained, were down or needed a person, once they have passed their checks."""
+        return list(self._post(NodeList, "/nodes/resume", ResumeOrder(targets, force)).nodes)
+
+    def maintenance(self) -> list[Maintenance]:
+        """The windows that are planned or open."""
+        return list(self._get(MaintenanceList, "/maintenance").windows)
+
+    def plan_maintenance(self, *targets: str, start: float, until: float, reason: str = "") -> Maintenance:
+        """Have nodes empty from `start` to `until`."""
+        return self._post(Maintenance, "/maintenance", WindowRequest(targets, start, until, reason))
+
+    def cancel_maintenance(self, window_id: int) -> Maintenance:
+        """Call a window off, or end it early."""
+        return self._post(Maintenance, f"/maintenance/{window_id}/cancel", None)
 
     def server(self) -> ServerInfo:
         return self._get(ServerInfo, "/server")
@@ -166,6 +196,9 @@ class Client:
 
     def _get(self, cls: type[T], path: str, **query: Any) -> T:
         return _read(cls, self._connection.request("GET", path, query=query))
+
+    def _post(self, cls: type[T], path: str, body: object) -> T:
+        return _read(cls, self._connection.request("POST", path, body=to_plain(body)))
 
     def _pages(self, cls: type[Page], path: str, **query: Any) -> Iterator[Page]:
         cursor: int | None = 0

@@ -7,6 +7,7 @@ from typing import Any
 
 from rota._errors import InputError, suggest
 from rota._files.budgets import budgets_to_dict, read_budgets
+from rota._files.health import health_to_dict, read_health_scripts, read_health_settings
 from rota._files.nodes import nodes_to_list, read_nodes
 from rota._files.overrides import apply_overrides
 from rota._files.settings import read_settings, settings_to_dict
@@ -18,7 +19,7 @@ from rota._model.settings import PolicySettings
 
 VERSION = 1
 
-CLUSTER_KEYS = ("version", "name", "topology", "nodes", "budgets", "gpu_weights", "policy", "simulation")
+CLUSTER_KEYS = ("version", "name", "topology", "nodes", "budgets", "gpu_weights", "policy", "health", "simulation")
 _parse_weight = partial(parse_number, least=0.01, most=1000)  # the ledger counts a weight in hundredths
 
 
@@ -46,6 +47,7 @@ def cluster_to_dict(spec: ClusterSpec) -> dict[str, Any]:
         "budgets": budgets_to_dict(spec.budgets),
         "gpu_weights": dict(spec.gpu_weights),
         "policy": settings_to_dict(spec.policy),
+        "health": health_to_dict(spec.health, spec.scripts),
     }
     return {key: part for key, part in parts.items() if part}
 
@@ -61,6 +63,8 @@ def cluster_from_document(document: YamlValue) -> ClusterSpec:
         topology=_read_topology(document["topology"]),
         gpu_weights=_read_weights(document["gpu_weights"], nodes),
         policy=read_settings(document["policy"], PolicySettings),
+        health=read_health_settings(document["health"]),
+        scripts=read_health_scripts(document["health"]),
     )
 
 

@@ -8,6 +8,7 @@ from rota._files.settings import setting_names
 from rota._files.values import quote
 from rota._files.yaml_reader import YamlValue
 from rota._files.yaml_tree import Node, tree_from_data
+from rota._model.health import HealthSettings
 from rota._model.scenario import SimulationSettings
 from rota._model.settings import PolicySettings
 
@@ -35,6 +36,7 @@ def _plain_keys() -> list[str]:
     return [
         "name",
         *(f"policy.{name}" for name in setting_names(PolicySettings)),
+        *(f"health.{name}" for name in setting_names(HealthSettings)),
         *(f"simulation.{name}" for name in setting_names(SimulationSettings)),
     ]
 

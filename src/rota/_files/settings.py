@@ -4,7 +4,7 @@ Adding a setting to the dataclass is all it takes. A setting `default_x` is capp
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
@@ -24,9 +24,10 @@ def setting_names(settings: type["DataclassInstance"]) -> list[str]:
     return list(_kinds(settings))
 
 
-def read_settings(section: YamlValue, settings: type[Settings]) -> Settings:
+def read_settings(section: YamlValue, settings: type[Settings], beside: Sequence[str] = ()) -> Settings:
+    """`beside` names the section's other keys, which the caller reads."""
     kinds = _kinds(settings)
-    section.only(*kinds)
+    section.only(*kinds, *beside)
     given = {key: section[key].required(kind.parse) for key, kind in kinds.items() if not section[key].absent}
     values = dataclasses.asdict(settings()) | given
     for key, kind in kinds.items():

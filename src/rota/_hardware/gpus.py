@@ -37,7 +37,7 @@ def find_gpus(visible: str | None) -> tuple[list[Gpu], list[str]]:
     try:
         cards = _list_cards()
     except pynvml.NVMLError as error:
-        return [], [f"No GPU can be used: {_cause(error)}."]
+        return [], [f"No GPU can be used: {cause_of(error)}."]
     if not cards:
         return [], ["The NVIDIA driver is loaded, but this machine has no NVIDIA GPU."]
     chosen, problems = (cards, []) if visible is None else _choose(cards, visible)
@@ -71,7 +71,7 @@ def _read_card(index: int) -> _Card:
         if _in_mig_mode(device):
             return _Card(gpu, f"GPU {index} is in MIG mode, so it cannot be given out whole.")
     except pynvml.NVMLError as error:
-        return _Card(None, f"GPU {index} cannot be used: {_cause(error)}.")
+        return _Card(None, f"GPU {index} cannot be used: {cause_of(error)}.")
     return _Card(gpu)
 
 
@@ -101,5 +101,5 @@ def _choose(cards: list[_Card], visible: str) -> tuple[list[_Card], list[str]]:
     return list(chosen.values()), []
 
 
-def _cause(error: pynvml.NVMLError) -> str:
+def cause_of(error: pynvml.NVMLError) -> str:
     return _CAUSE_BY_CODE.get(error.value, f"NVML reports '{error}'")

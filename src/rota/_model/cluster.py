@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from rota._model.health import HealthScripts, HealthSettings
 from rota._model.settings import PolicySettings
 
 
@@ -42,6 +43,8 @@ class ClusterSpec:
     topology: tuple[str, ...] = ()  # levels above the node, widest first
     gpu_weights: Mapping[str, float] = field(default_factory=dict)  # by GPU type; others weigh 1
     policy: PolicySettings = field(default_factory=PolicySettings)
+    health: HealthSettings = field(default_factory=HealthSettings)
+    scripts: HealthScripts = field(default_factory=HealthScripts)
 
     @property
     def gpus(self) -> int:

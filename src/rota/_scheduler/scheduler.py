@@ -151,6 +151,10 @@ class Scheduler:
     def nodes(self) -> list[views.NodeView]:
         return views.nodes(self._planner.fleet)
 
+    def departures(self, node: str, drained_at: float = -NEVER) -> dict[int, float]:
+        """The latest that each job on a node will have left it, by id, if it is drained then."""
+        return views.departures(self._planner.fleet.node_by_name[node], max(drained_at, self.now))
+
     def snapshot(self) -> Snapshot:
         return restore.snapshot(self._planner, self._jobs.values())
 

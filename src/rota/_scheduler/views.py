@@ -9,7 +9,7 @@ from rota._model.jobs import JobState
 from rota._model.units import gpu_hours, milliseconds
 from rota._scheduler.fleet import Fleet
 from rota._scheduler.ledger import Account, Ledger
-from rota._scheduler.state import Job
+from rota._scheduler.state import Job, Node
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +80,14 @@ def budgets(ledger: Ledger, jobs: Iterable[Job], now: float) -> list[BudgetView]
         )
         for path, budget in ledger.budgets.items()
     ]
+
+
+def departures(node: Node, drained_at: float) -> dict[int, float]:
+    return {
+        run.job.id: (max(run.protected_until, drained_at) if run.stopped_at is None else run.stopped_at)
+        + run.job.spec.grace
+        for run in node.runs
+    }
 
 
 def nodes(fleet: Fleet) -> list[NodeView]:

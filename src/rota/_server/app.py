@@ -17,6 +17,7 @@ from rota._api.records import ErrorBody, Problem
 from rota._api.request import JobRequest
 from rota._errors import InputError, NotFoundError, RotaError, suggest
 from rota._model.units import format_memory
+from rota._server import node_routes
 from rota._server.admission import Caller
 from rota._server.control_loop import ControlLoop
 from rota._server.forecaster import Forecaster
@@ -41,6 +42,7 @@ def create_app(control: ControlLoop, token: str, owner: Caller) -> FastAPI:
     app.state.control = control
     app.state.forecaster = Forecaster(control)
     app.include_router(router)
+    app.include_router(node_routes.router)
     app.add_middleware(_Gate, token=token, owner=owner)
     for kind in (RotaError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _answer_error)

@@ -1,9 +1,11 @@
 """Answers for `rota export`. They read the store, or a snapshot, and so need not wait for the control thread."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from rota._api import history
 from rota._files.cluster_file import cluster_to_dict
+from rota._model.health import HealthScripts
 from rota._model.jobs import JobState
 from rota._model.opening import Opening, OpenJob, OpenPromise, OpenRun, PastAllocation, PastUse
 from rota._scheduler.snapshot import JobRecord, Promise, RunRecord, Snapshot
@@ -12,9 +14,8 @@ from rota._server.controller import Present
 
 def served_cluster(present: Present) -> history.ServedCluster:
     setup = present.setup
-    return history.ServedCluster(
-        present.now, cluster_to_dict(setup.cluster), present.store.last_setup_at() or present.now, setup.emulated
-    )
+    cluster = cluster_to_dict(replace(setup.cluster, scripts=HealthScripts()))  # commands may hold secrets
+    return history.ServedCluster(present.now, cluster, present.store.last_setup_at() or present.now, setup.emulated)
 
 
 def past_jobs(present: Present, states: Collection[JobState], cursor: int, limit: int) -> history.PastJobPage:

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from rota._api.records import Explanation
 from rota._api.request import JobRequest
 from rota._api.startup import Settings
+from rota._care.local import LocalCaretaker
 from rota._executors.local import LocalExecutor
 from rota._forecast.forecast import forecast
 from rota._hardware import discover
@@ -22,8 +23,9 @@ from rota._store.store import Store
 def preview(request: JobRequest) -> Explanation:
     """What a new personal server would answer. Its logic runs here, over a database that is thrown away."""
     with TemporaryDirectory() as folder, closing(Store(open_database(Path(folder, "rota.db")))) as store:
-        never_started = LocalExecutor(Path(folder))
-        controller = Controller(real_setup(Settings(), discover()), store, never_started, time.time)
+        setup, scratch = real_setup(Settings(), discover()), Path(folder)
+        never_started = LocalExecutor(scratch), LocalCaretaker(setup.cluster, scratch, scratch)
+        controller = Controller(setup, store, *never_started, time.time)
         inquiry = inquire_about_request(controller, request, Caller.owner())
         question = inquiry.question(*controller.snapshot())
         return inquiry.explanation(forecast(question, time.monotonic) if question else None)

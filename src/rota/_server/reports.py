@@ -6,11 +6,11 @@ from dataclasses import fields
 import rota
 from rota._api import records
 from rota._errors import NotFoundError
-from rota._executors.base import Limits
-from rota._model.jobs import JobState, Outcome
+from rota._model.jobs import JobState, Outcome, Shape
 from rota._model.units import charge_for, counted, gpu_hours
 from rota._scheduler.views import BudgetView
 from rota._server.controller import Controller
+from rota._server.gangs import describe_placement, rank_records, role_records
 from rota._store.rows import PlainReason, StoredAttempt, StoredJob
 
 
@@ -56,7 +56,12 @@ class Reports:
             after_any=spec.after_any,
             signal=job.program.stop_signal,
             grace=spec.grace,
-            attempts=tuple(self._attempt(job_id, attempt) for attempt in attempts),
+            roles=tuple(role_records(job)),
+            within=spec.shape.within,
+            prefer_within=spec.shape.prefer_within,
+            prefer_wait=spec.prefer_wait,
+            restart_member=spec.restart_member,
+            attempts=tuple(self._attempt(job_id, spec.shape, attempt) for attempt in attempts),
             promised_start=job.promised_start,
             ended_at=job.since if job.state.final else None,
             exit_code=_exit_code(job.state, attempts),
@@ -109,6 +114,8 @@ class Reports:
             submitted_at=job.submitted_at,
             since=job.since,
             emulated=job.emulated,
+            role_names=tuple(role.name for role in job.spec.shape.roles if role.name),
+            placement=describe_placement(job.spec.shape),
         )
 
     def _present_reason(self, job: StoredJob) -> records.Reason:
@@ -116,17 +123,14 @@ class Reports:
             return reason_record(job.reason)
         return reason_record(self._scheduler.explain(job.spec.id, self._now).to_dict())
 
-    def _attempt(self, job_id: int, attempt: StoredAttempt) -> records.Attempt:
+    def _attempt(self, job_id: int, shape: Shape, attempt: StoredAttempt) -> records.Attempt:
         run, ending = self._controller.executor.inspect(job_id, attempt.number), attempt.ending
         charge = attempt.charge
         if charge is None:
             charge = charge_for(attempt.units, attempt.started_at, self._now)
         return records.Attempt(
             number=attempt.number,
-            ranks=tuple(
-                records.Rank(member.node, member.gpus, _limits(run.limits[rank]) if run else None)
-                for rank, member in enumerate(attempt.members)
-            ),
+            ranks=tuple(rank_records(shape, attempt, run, self._controller.atlas)),
             rendezvous=run.rendezvous[0] if run else None,
             started_at=attempt.started_at,
             start_reason=reason_record(attempt.start_reason),
@@ -139,6 +143,9 @@ class Reports:
             failed_rank=ending.failed_rank if ending else None,
             detail=ending.detail or None if ending else None,
             charged_gpu_hours=gpu_hours(charge),
+            spares=attempt.spares,
+            losses=attempt.losses,
+            unmet=tuple(self._controller.atlas.unmet_preferences(shape, attempt.members)),
         )
 
     def budget(self, view: BudgetView) -> records.Budget:
@@ -164,10 +171,6 @@ class Reports:
 def reason_record(plain: PlainReason) -> records.Reason:
     facts = {name: value for name, value in plain.items() if name not in ("kind", "text")}
     return records.Reason(plain["kind"], plain["text"], facts)
-
-
-def _limits(limits: Limits) -> records.Limits:
-    return records.Limits(limits.cpus or None, limits.memory or None, limits.why_not or None)
 
 
 def _exit_code(state: JobState, attempts: Sequence[StoredAttempt]) -> int | None:

@@ -23,7 +23,7 @@ from rota._server.reports import Reports
 # A log is a file that another process writes, so a waiting request looks again: soon, then less often.
 _FIRST_LOG_PAUSE = 0.02
 _LONGEST_LOG_PAUSE = 0.25
-_DEFAULT_PAGE = 100
+DEFAULT_PAGE = 100
 
 Arguments = TypeVarTuple("Arguments")
 
@@ -103,14 +103,14 @@ async def list_jobs(
     control: Control,
     state: States = None,
     cursor: Cursor = 0,
-    limit: Limit = _DEFAULT_PAGE,
+    limit: Limit = DEFAULT_PAGE,
 ) -> Response:
     """Jobs in the given states, or in any, newest first."""
     return answer(await control.report(lambda now: now.newest_jobs(state or (), cursor or None, limit)))
 
 
 @router.get("/queue", response_model=records.JobPage)
-async def list_queue(control: Control, cursor: Cursor = 0, limit: Limit = _DEFAULT_PAGE) -> Response:
+async def list_queue(control: Control, cursor: Cursor = 0, limit: Limit = DEFAULT_PAGE) -> Response:
     """The running jobs, then the waiting ones in the order in which they will be tried."""
     return answer(await control.report(lambda now: now.queue(cursor, limit)))
 
@@ -188,12 +188,6 @@ async def list_budgets(control: Control) -> Response:
     return answer(await control.report(Reports.budgets))
 
 
-@router.get("/nodes", response_model=records.NodePage)
-async def list_nodes(control: Control, cursor: Cursor = 0, limit: Limit = _DEFAULT_PAGE) -> Response:
-    """The nodes, and what runs on each."""
-    return answer(await control.report(lambda now: now.nodes(cursor, limit)))
-
-
 @router.get("/export/cluster", response_model=history.ServedCluster)
 async def export_cluster(control: Control) -> Response:
     """The cluster in its file's form."""
@@ -202,14 +196,14 @@ async def export_cluster(control: Control) -> Response:
 
 @router.get("/export/jobs", response_model=history.PastJobPage)
 async def export_jobs(
-    control: Control, state: States = None, cursor: Cursor = 0, limit: Limit = _DEFAULT_PAGE
+    control: Control, state: States = None, cursor: Cursor = 0, limit: Limit = DEFAULT_PAGE
 ) -> Response:
     """What jobs asked for and how long they have run, newest first."""
     return await _answer_apart(exports.past_jobs, await control.call(Controller.present), state or (), cursor, limit)
 
 
 @router.get("/export/node-changes", response_model=history.NodeChangePage)
-async def export_node_changes(control: Control, cursor: Cursor = 0, limit: Limit = _DEFAULT_PAGE) -> Response:
+async def export_node_changes(control: Control, cursor: Cursor = 0, limit: Limit = DEFAULT_PAGE) -> Response:
     """Each time that a node left service or returned, oldest first."""
     return await _answer_apart(exports.node_changes, await control.call(Controller.present), cursor, limit)
 

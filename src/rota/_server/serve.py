@@ -8,11 +8,13 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 import uvicorn
 
 from rota._api.records import Farewell
 from rota._api.startup import Settings, StartRequest
+from rota._care.local import LocalCaretaker
 from rota._errors import InputError, RotaError
 from rota._executors.folders import highest_job_in
 from rota._executors.local import LocalExecutor
@@ -46,7 +48,7 @@ def serve(home: Home, request: StartRequest, on_ready: Callable[[], None]) -> Fa
         port = home.chosen_port() if request.port is None else request.port
         listener = stack.enter_context(_listen(port))
         executor = LocalExecutor(home.runs, gpu_ids=setup.gpu_ids, emulated=setup.emulated)
-        controller = Controller(setup, store, executor, time.time)
+        controller = Controller(setup, store, executor, _caretaker_for(setup, home), time.time)
 
         def announce() -> None:
             home.choose_port(port)
@@ -94,6 +96,11 @@ class _HttpServer(uvicorn.Server):
 
 def _setup_for(settings: Settings) -> Setup:
     return emulated_setup(settings) if settings.emulated else real_setup(settings, discover())
+
+
+def _caretaker_for(setup: Setup, home: Home) -> LocalCaretaker:
+    beside_cluster_file = Path(setup.config or "/").parent
+    return LocalCaretaker(setup.cluster, home.repairs, beside_cluster_file, setup.gpu_ids[: setup.cluster.gpus])
 
 
 def _open_store(home: Home) -> Store:

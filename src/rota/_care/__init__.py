@@ -1,0 +1,1 @@
+"""Carries out the health machine's commands: checks, repairs, and word to a person."""

@@ -1,0 +1,45 @@
+"""The `health` part of a cluster file, and what is counted of repairs. docs/health.md explains each setting."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass, field
+
+from rota._model.settings import Count, Duration, Fraction, Period
+from rota._model.units import DAY, MINUTE
+
+BUILT_IN_CHECKS = ("gpus", "ecc", "remapping", "xid", "launches", "relapses")
+
+
+@dataclass(frozen=True, slots=True)
+class HealthSettings:
+    check_every: Period = MINUTE
+    check_timeout: Period = MINUTE
+    gpu_checks: bool = True
+    repair_timeout: Period = 30 * MINUTE
+    repair_tries: Count = 3
+    repair_limit: Fraction = 0.1
+    relapse_window: Duration = DAY
+
+    def most_in_repair(self, nodes: int) -> int:
+        """At least one, unless the limit is 0."""
+        return max(1, int(round(self.repair_limit * nodes, 6))) if self.repair_limit else 0
+
+
+@dataclass(frozen=True, slots=True)
+class HealthScripts:
+    """The operator's commands. They may hold secrets, so they are kept apart from the settings and never shown."""
+
+    checks: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)  # by name
+    repair: tuple[str, ...] = field(default=(), repr=False)
+    notify: tuple[str, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class RepairCounts:
+    automatic: int = 0  # it returned after the repair command, and nobody was told
+    needed_person: int = 0
+    recovered: int = 0  # it left service, and returned with no repair and nobody told
+    runs: int = 0  # of the repair command
+
+    @classmethod
+    def total(cls, counts: Iterable["RepairCounts"]) -> "RepairCounts":
+        return cls(*map(sum, zip(*map(astuple, counts), strict=True)))

@@ -1,0 +1,85 @@
+"""Answers to questions about nodes, from the scheduler and the health machine together."""
+
+from collections.abc import Sequence
+
+from rota._api import records
+from rota._api.nodes import Maintenance, MaintenanceList, NodeList, Overview
+from rota._files.host_ranges import compress_hosts
+from rota._health.records import Window
+from rota._model.cluster import NodeState
+from rota._scheduler.views import NodeView
+from rota._server import tree
+from rota._server.controller import Controller
+from rota._server.targets import resolve
+
+
+class NodeReports:
+    """One view of the present. Make a new one for each request."""
+
+    def __init__(self, controller: Controller) -> None:
+        self._setup = controller.setup
+        self._scheduler = controller.scheduler()
+        self._health = controller.health()
+        self._now = controller.now()
+
+    def page(self, targets: Sequence[str], cursor: int, limit: int) -> records.NodePage:
+        views = self._views(resolve(self._setup.cluster, targets)) if targets else self._scheduler.nodes()
+        end = cursor + limit
+        return records.NodePage(tuple(map(self._node, views[cursor:end])), next=end if end < len(views) else None)
+
+    def named(self, names: Sequence[str]) -> NodeList:
+        return NodeList(tuple(map(self._node, self._views(names))))
+
+    def overview(self) -> Overview:
+        levels, health = self._setup.cluster.topology, self._health
+        domains = tuple(tree.domains(levels, self._scheduler.nodes()))
+        summaries = tuple(tree.summaries(levels, domains))
+        return Overview(
+            domains, summaries, health.counts(), health.places_taken(), health.limit, self.windows().windows
+        )
+
+    def windows(self) -> MaintenanceList:
+        return MaintenanceList(tuple(map(self.window, self._health.calendar)))
+
+    def window(self, window: Window) -> Maintenance:
+        signalled_from = max(self._now, window.start - self._setup.cluster.policy.max_grace)
+        departures = (self._scheduler.departures(node, signalled_from) for node in window.nodes)
+        late = {job: at for each in departures for job, at in each.items() if at > window.start + 1}
+        return Maintenance(
+            id=window.id,
+            nodes=tuple(compress_hosts(window.nodes)),
+            node_count=len(window.nodes),
+            start=window.start,
+            until=window.until,
+            by=window.by,
+            reason=window.reason,
+            late_jobs=tuple(sorted(late)),
+            empty_by=max(late.values(), default=window.start),
+        )
+
+    def _views(self, names: Sequence[str]) -> list[NodeView]:
+        wanted = set(names)
+        return [view for view in self._scheduler.nodes() if view.spec.name in wanted]
+
+    def _node(self, view: NodeView) -> records.Node:
+        name, record = view.spec.name, self._health.record(view.spec.name)
+        causes = self._health.causes(name)
+        leaving = self._scheduler.departures(name, self._now) if view.state is NodeState.DRAIN else {}
+        return records.Node(
+            name=name,
+            state=view.state,
+            causes=tuple(records.Reason(cause.kind, cause.text, {"since": cause.since}) for cause in causes),
+            gpus=view.spec.gpus,
+            idle_gpus=view.idle_gpus,
+            gpu_type=view.spec.gpu_type or None,
+            cpus=view.spec.cpus,
+            memory=view.spec.memory,
+            labels=view.spec.labels,
+            jobs=view.jobs,
+            promised_to=view.promised_to,
+            empty_by=max(leaving.values(), default=None),
+            windows=tuple(window.id for window in self._health.calendar.of(name)),
+            ignored_checks=record.waived,
+            repairs=record.counts,
+            emulated=self._setup.emulated,
+        )

@@ -1,0 +1,93 @@
+"""The routes that look at nodes, and that take them out of service and back."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Response
+
+from rota._api import LARGEST_ID, PREFIX, nodes, records
+from rota._model.cluster import NodeState
+from rota._server.admission import Caller
+from rota._server.control_loop import ControlLoop
+from rota._server.controller import Controller
+from rota._server.node_orders import NodeOrders
+from rota._server.node_reports import NodeReports
+from rota._server.routes import DEFAULT_PAGE, Control, Cursor, Limit, Who, answer
+
+Targets = Annotated[list[str] | None, Query(description="Names, ranges, or domains such as rack=r01")]
+
+router = APIRouter(
+    prefix=PREFIX,
+    responses={"default": {"model": records.ErrorBody, "description": "Any error"}},
+    generate_unique_id_function=lambda route: route.name,
+)
+
+
+@router.get("/nodes", response_model=records.NodePage)
+async def list_nodes(
+    control: Control, target: Targets = None, cursor: Cursor = 0, limit: Limit = DEFAULT_PAGE
+) -> Response:
+    """The nodes in the topology's order, with their health and what runs on each."""
+    return answer(await control.call(lambda controller: NodeReports(controller).page(target or (), cursor, limit)))
+
+
+@router.get("/overview", response_model=nodes.Overview)
+async def get_overview(control: Control) -> Response:
+    """The topology tree and its fragmentation, the counts of repairs, and planned maintenance."""
+    return answer(await control.call(lambda controller: NodeReports(controller).overview()))
+
+
+@router.post("/nodes/drain", response_model=nodes.NodeList)
+async def drain_nodes(control: Control, caller: Who, order: nodes.NodeOrder) -> Response:
+    """Give the nodes no new work. Their jobs leave as their protection ends."""
+    return await _give(control, caller, lambda orders: orders.take_out(NodeState.DRAIN, order))
+
+
+@router.post("/nodes/down", response_model=nodes.NodeList)
+async def mark_nodes_down(control: Control, caller: Who, order: nodes.NodeOrder) -> Response:
+    """The nodes have failed. What runs on them is killed at once, protected or not."""
+    return await _give(control, caller, lambda orders: orders.take_out(NodeState.DOWN, order))
+
+
+@router.post("/nodes/resume", response_model=nodes.NodeList)
+async def resume_nodes(control: Control, caller: Who, order: nodes.ResumeOrder) -> Response:
+    """Lift `drain` and `down`, and say that nodes which needed a person are mended. They are checked first."""
+    return await _give(control, caller, lambda orders: orders.resume(order))
+
+
+@router.get("/maintenance", response_model=nodes.MaintenanceList)
+async def list_maintenance(control: Control) -> Response:
+    """The windows that are planned or open."""
+    return answer(await control.call(lambda controller: NodeReports(controller).windows()))
+
+
+@router.post("/maintenance", response_model=nodes.Maintenance, status_code=201)
+async def plan_maintenance(control: Control, caller: Who, request: nodes.WindowRequest) -> Response:
+    """Have the nodes empty from `start` to `until`."""
+
+    def plan(controller: Controller) -> nodes.Maintenance:
+        window = NodeOrders(controller, caller).plan(request)
+        return NodeReports(controller).window(window)
+
+    return answer(await control.call(plan), 201)
+
+
+@router.post("/maintenance/{window_id}/cancel", response_model=nodes.Maintenance)
+async def cancel_maintenance(
+    control: Control, caller: Who, window_id: Annotated[int, Path(ge=0, le=LARGEST_ID)]
+) -> Response:
+    """Call a window off, or end it early."""
+
+    def cancel(controller: Controller) -> nodes.Maintenance:
+        window = NodeOrders(controller, caller).call_off(window_id)
+        return NodeReports(controller).window(window)
+
+    return answer(await control.call(cancel))
+
+
+async def _give(control: ControlLoop, caller: Caller, order: Callable[[NodeOrders], list[str]]) -> Response:
+    def give(controller: Controller) -> nodes.NodeList:
+        names = order(NodeOrders(controller, caller))
+        return NodeReports(controller).named(names)
+
+    return answer(await control.call(give))
