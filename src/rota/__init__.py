@@ -13,7 +13,7 @@ Training code wants `rota.job` instead.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from rota._api.records import Job
-    from rota._api.request import JobRequest
+    from rota._api.request import JobRequest, RoleRequest
     from rota._client.client import Client
     from rota._errors import AuthError, InputError, NotFoundError, RotaError, UnreachableError
     from rota._model.jobs import JobState
@@ -28,6 +28,7 @@ __all__ = [
     "JobRequest",
     "JobState",
     "NotFoundError",
+    "RoleRequest",
     "RotaError",
     "UnreachableError",
 ]
@@ -40,6 +41,7 @@ _MODULE_BY_NAME = {
     "JobRequest": "rota._api.request",
     "JobState": "rota._model.jobs",
     "NotFoundError": "rota._errors",
+    "RoleRequest": "rota._api.request",
     "RotaError": "rota._errors",
     "UnreachableError": "rota._errors",
 }

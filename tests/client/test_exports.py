@@ -16,6 +16,7 @@ def test_the_public_names_are_exactly_these():
         "JobRequest",
         "JobState",
         "NotFoundError",
+        "RoleRequest",
         "RotaError",
         "UnreachableError",
     ]

@@ -2,6 +2,8 @@
 
 from rota._api.records import Job
 from rota._model.jobs import JobState, Outcome
+from rota._model.positions import Loss
+from rota._model.units import format_duration
 
 _PHRASE_BY_FINAL_STATE = {
     JobState.COMPLETED: "completed",
@@ -13,6 +15,14 @@ _PHRASE_BY_FINAL_STATE = {
 
 def state_phrase(state: JobState) -> str:
     return _PHRASE_BY_FINAL_STATE.get(state, f"is {state}")
+
+
+def loss_sentence(loss: Loss) -> str:
+    lost = f"Rank {loss.rank} lost node {loss.node}"
+    if loss.restarted_at is None:
+        return f"{lost}."
+    gap = loss.restarted_at - loss.at
+    return f"{lost}, and restarted on {loss.restarted_on} {f'{format_duration(gap)} later' if gap else 'at once'}."
 
 
 def cause(job: Job) -> str:

@@ -1,11 +1,13 @@
 """A request to run a job, and the checks on it that need no knowledge of the cluster."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from rota._api import LARGEST_ID
 from rota._errors import InputError
+from rota._model.placement import Placement, listed_levels
 from rota._model.units import DAY
 
 STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
@@ -22,7 +24,12 @@ GPU_LISTS = (
 _RESERVED_VARIABLES = (
     *("ROTA_JOB_ID", "ROTA_ATTEMPT", "ROTA_NODE", "ROTA_NODE_RANK", "ROTA_NODES"),
     *("ROTA_PROTECTED_UNTIL", "ROTA_STOP_SIGNAL", "ROTA_RUN_DIR", "ROTA_EMULATED"),
+    *("ROTA_ROLE", "ROTA_GROUP", "ROTA_RESTARTS", "ROTA_PEERS_FILE"),
 )
+_RESERVED_PREFIXES = ("ROTA_ADDR_", "ROTA_DOMAIN_", "ROTA_GROUP_", "ROTA_NODE_LIST", "ROTA_PORT_", "ROTA_ROLE_")
+_ROLE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,31}")  # it becomes part of variables' names
+_MOST_ROLES = 16
+_MOST_LEVELS = 16
 _LONGEST_NAME = 128
 _LONGEST_PATH = 4095
 _LONGEST_STRING = 128 * 1024 - 1  # bytes; Linux starts no program with a longer argument or variable
@@ -32,10 +39,26 @@ _MOST_DEPENDENCIES = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class JobRequest:
+class RoleRequest(Placement):
+    """One part of a job of several. Where it gives no command, GPU type, CPUs or memory, it has the job's."""
+
+    name: str
+    command: Sequence[str] = ()
+    gpus: int | None = None
+    nodes: int | None = None
+    gpu_type: str | None = None
+    cpus: int | None = None
+    memory: int | None = None
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)  # over the job's
+
+    __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}
+
+
+@dataclass(frozen=True, slots=True)
+class JobRequest(Placement):
     """What to run, on what, and on which terms. Durations are seconds. None asks for the default."""
 
-    command: Sequence[str]  # the program and its arguments; no shell reads them
+    command: Sequence[str] = ()  # the program and its arguments; no shell reads them
     name: str | None = None
     project: str | None = None
     gpus: int | None = None  # over all nodes; by default one for each, or none if the cluster has none
@@ -55,24 +78,40 @@ class JobRequest:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)  # set on purpose, so over Rota's own
     # The submitter's shell, beneath Rota's own variables and less those that describe another job.
     inherited_env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    roles: Sequence[RoleRequest] = ()  # started as one gang; the job then gives no size, and no rule but packs
+    prefer_wait: float | None = None  # how long to hold out for the preferred rules
+    restart_member: bool = False  # when a node fails, restart only its ranks
 
     __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}  # read by the server alone
 
 
 def check_request(request: JobRequest) -> None:
     """Raise InputError for a request that no cluster could run."""
-    _check_command(request.command)
-    _check_environment({**request.inherited_env, **request.env})
-    _check_nothing_reserved(request.env)
+    if request.command or not request.roles:
+        _check_command(request.command)
+    _check_environment(request.inherited_env)
+    _check_needs(request)
+    _check_roles(request)
     stop_signal_name(request.signal)
-    for what, label in (("name", request.name), ("project", request.project), ("GPU type", request.gpu_type)):
-        if label is not None and not (0 < len(label) <= _LONGEST_NAME and label.isprintable()):
-            raise InputError(f"The {what} must be 1 to {_LONGEST_NAME} printable characters.")
+    _check_label("name", request.name)
+    _check_label("project", request.project)
     if request.folder is not None:
         _check_string("The folder", request.folder, _LONGEST_PATH)
         if not request.folder.startswith("/"):
             raise InputError(f"The folder must be an absolute path, not '{request.folder}'.")
     _check_numbers(request)
+
+
+def check_role_names(names: Sequence[str]) -> None:
+    if len(names) > _MOST_ROLES:
+        raise InputError(f"A job can have {_MOST_ROLES} roles at most.")
+    seen: dict[str, str] = {}
+    for name in names:
+        if not _ROLE_NAME.fullmatch(name):
+            raise InputError(f"{name[:40]!r} is not a role's name: a letter, then up to 31 letters, digits, _ or -.")
+        if (in_variables := name.upper().replace("-", "_")) in seen:
+            raise InputError(f"The roles '{seen[in_variables]}' and '{name}' need names that differ more.")
+        seen[in_variables] = name
 
 
 def stop_signal_name(written: str) -> str:
@@ -81,6 +120,41 @@ def stop_signal_name(written: str) -> str:
     if name not in STOP_SIGNALS:
         raise InputError(f"'{written[:40]}' is not a stop signal. Choose from: {', '.join(STOP_SIGNALS)}.")
     return name
+
+
+def _check_roles(request: JobRequest) -> None:
+    check_role_names([role.name for role in request.roles])
+    if request.roles and (request.gpus is not None or request.nodes is not None):
+        raise InputError("In a job with roles, gpus and nodes belong to each role, not to the whole job.")
+    for role in request.roles:
+        try:
+            _check_command(role.command or request.command)
+            _check_needs(role)
+        except InputError as error:
+            raise InputError(f"Role {role.name}: {error}") from None
+    if request.prefer_wait and not any(part.prefer_pack or part.prefer_spread for part in (request, *request.roles)):
+        raise InputError("There is no preference to wait for. Add --prefer-pack or --prefer-spread.")
+
+
+def _check_needs(part: JobRequest | RoleRequest) -> None:
+    _check_environment(part.env)
+    _check_nothing_reserved(part.env)
+    _check_label("GPU type", part.gpu_type)
+    _check_range("The number of GPUs", part.gpus, 0, _LARGEST_AMOUNT)
+    _check_range("The number of nodes", part.nodes, 1, _LARGEST_AMOUNT)
+    _check_range("The number of CPUs", part.cpus, 1, _LARGEST_AMOUNT)
+    _check_range("The memory, in bytes,", part.memory, 0, _LARGEST_AMOUNT)
+    _check_range("The size of a group", part.group, 1, _LARGEST_AMOUNT)
+    _check_range("The number of spares", part.spares, 0, _LARGEST_AMOUNT)
+    packs = [*listed_levels(part.pack), *listed_levels(part.prefer_pack)]
+    _check_range("The number of levels to pack by", len(packs), 0, _MOST_LEVELS)
+    for level in (*packs, part.spread, part.prefer_spread):
+        _check_label("level", level)
+
+
+def _check_label(what: str, label: str | None) -> None:
+    if label is not None and not (0 < len(label) <= _LONGEST_NAME and label.isprintable()):
+        raise InputError(f"The {what} must be 1 to {_LONGEST_NAME} printable characters.")
 
 
 def _check_command(command: Sequence[str]) -> None:
@@ -103,7 +177,7 @@ def _check_nothing_reserved(variables: Mapping[str, str]) -> None:
     for name in variables:
         if name in GPU_LISTS:
             raise InputError(f"{name} cannot be set, as Rota chooses each job's GPUs. Ask for them with --gpus.")
-        if name in _RESERVED_VARIABLES:
+        if name in _RESERVED_VARIABLES or name.startswith(_RESERVED_PREFIXES):
             raise InputError(f"{name} cannot be set, as Rota sets it for each attempt.")
 
 
@@ -120,13 +194,10 @@ def _check_string(what: str, text: str, longest: int) -> None:
 
 
 def _check_numbers(request: JobRequest) -> None:
-    _check_range("The number of GPUs", request.gpus, 0, _LARGEST_AMOUNT)
-    _check_range("The number of nodes", request.nodes, 1, _LARGEST_AMOUNT)
-    _check_range("The number of CPUs", request.cpus, 1, _LARGEST_AMOUNT)
-    _check_range("The memory, in bytes,", request.memory, 0, _LARGEST_AMOUNT)
     _check_range("The priority", request.priority, -LARGEST_PRIORITY, LARGEST_PRIORITY)
     _check_range("The minimum runtime, in seconds,", request.min_runtime, 0, _LONGEST_DURATION)
     _check_range("The grace period, in seconds,", request.grace, 0, _LONGEST_DURATION)
+    _check_range("The wait for a preference, in seconds,", request.prefer_wait, 0, _LONGEST_DURATION)
     _check_range("The time limit, in seconds,", request.time_limit, 0, _LONGEST_DURATION)
     if request.time_limit == 0:
         raise InputError("The time limit must be above 0. Leave it out to run without one.")

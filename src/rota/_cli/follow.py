@@ -95,8 +95,9 @@ def follow(client: "Client", job_id: int, rank: int = 0) -> Job:
 
 
 def note_start(job: Job, attempt: Attempt, rank: int) -> None:
-    whose = f" This is the output of rank {rank}." if job.nodes > 1 else ""
-    note(f"Attempt {attempt.number} started on {wording.placement(attempt)}.{whose}")
+    role = f" ({attempt.ranks[rank].role})" if job.role_names else ""
+    whose = [f"This is the output of rank {rank}{role}."] if job.nodes > 1 else []
+    note(" ".join([f"Attempt {attempt.number} started on {wording.placement(attempt)}.", *attempt.unmet, *whose]))
 
 
 def note_verdict(job: Job, rank_shown: int | None = None) -> None:

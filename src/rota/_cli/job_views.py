@@ -6,16 +6,17 @@ from collections.abc import Sequence
 
 from rota._api.phrases import cause
 from rota._api.records import Attempt, Explanation, Job, JobSummary
-from rota._cli import wording
+from rota._cli import gang_views, wording
 from rota._cli.terminal import Cell, Style, Styled, print_fields, print_line, print_paragraph, print_table, shortened
 from rota._model.reasons import listed_jobs
 from rota._model.units import format_duration
 
 _WIDEST_NAME = 28
+_WIDEST_RULES = 32
 
 
 def print_list(jobs: Sequence[JobSummary]) -> None:
-    now = time.time()
+    now, any_rules = time.time(), any(map(wording.rules, jobs))
     rows: list[Sequence[Cell]] = [
         (
             str(job.id),
@@ -23,13 +24,15 @@ def print_list(jobs: Sequence[JobSummary]) -> None:
             job.project,
             job.user,
             str(job.gpus),
+            *[shortened(wording.rules(job), _WIDEST_RULES)] * any_rules,
             wording.styled_state(job.state),
             format_duration(max(0, round(now - job.since))),
             Styled(job.reason.text, Style.DIM),
         )
         for job in jobs
     ]
-    print_table([">ID", "NAME", "PROJECT", "USER", ">GPUS", "STATE", ">FOR", "WHY"], rows, clip=True)
+    headings = [">ID", "NAME", "PROJECT", "USER", ">GPUS", *["PLACEMENT"] * any_rules, "STATE", ">FOR", "WHY"]
+    print_table(headings, rows, clip=True)
     if emulated := [job.id for job in jobs if job.emulated]:
         some = f"Emulated, on pretend nodes and GPUs: {listed_jobs(emulated)}."
         print_line(wording.EMULATED_NOTICE if len(emulated) == len(jobs) else some, Style.DIM)
@@ -43,11 +46,12 @@ def print_job(job: Job) -> None:
             ("State", Styled(f"{job.state}. {cause(job)}", state.style)),
             ("Promised", f"a start by {wording.moment(job.promised_start)}" if job.promised_start else None),
             ("Project", f"{job.project}, priority {job.priority}" if job.priority else job.project),
-            ("Needs", _needs(job)),
+            ("Needs", wording.size(job) if job.role_names else _needs(job)),
+            *gang_views.rule_fields(job),
             ("Contract", wording.contract(job)),
             ("Time limit", format_duration(job.time_limit) if job.time_limit else None),
             ("After", _dependencies(job)),
-            ("Command", shlex.join(job.command)),
+            ("Command", None if job.role_names else shlex.join(job.command)),
             ("Folder", job.folder),
             ("Submitted", f"{wording.moment(job.submitted_at)} by {job.user}"),
             ("Ended", f"{wording.moment(job.ended_at)}, exit status {job.exit_code}" if job.ended_at else None),
@@ -70,12 +74,14 @@ def _print_attempt(job: Job, attempt: Attempt) -> None:
     status = f"{attempt.outcome.replace('_', ' ')} after" if attempt.outcome else "running for"
     print_line(f"Attempt {attempt.number}: {status} {ran}", Style.BOLD)
     limits = dict.fromkeys(wording.limits(rank.limits) for rank in attempt.ranks if rank.limits)
+    tabulated = job.nodes > 1 or attempt.ranks[0].domains
     live_and_funded = attempt.ended_at is None and job.min_runtime
     print_fields(
         [
             ("Started", f"{wording.moment(attempt.started_at)}. {attempt.start_reason.text}"),
-            ("On", wording.placement(attempt)),
-            ("Rendezvous", attempt.rendezvous if attempt.ended_at is None else None),
+            ("On", None if tabulated else wording.placement(attempt)),
+            *gang_views.attempt_fields(attempt),
+            ("Rendezvous", attempt.rendezvous if attempt.ended_at is None and len(job.roles) == 1 else None),
             ("Limits", " ".join(limits)),
             ("Protected", f"until {wording.moment(attempt.protected_until)}" if live_and_funded else None),
             ("Signalled", wording.moment(attempt.signalled_at) if attempt.signalled_at else None),
@@ -83,6 +89,8 @@ def _print_attempt(job: Job, attempt: Attempt) -> None:
             ("Charged", f"{wording.hours(attempt.charged_gpu_hours)} GPU-hours"),
         ]
     )
+    if tabulated:
+        gang_views.print_ranks(job, attempt)
 
 
 def _needs(job: Job) -> str:

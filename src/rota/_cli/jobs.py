@@ -52,11 +52,14 @@ def logs(
         typer.Option(metavar="N", parser=whole_number, help="Only this attempt, from 1. Default: each in turn."),
     ] = None,
     rank: Annotated[int, typer.Option(metavar="N", parser=whole_number, help="Which of the job's nodes, from 0.")] = 0,
+    role: Annotated[str | None, typer.Option(metavar="NAME", help="Count --rank within this role.")] = None,
 ) -> None:
     """Print a job's output."""
     with connect() as client:
         job = client.job(job_id)
-        if not 0 <= rank < job.nodes:
+        if role is not None:
+            rank = job.rank_of(role, rank)
+        elif not 0 <= rank < job.nodes:
             choice = f"Its ranks are 0 to {job.nodes - 1}." if job.nodes > 1 else "Its only rank is 0."
             raise InputError(f"--rank: job {job_id} has no rank {rank}. {choice}")
         if attempt is not None and not 1 <= attempt <= len(job.attempts):

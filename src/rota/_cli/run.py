@@ -50,6 +50,14 @@ def run(
     gpu_type: Annotated[str | None, _option("TYPE", "Only this type of GPU, such as H100.")] = None,
     cpus: Annotated[int | None, _number("CPUs on each node, set aside and enforced.")] = None,
     memory: Annotated[str | None, _option("SIZE", "Memory on each node, such as 64G; likewise.")] = None,
+    pack: Annotated[list[str] | None, _option("LEVEL", "Keep its nodes in one domain, such as a rack.")] = None,
+    group: Annotated[int | None, _number("Pack or spread each group of this many nodes, not all of them.")] = None,
+    prefer_pack: Annotated[list[str] | None, _option("LEVEL", "Like --pack, but only if it can be had.")] = None,
+    spread: Annotated[str | None, _option("LEVEL", "Put each node, or group, in a different domain.")] = None,
+    prefer_spread: Annotated[str | None, _option("LEVEL", "Like --spread, but only if it can be had.")] = None,
+    prefer_wait: Annotated[str | None, _option("TIME", "How long to hold out for what it prefers.")] = None,
+    spares: Annotated[int | None, _number("Nodes kept beside each group against failures, and charged.")] = None,
+    restart_member: Annotated[bool, _switch("If a node fails, restart only its ranks.", "--restart-member")] = False,
     min_runtime: Annotated[
         str | None, _option("TIME", "How long each attempt is safe from preemption. Usually 1h by default.")
     ] = None,
@@ -78,6 +86,7 @@ def run(
     \b
       rota run -- python train.py
       rota run --gpus 16 --min-runtime 4h --detach -- torchrun train.py
+      rota run --nodes 128 --gpus 512 --pack rack --group 16 -- torchrun train.py
       rota run job.yaml --gpus 4
     """
     protection = parsed("--min-runtime", min_runtime, parse_duration)
@@ -91,6 +100,14 @@ def run(
         "gpu_type": gpu_type,
         "cpus": cpus,
         "memory": parsed("--memory", memory, parse_memory),
+        "pack": pack or None,
+        "group": group,
+        "prefer_pack": prefer_pack or None,
+        "spread": spread,
+        "prefer_spread": prefer_spread,
+        "prefer_wait": parsed("--prefer-wait", prefer_wait, parse_duration),
+        "spares": spares,
+        "restart_member": restart_member or None,
         "min_runtime": 0.0 if free else protection,
         "resumable": False if no_resume else None,
         "time_limit": parsed("--time-limit", time_limit, parse_duration),

@@ -35,6 +35,12 @@ def size(job: JobSummary) -> str:
     return "no GPU" + (f" on {counted(job.nodes, f'{kind}node')}" if job.emulated or job.nodes > 1 else "")
 
 
+def rules(job: JobSummary) -> str:
+    """'2 roles, all in one rack'."""
+    roles = counted(len(job.role_names), "role") if job.role_names else ""
+    return ", ".join(filter(None, [roles, job.placement]))
+
+
 def contract(job: Job) -> str:
     """The job's terms, in one line."""
     if job.min_runtime:
@@ -49,8 +55,9 @@ def placement(attempt: Attempt) -> str:
     """'n1 (GPUs 0-3) and n2 (GPUs 4,6)'."""
     return listed(
         [
-            f"{rank.node} (GPU{'s' * (len(rank.gpus) > 1)} {_ranges(rank.gpus)})" if rank.gpus else rank.node
+            f"{rank.node} (GPU{'s' * (len(rank.gpus) > 1)} {ranges(rank.gpus)})" if rank.gpus else rank.node
             for rank in attempt.ranks
+            if rank.node
         ]
     )
 
@@ -104,7 +111,7 @@ def hours(gpu_hours: float) -> str:
     return f"{gpu_hours:,.{decimals}f}"
 
 
-def _ranges(numbers: Sequence[int]) -> str:
+def ranges(numbers: Sequence[int]) -> str:
     runs: list[list[int]] = []
     for number in numbers:
         if runs and runs[-1][-1] == number - 1:

@@ -6,19 +6,20 @@ from functools import partial
 from pathlib import Path
 
 from rota._api import LARGEST_ID
-from rota._api.request import LARGEST_PRIORITY, JobRequest, check_request, stop_signal_name
+from rota._api.request import LARGEST_PRIORITY, JobRequest, RoleRequest, check_request, stop_signal_name
 from rota._errors import InputError
-from rota._files.values import parse_count, parse_flag, parse_integer, parse_name, quote
+from rota._files.roles import RAY_KEY, RULE_KEYS, SIZE_KEYS, read_rules, read_size
+from rota._files.values import parse_flag, parse_integer, parse_name, quote
 from rota._files.yaml_reader import YamlValue, read_yaml
-from rota._model.units import parse_duration, parse_memory
+from rota._model.units import parse_duration
 
+_ROLE_KEYS = ("command", "env", *SIZE_KEYS, *RULE_KEYS, RAY_KEY)
 _KEYS = (
-    *("command", "name", "project", "folder", "env", "clean_env"),
-    *("gpus", "nodes", "gpu_type", "cpus", "memory"),
+    *_ROLE_KEYS,
+    *("name", "project", "folder", "clean_env", "roles", "prefer_wait", "restart_member"),
     *("min_runtime", "resumable", "time_limit", "priority", "after", "after_any", "signal", "grace"),
 )
 
-_parse_positive = partial(parse_integer, least=1)
 _parse_id = partial(parse_integer, least=1, most=LARGEST_ID)
 _parse_priority = partial(parse_integer, least=-LARGEST_PRIORITY, most=LARGEST_PRIORITY)
 
@@ -31,15 +32,18 @@ class JobFile:
 
 def read_job_file(path: Path) -> JobFile:
     job = read_yaml(path).only(*_KEYS)
+    if job["roles"].is_sequence:
+        raise job["roles"].error("write each role under its name, like 'roles: {trainer: {gpus: 8}}'.")
+    roles = [_read_role(name, role, job) for name, role in job["roles"].mapping().items()]
     request = JobRequest(
-        command=_read_command(job["command"]),
+        command=[] if roles and job["command"].absent else _read_command(job["command"]),
+        roles=roles,
         name=job["name"].optional(parse_name, None),
         project=job["project"].optional(parse_name, None),
-        gpus=job["gpus"].optional(parse_count, None),
-        nodes=job["nodes"].optional(_parse_positive, None),
-        gpu_type=job["gpu_type"].optional(parse_name, None),
-        cpus=job["cpus"].optional(_parse_positive, None),
-        memory=job["memory"].optional(parse_memory, None),
+        **read_size(job),
+        **read_rules(job),
+        prefer_wait=job["prefer_wait"].optional(parse_duration, None),
+        restart_member=job["restart_member"].optional(parse_flag, False),
         min_runtime=job["min_runtime"].optional(parse_duration, None),
         resumable=job["resumable"].optional(parse_flag, True),
         time_limit=job["time_limit"].optional(parse_duration, None),
@@ -49,13 +53,24 @@ def read_job_file(path: Path) -> JobFile:
         signal=job["signal"].optional(stop_signal_name, "SIGTERM"),
         grace=job["grace"].optional(parse_duration, None),
         folder=job["folder"].optional(partial(_parse_folder, beside=path), None),
-        env={name: value.optional(str, "") for name, value in job["env"].mapping().items()},
+        env=_read_variables(job["env"]),
     )
     try:
         check_request(request)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return JobFile(request, job["clean_env"].optional(parse_flag, False))
+
+
+def _read_role(name: str, role: YamlValue, job: YamlValue) -> RoleRequest:
+    role.only(*_ROLE_KEYS)
+    inherits_command = role["command"].absent and not job["command"].absent
+    command = [] if inherits_command else _read_command(role["command"])
+    return RoleRequest(name, command, **read_size(role), **read_rules(role), env=_read_variables(role["env"]))
+
+
+def _read_variables(section: YamlValue) -> dict[str, str]:
+    return {name: value.optional(str, "") for name, value in section.mapping().items()}
 
 
 def _read_command(command: YamlValue) -> list[str]:

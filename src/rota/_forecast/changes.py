@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from rota._model.jobs import JobSpec
+from rota._model.jobs import JobSpec, Role
 from rota._model.settings import PolicySettings
 from rota._model.units import format_duration, parse_duration
 
@@ -24,12 +24,13 @@ def changes_to(job: JobSpec, policy: PolicySettings, others: Iterable[JobSpec]) 
     elif policy.default_min_runtime:
         yield [_protected_for(job, policy.default_min_runtime, "funded, so it is charged")]
     yield [_on(job, job.shape.gpus // part, "fewer GPUs") for part in (2, 4, 8) if _can_shrink(job, part)]
+    yield from ([change] for change in _looser(job))
     yield _ahead_of_own(job, [other for other in others if other.project == job.project and other.id != job.id])
 
 
 def _express(job: JobSpec, policy: PolicySettings) -> list[Change]:
     too_long, too_large = not 0 < job.min_runtime <= policy.express_runtime, job.shape.gpus > policy.express_gpus
-    if not (policy.express_runtime and policy.express_gpus) or (too_large and len(job.shape.roles) > 1):
+    if not (policy.express_runtime and policy.express_gpus) or (too_large and not _only_role(job)):
         return []
     meaning, steps = "a trial in the express lane", list[Change]()
     if too_large:
@@ -55,8 +56,34 @@ def _ahead_of_own(job: JobSpec, in_project: Sequence[JobSpec]) -> list[Change]:
     return [Change(replace(job, priority=priority), f"--priority {priority}", "ahead of your other jobs")]
 
 
+def _looser(job: JobSpec) -> Iterator[Change]:
+    def with_role(role: Role) -> JobSpec:
+        return replace(job, shape=replace(job.shape, roles=(role,)), prefer_wait=0.0)
+
+    if job.prefer_wait:
+        yield Change(replace(job, prefer_wait=0.0), "--prefer-wait 0s", "not holding out for what it prefers")
+    if (role := _only_role(job)) is None:
+        return
+    rules = role.rules
+    if rules.pack and not (rules.prefer_pack or job.shape.within or job.shape.prefer_within):
+        loose = with_role(replace(role, rules=replace(rules, pack=None, prefer_pack=rules.pack)))
+        yield Change(loose, f"--prefer-pack {rules.pack}", f"in place of --pack {rules.pack}, so it may be split")
+    if rules.spread and not rules.prefer_spread:
+        loose = with_role(replace(role, rules=replace(rules, spread=None, prefer_spread=rules.spread)))
+        yield Change(loose, f"--prefer-spread {rules.spread}", f"in place of --spread {rules.spread}")
+    if role.spares:
+        loose = replace(with_role(replace(role, spares=0)), prefer_wait=job.prefer_wait)
+        yield Change(loose, "--spares 0", "no nodes kept against failures")
+
+
+def _only_role(job: JobSpec) -> Role | None:
+    """Flags cannot change a role that has a name."""
+    role, *others = job.shape.roles
+    return None if others or role.name else role
+
+
 def _can_shrink(job: JobSpec, part: int) -> bool:
-    return len(job.shape.roles) == 1 and job.shape.gpus >= part
+    return _only_role(job) is not None and job.shape.gpus >= part
 
 
 def _on(job: JobSpec, gpus: int, meaning: str) -> Change:

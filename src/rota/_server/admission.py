@@ -4,14 +4,16 @@ import hashlib
 import json
 import os
 import pwd
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from rota._api.request import JobRequest, stop_signal_name
+from rota._api.request import JobRequest, RoleRequest, stop_signal_name
 from rota._errors import InputError, suggest
 from rota._model.cluster import ClusterSpec
 from rota._model.jobs import JobSpec, JobState, Role, Shape
+from rota._model.placement import shape_of, shape_of_roles
 from rota._plain import to_plain
 from rota._scheduler.scheduler import Scheduler
 from rota._server.setup import Setup
@@ -45,12 +47,12 @@ class Admission:
 
     def admit(self, request: JobRequest, caller: Caller, key: str | None) -> NewJob:
         """The job as it would be recorded, or an InputError. Nothing is changed."""
-        policy = self.setup.cluster.policy
+        policy, roles = self.setup.cluster.policy, [_completed(role, request) for role in request.roles]
         spec = JobSpec(
             id=self.store.next_job_id(),
             project=request.project or _only_project(self.setup.cluster),
             user=caller.name,
-            shape=Shape((self._role(request),)),
+            shape=self._shape(request, roles),
             min_runtime=policy.default_min_runtime if request.min_runtime is None else request.min_runtime,
             grace=policy.default_grace if request.grace is None else request.grace,
             resumable=request.resumable,
@@ -58,24 +60,33 @@ class Admission:
             time_limit=request.time_limit,
             after=tuple(dict.fromkeys(request.after)),
             after_any=tuple(dict.fromkeys(request.after_any)),
+            prefer_wait=request.prefer_wait or 0.0,
+            restart_member=request.restart_member,
         )
         self._check_dependencies(spec)
+        parts: Sequence[JobRequest | RoleRequest] = roles or [request]
         program = Program(
-            roles=(RoleProgram(tuple(request.command), request.cpus is not None),),
+            roles=tuple(RoleProgram(tuple(part.command), part.cpus is not None) for part in parts),
             folder=request.folder or caller.home,
             stop_signal=stop_signal_name(request.signal),
         )
         return NewJob(
             spec=self.scheduler.admit(spec),
-            name=request.name or _default_name(program.roles[0].command),
+            name=request.name or "+".join(role.name for role in roles) or _default_name(program.roles[0].command),
             program=program,
-            environment=Environment(request.inherited_env, request.env),
+            environment=Environment(request.inherited_env, request.env, {role.name: role.env for role in roles}),
             emulated=self.setup.emulated,
             request_key=key,
             request_digest=digest(request),
         )
 
-    def _role(self, request: JobRequest) -> Role:
+    def _shape(self, request: JobRequest, roles: Sequence[RoleRequest]) -> Shape:
+        if not roles:
+            return shape_of(self._role(request), request, self.setup.cluster)
+        named = [(replace(self._role(role), name=role.name), role) for role in roles]
+        return shape_of_roles(named, request, self.setup.cluster)
+
+    def _role(self, request: JobRequest | RoleRequest) -> Role:
         has_gpus = self.setup.cluster.gpus > 0
         gpus = request.gpus
         if gpus is None:
@@ -106,9 +117,20 @@ class Admission:
                 )
 
 
+def _completed(role: RoleRequest, job: JobRequest) -> RoleRequest:
+    return replace(
+        role,
+        command=role.command or job.command,
+        gpu_type=role.gpu_type or job.gpu_type,
+        cpus=role.cpus or job.cpus,
+        memory=job.memory if role.memory is None else role.memory,
+    )
+
+
 def digest(request: JobRequest) -> str:
     """Tells a repeated request from a different one. It may be repeated from another shell."""
-    plain = to_plain(replace(request, env={}, inherited_env={}))
+    roles = [replace(role, env={}) for role in request.roles]
+    plain = to_plain(replace(request, env={}, inherited_env={}, roles=roles))
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from rota._api.phrases import cause, state_phrase
-from rota._api.records import Estimate, Explanation, Job, Level, Rival
+from rota._api.phrases import cause, loss_sentence, state_phrase
+from rota._api.records import Attempt, Estimate, Explanation, Job, Level, Rival
 from rota._model.jobs import JobSpec, JobState
 from rota._model.reasons import Preempted, listed
 from rota._model.units import DAY, HOUR, MINUTE, counted, format_duration, format_standing
@@ -22,6 +22,8 @@ def sentences(facts: Explanation, spec: JobSpec, job: Job | None) -> Iterator[st
     yield cause(job) if job and job.state is JobState.FAILED else facts.reason.text
     if job and job.state is JobState.STOPPING:
         yield _grace(facts, job)
+    if job and job.state is JobState.RUNNING:
+        yield from _nodes_of(job.attempts[-1], facts.at)
     if facts.voided:
         yield f"An earlier promise of a start was withdrawn. {facts.voided.text}"
     if facts.state in (JobState.HELD, JobState.QUEUED):
@@ -49,6 +51,13 @@ def _grace(facts: Explanation, job: Job) -> str:
     return f"{sent} {'It will then be queued again' if job.resumable else 'It is not resumable, so that is its end'}."
 
 
+def _nodes_of(attempt: Attempt, now: float) -> Iterator[str]:
+    yield from attempt.unmet
+    for loss in attempt.losses[::-1][:_MOST_INTERRUPTIONS]:
+        if loss.restarted_at is not None:  # the job's reason speaks of the others
+            yield f"{format_duration(now - loss.at)} ago: {loss_sentence(loss)}"
+
+
 def _outlook(facts: Explanation) -> Iterator[str]:
     estimate, promised = facts.estimate, facts.promised_start
     if estimate is None or (estimate.start is None and estimate.looked_until - facts.at < _AT_ONCE):
@@ -61,7 +70,7 @@ def _outlook(facts: Explanation) -> Iterator[str]:
         options = (f"  {each.flags} ({each.meaning}): {_after(each.start - facts.at)}" for each in estimate.sooner)
         said.append("\n".join([f"{lead} with:", *options]))
     elif facts.state is JobState.QUEUED and promised is None:
-        said.append("No change to its size or minimum runtime was found that would start it much sooner.")
+        said.append("No change to its size, rules or minimum runtime was found that would start it much sooner.")
     yield from said
     if said:
         yield _assumptions(estimate)
