@@ -1,13 +1,16 @@
 """A server's jobs as rows of jobs.csv, and an account of what had to be assumed or left out."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from rota._api.history import PastJob
 from rota._errors import InputError
+from rota._files.roles import rule_cells
 from rota._forecast.durations import MOST_ENDED, Durations, Sample
 from rota._model.cluster import ClusterSpec
-from rota._model.jobs import JobSpec
+from rota._model.jobs import JobSpec, Role, Rules, Shape
+from rota._model.placement import placement_of
 from rota._model.reasons import listed_jobs
 from rota._model.scenario import TraceJob
 from rota._model.units import counted
@@ -42,24 +45,22 @@ class Rows:
         except InputError:
             self._misfits.append(spec.id)
             return False
-        (role,) = spec.shape.roles
         self.jobs.append(
             TraceJob(
                 name=str(spec.id),
                 submit=round(entry.submit, 3),
                 project=spec.project,
                 user=spec.user,
-                gpus=role.gpus,
+                gpus=spec.shape.gpus,
                 duration=round(self._duration(entry), 3),
                 min_runtime=spec.min_runtime,
                 resumable=spec.resumable,
-                nodes=role.nodes,
                 after=self._predecessor(spec),
                 priority=spec.priority,
-                gpu_type=role.gpu_type or "",
-                cpus=role.cpus,
-                memory=role.memory,
                 time_limit=spec.time_limit,
+                prefer_wait=spec.prefer_wait,
+                restart_member=spec.restart_member,
+                **_shape_cells(spec.shape),
             )
         )
         self._entries[spec.id] = entry
@@ -94,6 +95,15 @@ class Rows:
         self._simplified += len(awaited) > 1
         last = max(awaited, key=lambda each: (each.ended is None, each.ended, each.spec.id), default=None)
         return str(last.spec.id) if last else ""
+
+
+def _shape_cells(shape: Shape) -> dict[str, Any]:
+    role = shape.roles[0]
+    if role.name:
+        roles = tuple((replace(each, rules=Rules(), spares=0), placement_of(each)) for each in shape.roles)
+        return {"roles": roles, **rule_cells(placement_of(Role(0), shape.within, shape.prefer_within))}
+    size = {"nodes": role.nodes, "gpu_type": role.gpu_type or "", "cpus": role.cpus, "memory": role.memory}
+    return size | rule_cells(placement_of(role, shape.within, shape.prefer_within))
 
 
 def _sample(spec: JobSpec, ran: float) -> Sample:

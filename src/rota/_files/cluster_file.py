@@ -79,6 +79,8 @@ def _read_topology(section: YamlValue) -> tuple[str, ...]:
         level = entry.required(parse_name)
         if "," in level:
             raise entry.error(f"{quote(level)} has a comma. Write several levels as a list: [pod, rack].")
+        if "+" in level:
+            raise entry.error(f"{quote(level)} has a plus sign, which joins levels in jobs.csv.")
         if level in (NODE_LEVEL, ISLAND_LEVEL):
             raise entry.error(f"every cluster has the level {quote(level)}. List only the levels above the node.")
         if level in levels:

@@ -8,12 +8,14 @@ from rota._errors import InputError, suggest
 from rota._files import state_file
 from rota._files.cluster_file import cluster_from_document, read_cluster_document
 from rota._files.problems import Problems
+from rota._files.roles import parse_roles, split_levels
 from rota._files.settings import read_settings, write_duration
 from rota._files.table_reader import Column, read_table
 from rota._files.times import Timeline, parse_seconds
 from rota._files.values import Parser, one_of, parse_count, parse_flag, parse_integer, parse_name, quote
 from rota._files.yaml_reader import YamlValue
 from rota._model.cluster import ClusterSpec, NodeState
+from rota._model.jobs import ISLAND_LEVEL, NODE_LEVEL
 from rota._model.scenario import Fault, Scenario, SimulationSettings, TraceJob
 from rota._model.units import parse_memory
 
@@ -60,6 +62,13 @@ def is_scenario_file(path: Path) -> bool:
 
 def _job_columns(cluster: ClusterSpec, timeline: Timeline) -> list[Column]:
     """A column is optional if its field of TraceJob has a default."""
+    parse_level = _name_among((*cluster.topology, NODE_LEVEL, ISLAND_LEVEL), "a level of the cluster's topology")
+
+    def parse_levels(text: str) -> str:
+        for level in split_levels(text):
+            parse_level(level)
+        return text
+
     return [
         Column("id", parse_name, field="name"),
         Column("submit", timeline.parse, numeric=True),
@@ -71,13 +80,20 @@ def _job_columns(cluster: ClusterSpec, timeline: Timeline) -> list[Column]:
         Column("resumable", parse_flag),
         Column("nodes", parse_count, numeric=True),
         Column("after", parse_name),
-        Column("pack", _name_among(cluster.topology, "a level of the cluster's topology")),
+        Column("pack", parse_levels),
         Column("group", parse_count, numeric=True),
         Column("priority", parse_integer, numeric=True),
         Column("gpu_type", parse_name),
         Column("cpus", parse_count, numeric=True),
         Column("memory", parse_memory, numeric=True),
         Column("time_limit", _parse_time_limit, numeric=True),
+        Column("prefer_pack", parse_levels),
+        Column("spread", parse_level),
+        Column("prefer_spread", parse_level),
+        Column("prefer_wait", parse_seconds, numeric=True),
+        Column("spares", parse_count, numeric=True),
+        Column("restart_member", parse_flag),
+        Column("roles", parse_roles),
     ]
 
 
@@ -121,8 +137,10 @@ def _read_jobs(path: Path, cluster: ClusterSpec, timeline: Timeline) -> list[Tra
     def check(job: TraceJob) -> None:
         if (first := job_by_name.setdefault(job.name, job)) is not job:
             raise InputError(f"the id {quote(job.name)} is already on line {first.line}.")
-        if job.group and not job.pack:
+        if job.group and not (job.pack or job.prefer_pack or job.spread or job.prefer_spread):
             raise InputError(f"group is {job.group}, but pack names no level for a group to share.")
+        if job.roles:
+            _check_roles(job)
 
     jobs = list(read_table(path, TraceJob, _job_columns(cluster, timeline), check))
     if date := timeline.spreadsheet_date:
@@ -135,6 +153,14 @@ def _read_jobs(path: Path, cluster: ClusterSpec, timeline: Timeline) -> list[Tra
     _find_cycles(jobs, job_by_name, problems)
     problems.raise_any()
     return jobs
+
+
+def _check_roles(job: TraceJob) -> None:
+    if (total := sum(role.gpus for role, _ in job.roles)) != job.gpus:
+        raise InputError(f"gpus is {job.gpus}, but the roles have {total} in all.")
+    for column in ("nodes", "gpu_type", "cpus", "memory"):
+        if getattr(job, column):
+            raise InputError(f"the job has roles, so leave {column} empty and give it for each of them.")
 
 
 def _find_unknown_predecessors(jobs: Sequence[TraceJob], names: Collection[str], problems: Problems) -> None:

@@ -16,6 +16,8 @@ class OpenRun:
     express: bool
     stopped_at: float | None = None
     stop_reason: Mapping[str, Any] | None = None
+    spares: tuple[str, ...] = ()
+    short_since: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,7 @@ class OpenPromise:
     start_by: float
     reason: Mapping[str, Any]
     holding: bool
+    gaps: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

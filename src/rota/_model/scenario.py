@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rota._model.cluster import ClusterSpec, NodeState
+from rota._model.jobs import Role
 from rota._model.opening import Opening
+from rota._model.placement import Placement
 from rota._model.settings import Duration, Fraction, Period
 from rota._model.units import MINUTE
 
@@ -36,13 +38,20 @@ class TraceJob:
     resumable: bool
     nodes: int = 0  # 0: the fewest that hold `gpus`
     after: str = ""  # the name of a job that must end first, however it does
-    pack: str = ""  # a level of the topology
+    pack: str = ""  # a level of the topology, or several like pod+rack
     group: int = 0  # nodes that must share a domain of `pack`; 0: all of them
     priority: int = 0
     gpu_type: str = ""
     cpus: int = 0  # for each node
     memory: int = 0  # bytes for each node
     time_limit: float | None = None
+    prefer_pack: str = ""
+    spread: str = ""
+    prefer_spread: str = ""
+    prefer_wait: float = 0.0
+    spares: int = 0
+    restart_member: bool = False
+    roles: tuple[tuple[Role, Placement], ...] = ()  # their GPUs add up to `gpus`
     line: int = 0  # in the file, for messages
 
 

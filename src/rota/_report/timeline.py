@@ -84,7 +84,8 @@ def _latest_attempts(
     """The earliest moment from which every attempt can be shown, and those attempts with their bars."""
     placed = [
         (attempt, bars)
-        for attempt in trial.simulation.attempts
+        for whole in trial.simulation.attempts
+        for attempt in whole.parts()
         if attempt.end > start and (bars := _bars(attempt, first_row))
     ]
     placed.sort(key=lambda each: -each[0].end)

@@ -63,9 +63,11 @@ def _open_job(job: JobRecord, now: float) -> OpenJob:
 def _open_run(run: RunRecord, now: float) -> OpenRun:
     stopped_at = None if run.stopped_at is None else run.stopped_at - now
     reason = run.stop_reason.to_dict() if run.stop_reason else None
-    return OpenRun(run.start - now, run.members, run.protected_until - now, run.units, run.express, stopped_at, reason)
+    short_since = None if run.short_since is None else run.short_since - now
+    start, until = run.start - now, run.protected_until - now
+    return OpenRun(start, run.members, until, run.units, run.express, stopped_at, reason, run.spares, short_since)
 
 
 def _open_promise(promise: Promise, now: float) -> OpenPromise:
     due, start_by = promise.due - now, promise.start_by - now
-    return OpenPromise(promise.nodes, due, start_by, promise.reason.to_dict(), promise.holding)
+    return OpenPromise(promise.nodes, due, start_by, promise.reason.to_dict(), promise.holding, promise.gaps)

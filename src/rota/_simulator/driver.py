@@ -1,20 +1,21 @@
 """Plays the world to the scheduler: jobs arrive, do their work and stop; nodes fail and return."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import heappop, heappush
 from itertools import count
 
 from rota._model.cluster import NodeState
-from rota._model.jobs import JobSpec, Member, Outcome
+from rota._model.jobs import JobSpec, Member
 from rota._model.reasons import Reason
 from rota._model.scenario import Fault, SimulationSettings
 from rota._model.units import DAY, NEVER
-from rota._scheduler.decisions import AttemptClosed, Decision, JobMoved, Start, Stop
-from rota._scheduler.events import AttemptEnded, Event, Exit, NodeChanged, Submitted
+from rota._scheduler.decisions import AttemptClosed, Decision, JobMoved, MembersChanged, Start, Stop
+from rota._scheduler.events import AttemptEnded, Event, Exit, MembersLost, NodeChanged, Submitted
 from rota._scheduler.scheduler import Scheduler
 
 _HOPELESS_AFTER = 20  # attempts in a row that kept nothing
+_MEMBER_LOST = "member_lost"  # the outcome of one node's part in an attempt that ran on
 
 
 @dataclass(slots=True, eq=False)
@@ -41,12 +42,39 @@ class Attempt:
     members: tuple[Member, ...]
     start: float
     protected_until: float
-    works_from: float  # after the cost of restarting
+    works_from: float  # after the cost of restarting; NEVER while a member is missing
     end: float  # as planned, until it has an outcome
     signalled: float | None = None
     stop_reason: Reason | None = None
-    outcome: Outcome | None = None  # None while it runs
+    outcome: str | None = None  # None while it runs
     kept: float = 0.0  # seconds of progress that outlast it
+    banked: float = 0.0  # seconds of progress from before it last lost a member
+    stays: "list[Stay] | None" = None  # once it has lost a member
+
+    def progress(self, now: float) -> float:
+        return self.banked + max(0.0, (now if self.signalled is None else self.signalled) - self.works_from)
+
+    def parts(self) -> list["Attempt"]:
+        """Itself, unless its members changed. Then one for each node that each rank had, with that node's times."""
+        if self.stays is None:
+            return [self]
+        parts = []
+        for stay in sorted(self.stays, key=lambda stay: stay.rank):
+            part = replace(self, members=(stay.member,), start=stay.start, stays=None)
+            if stay.lost_at is not None:
+                part.end, part.outcome, part.signalled = stay.lost_at, _MEMBER_LOST, None
+            parts.append(part)
+        return parts
+
+
+@dataclass(slots=True)
+class Stay:
+    """One rank's time on one node."""
+
+    rank: int
+    member: Member
+    start: float
+    lost_at: float | None = None
 
 
 class Simulation:
@@ -95,7 +123,7 @@ class Simulation:
             while endings and endings[0][0] <= now:
                 end, _, attempt = heappop(endings)
                 if attempt.end == end and attempt in self._running:
-                    events.append(self._end(attempt, Exit.FINISHED if attempt.signalled is None else Exit.SUCCESS))
+                    events.append(self._end(attempt, _exit_of(attempt)))
             while changes and changes[-1][0] <= now:
                 events += self._change_node(changes.pop()[1])
                 self._progressed_at = now
@@ -154,6 +182,9 @@ class Simulation:
                 self.signal(self.work_by_id[decision.job], self.now, decision.reason)
             elif type(decision) is AttemptClosed and (attempt := self.work_by_id[decision.job].attempt):
                 attempt.outcome = decision.outcome
+            elif type(decision) is MembersChanged and (attempt := self.work_by_id[decision.job].attempt):
+                for rank in decision.launch:
+                    self._restart_member(attempt, rank, decision.members[rank])
 
     def begin(self, work: Work, number: int, members: tuple[Member, ...], start: float, protected_until: float) -> None:
         works_from = start + self.settings.restart_cost if number > 1 else start
@@ -161,7 +192,10 @@ class Simulation:
         work.attempt = attempt = Attempt(work, number, members, start, protected_until, works_from, end)
         self.attempts.append(attempt)
         self._running[attempt] = None
-        heappush(self._endings, (end, next(self._order), attempt))
+        if work.spec.restart_member and _is_short(attempt):
+            self._pause(attempt)
+        else:
+            heappush(self._endings, (end, next(self._order), attempt))
 
     def signal(self, work: Work, at: float, reason: Reason | None = None) -> None:
         """An attempt whose work is done by now is left to complete."""
@@ -173,7 +207,7 @@ class Simulation:
     def _end(self, attempt: Attempt, exit: Exit, node: str | None = None) -> AttemptEnded:
         del self._running[attempt]
         work, attempt.end = attempt.work, self.now
-        progress = max(0.0, (self.now if attempt.signalled is None else attempt.signalled) - attempt.works_from)
+        progress = attempt.progress(self.now)
         if exit is Exit.LOST or (attempt.signalled is not None and not work.saves_on_signal):
             progress = progress - progress % self.settings.checkpoint_every if work.saves_periodically else 0.0
         attempt.kept = progress
@@ -188,7 +222,44 @@ class Simulation:
         if change.state is not NodeState.DOWN:
             return [change]
         lost = [attempt for attempt in self._running if any(member.node == change.node for member in attempt.members)]
-        return [change, *(self._end(attempt, Exit.LOST, change.node) for attempt in lost)]
+        return [change, *(self._lose_node(attempt, change.node) for attempt in lost)]
+
+    def _lose_node(self, attempt: Attempt, node: str) -> Event:
+        survives = any(member.node != node and not member.lost for member in attempt.members)
+        if not (attempt.work.spec.restart_member and survives and attempt.signalled is None):
+            return self._end(attempt, Exit.LOST, node)
+        for stay in self._pause(attempt):
+            if stay.member.node == node and stay.lost_at is None:
+                stay.lost_at = self.now
+        attempt.members = tuple(Member("", (), each.role) if each.node == node else each for each in attempt.members)
+        return MembersLost(attempt.work.spec.id, attempt.number, node)
+
+    def _pause(self, attempt: Attempt) -> list[Stay]:
+        """The members that are left hold the job's state, so it keeps its progress, and makes no more."""
+        attempt.banked, attempt.works_from, attempt.end = attempt.progress(self.now), NEVER, NEVER
+        if attempt.stays is None:
+            members = enumerate(attempt.members)
+            attempt.stays = [Stay(rank, member, attempt.start) for rank, member in members if not member.lost]
+        return attempt.stays
+
+    def _restart_member(self, attempt: Attempt, rank: int, member: Member) -> None:
+        self._pause(attempt).append(Stay(rank, member, self.now))
+        attempt.members = (*attempt.members[:rank], member, *attempt.members[rank + 1 :])
+        if not _is_short(attempt):
+            work, attempt.works_from = attempt.work, self.now + self.settings.restart_cost
+            attempt.end = attempt.works_from + max(0.0, work.duration - work.done - attempt.banked)
+            heappush(self._endings, (attempt.end, next(self._order), attempt))
+
+
+def _is_short(attempt: Attempt) -> bool:
+    return any(member.lost for member in attempt.members)
+
+
+def _exit_of(attempt: Attempt) -> Exit:
+    """A gang that is short of a member cannot checkpoint when told to stop."""
+    if attempt.signalled is None:
+        return Exit.FINISHED
+    return Exit.LOST if attempt.works_from == NEVER else Exit.SUCCESS
 
 
 def _node_changes(faults: Iterable[Fault]) -> list[tuple[float, NodeChanged]]:

@@ -134,9 +134,12 @@ def _waste(trial: Trial, attempts: Sequence[Attempt]) -> float | None:
     for attempt in attempts:
         spec = attempt.work.spec
         gpus = jobs[spec.id - 1].gpus
-        held += gpus * (min(attempt.end, end) - attempt.start)
+        if attempt.stays is None:
+            held += gpus * (min(attempt.end, end) - attempt.start)
+        else:
+            held += sum(len(part.members[0].gpus) * (min(part.end, end) - part.start) for part in attempt.parts())
         if attempt.outcome is None:
-            useful += gpus * max(0.0, (end if attempt.signalled is None else attempt.signalled) - attempt.works_from)
+            useful += gpus * attempt.progress(end)
         elif spec.resumable or attempt.outcome is Outcome.COMPLETED:
             useful += gpus * attempt.kept
     return _ratio(max(0.0, held - useful), held)

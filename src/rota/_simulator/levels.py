@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise, repeat
 from operator import mul, sub
 
+from rota._model.jobs import Shape
 from rota._model.scenario import Fault, Scenario
 from rota._simulator.driver import Attempt, Work
 
@@ -80,18 +81,32 @@ def trace_levels(scenario: Scenario, work: Iterable[Work], attempts: Iterable[At
             ended = end if item.ended is None else item.ended
             levels.demand.add(item.eligible, ended, job.gpus)
             if job.min_runtime:
-                projects[job.project].demand.add(item.eligible, ended, job.gpus)
+                projects[job.project].demand.add(item.eligible, ended, _charged_gpus(item.spec.shape))
     for attempt in attempts:
-        spec, start, ended, gpus = attempt.work.spec, attempt.start, min(attempt.end, end), 0
-        for member in attempt.members:
-            gpus += len(member.gpus)
-            for left, returned in outages.get(member.node, ()):
-                if left < ended and start < returned:
-                    levels.held.add(max(start, left), min(ended, returned), -len(member.gpus))
-        levels.held.add(start, ended, gpus)
-        project = projects[spec.project]
-        (project.funded if spec.min_runtime else project.free).add(start, ended, gpus)
+        for part in attempt.parts():
+            _add_held(levels, part, end)
+        spec = attempt.work.spec
+        level = projects[spec.project].funded if spec.min_runtime else projects[spec.project].free
+        level.add(attempt.start, min(attempt.end, end), _charged_gpus(spec.shape))
     return levels
+
+
+def _charged_gpus(shape: Shape) -> int:
+    """As in the ledger, an attempt pays throughout for all that it started with, spares included."""
+    gpus = 0
+    for role in shape.roles:
+        gpus += role.gpus + (role.spares and role.spares * len(role.groups()) * role.gpus // role.nodes)
+    return gpus
+
+
+def _add_held(levels: Levels, attempt: Attempt, end: float) -> None:
+    start, ended, gpus = attempt.start, min(attempt.end, end), 0
+    for member in attempt.members:
+        gpus += len(member.gpus)
+        for left, returned in levels.outages.get(member.node, ()):
+            if left < ended and start < returned:
+                levels.held.add(max(start, left), min(ended, returned), -len(member.gpus))
+    levels.held.add(start, ended, gpus)
 
 
 def _outages(faults: Iterable[Fault], end: float) -> dict[str, list[Span]]:

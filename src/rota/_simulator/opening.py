@@ -1,6 +1,7 @@
 """Turns a scenario's opening state into a scheduler's snapshot, refusing one that its other files contradict."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rota._errors import InputError
@@ -52,26 +53,44 @@ def _check_progress(job: OpenJob, spec: JobSpec) -> None:
 
 
 def _run(run: OpenRun, spec: JobSpec, unheld: dict[str, set[int]]) -> RunRecord:
-    size = sum(len(member.gpus) for member in run.members), len(run.members)
-    roles = range(len(spec.shape.roles))
-    if size != (spec.shape.gpus, spec.shape.nodes) or any(member.role not in roles for member in run.members):
-        raise InputError("it is running, so its gpus and nodes in jobs.csv cannot change.")
+    _check_members(run, spec)
+    if not unheld.keys() >= set(run.spares):
+        raise InputError("it has a spare node that cluster.yaml lacks.")
     if spec.funded != (run.protected_until > run.start):
         raise InputError("it is running, so its min_runtime in jobs.csv cannot change between free and funded.")
-    for member in run.members:
+    for member in (member for member in run.members if not member.lost):
         if member.node not in unheld or not unheld[member.node].issuperset(member.gpus):
             raise InputError(f"it runs on GPUs of {member.node} that cluster.yaml lacks, or that another job holds.")
         unheld[member.node].difference_update(member.gpus)
     reason = _reason(run.stop_reason) if run.stop_reason else None
     stopped_at = (run.stopped_at or 0.0) if reason else None
-    return RunRecord(run.start, run.members, run.protected_until, run.units, run.express, reason, stopped_at)
+    record = RunRecord(run.start, run.members, run.protected_until, run.units, run.express, reason, stopped_at)
+    return replace(record, spares=run.spares, short_since=run.short_since)
+
+
+def _check_members(run: OpenRun, spec: JobSpec) -> None:
+    wanted = [
+        (index, role.gpus // role.nodes + (rank < role.gpus % role.nodes))
+        for index, role in enumerate(spec.shape.roles)
+        for rank in range(role.nodes)
+    ]
+    if len(wanted) != len(run.members) or any(
+        member.role != role or (len(member.gpus) != gpus and not member.lost)
+        for member, (role, gpus) in zip(run.members, wanted, strict=True)
+    ):
+        raise InputError("it is running, so its gpus and nodes in jobs.csv cannot change.")
+    if not spec.restart_member and any(member.lost for member in run.members):
+        raise InputError("it is waiting for a member, so its restart_member in jobs.csv cannot change.")
 
 
 def _promise(promise: OpenPromise, spec: JobSpec) -> Promise | None:
     """A job whose row has been changed to other terms is no longer the one that the promise was for."""
-    if not spec.funded or len(promise.nodes) != spec.shape.nodes:
+    spares = len(promise.nodes) + len(promise.gaps) - spec.shape.nodes  # a repair may have used some
+    most_spares = sum(role.spares * len(role.groups()) for role in spec.shape.roles)
+    if not (spec.funded and 0 <= spares <= most_spares and set(promise.gaps) <= set(range(spec.shape.nodes))):
         return None
-    return Promise(spec.id, promise.nodes, promise.due, promise.start_by, _reason(promise.reason), promise.holding)
+    reason = _reason(promise.reason)
+    return Promise(spec.id, promise.nodes, promise.due, promise.start_by, reason, promise.holding, promise.gaps)
 
 
 def _reason(plain: Mapping[str, Any]) -> Reason:

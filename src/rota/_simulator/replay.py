@@ -2,9 +2,13 @@
 
 from dataclasses import replace
 from hashlib import blake2b
+from operator import attrgetter
 
 from rota._errors import InputError
-from rota._model.jobs import JobSpec, Role, Rules, Shape
+from rota._files.roles import split_levels
+from rota._model.cluster import ClusterSpec
+from rota._model.jobs import JobSpec, Role, Shape
+from rota._model.placement import Placement, shape_of, shape_of_roles
 from rota._model.scenario import Scenario, SimulationSettings, TraceJob
 from rota._scheduler.admission import Admission
 from rota._scheduler.policies import DEFAULT_POLICY
@@ -15,6 +19,10 @@ from rota._simulator.opening import snapshot_of
 from rota._simulator.resume import resume
 
 _MOST_ERRORS = 10
+_shape_columns = attrgetter(
+    *("gpus", "nodes", "gpu_type", "cpus", "memory", "roles"),
+    *("pack", "group", "prefer_pack", "spread", "prefer_spread", "spares"),
+)
 
 
 def prepare(scenario: Scenario, policy: str = DEFAULT_POLICY) -> tuple[Simulation, list[Work]]:
@@ -29,20 +37,21 @@ def prepare(scenario: Scenario, policy: str = DEFAULT_POLICY) -> tuple[Simulatio
     work, errors = [], []
     for job in scenario.jobs:
         min_runtime = min(job.min_runtime, settings.max_min_runtime, job.time_limit or job.min_runtime)
-        key = job.gpus, job.nodes, job.gpu_type, job.cpus, job.memory, job.pack, job.group
+        key = _shape_columns(job)
         try:
             admission.check_terms(job.project, min_runtime, stop_time)
-            shape = shapes.get(key) or shapes.setdefault(key, admission.settle(_shape(job)))
+            shape = shapes.get(key) or shapes.setdefault(key, admission.settle(_shape(job, cluster)))
+            spec = JobSpec(
+                id_by_name[job.name], job.project, job.user, shape, min_runtime, stop_time, job.resumable, job.priority,
+                job.time_limit, (), (id_by_name[job.after],) if job.after else (), job.prefer_wait, job.restart_member,
+            )  # fmt: skip
+            if job.prefer_wait or job.spares or job.roles:  # for the rest, the quicker checks above are all there is
+                spec = admission.admit(spec)
         except InputError as error:
             errors.append(f"{scenario.jobs_file}, line {job.line}: job {job.name}: {error}")
             if len(errors) == _MOST_ERRORS:
                 break
             continue
-        after = (id_by_name[job.after],) if job.after else ()
-        spec = JobSpec(
-            id_by_name[job.name], job.project, job.user, shape, min_runtime, stop_time, job.resumable, job.priority,
-            job.time_limit, after_any=after,
-        )  # fmt: skip
         work.append(Work(job.name, spec, job.submit, job.duration))
     if errors:
         raise InputError("\n".join(errors))
@@ -56,9 +65,18 @@ def prepare(scenario: Scenario, policy: str = DEFAULT_POLICY) -> tuple[Simulatio
     return simulation, work
 
 
-def _shape(job: TraceJob) -> Shape:
-    rules = Rules(job.group if job.pack else 0, job.pack or None)
-    return Shape((Role(job.gpus, job.nodes, job.gpu_type or None, job.cpus, job.memory, rules=rules),))
+def _shape(job: TraceJob, cluster: ClusterSpec) -> Shape:
+    placement = Placement(
+        pack=split_levels(job.pack),
+        group=job.group,
+        prefer_pack=split_levels(job.prefer_pack),
+        spread=job.spread,
+        prefer_spread=job.prefer_spread,
+        spares=job.spares,
+    )
+    if job.roles:
+        return shape_of_roles(job.roles, placement, cluster)
+    return shape_of(Role(job.gpus, job.nodes, job.gpu_type or None, job.cpus, job.memory), placement, cluster)
 
 
 def _choose_checkpointing(work: list[Work], settings: SimulationSettings) -> None:

@@ -14,7 +14,7 @@ def write_runs(simulation: Simulation, path: Path) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(_COLUMNS)
-        for attempt in simulation.attempts:
+        for attempt in (part for whole in simulation.attempts for part in whole.parts()):
             job, outcome = guard_cell(attempt.work.name), attempt.outcome or "running"
             start, end = _seconds(attempt.start), _seconds(attempt.end if attempt.outcome else simulation.now)
             signalled = "" if attempt.signalled is None else _seconds(attempt.signalled)

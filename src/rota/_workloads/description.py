@@ -5,12 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from rota._files.cluster_file import CLUSTER_KEYS, cluster_from_document
+from rota._files.roles import rule_cells, split_levels
 from rota._files.scenario import FAULT_KINDS, read_simulation
 from rota._files.settings import parse_ratio, write_duration
 from rota._files.values import one_of, parse_count, parse_flag, parse_integer, parse_name, parse_number
 from rota._files.yaml_reader import YamlValue, read_yaml
 from rota._model.cluster import ClusterSpec, NodeState
-from rota._model.jobs import Role, Shape
+from rota._model.jobs import Role
+from rota._model.placement import Placement, placement_of, shape_of
 from rota._model.units import DAY, parse_duration
 from rota._scheduler.admission import Admission
 from rota._workloads.draws import Weighted
@@ -26,7 +28,7 @@ _OWN_KEYS = ("workload", "faults")
 _PACES = ("jobs_per_day", "demand", "backlog")
 _STREAM_KEYS = (
     "project", "users", *_PACES, "hours", "weekends", "from", "until", "gpus", "gpu_type", "length", "min_runtime",
-    "free", "resumable", "priority", "priority_rises_to",
+    "free", "resumable", "priority", "priority_rises_to", "pack", "group",
 )  # fmt: skip
 
 
@@ -84,7 +86,10 @@ class _StreamReader:
         entry.only(*_STREAM_KEYS)
         project = entry["project"].required(self._parse_project)
         gpu_type = entry["gpu_type"].optional(self._parse_gpu_type, "")
-        gpus = read_mix(entry["gpus"], partial(self._parse_gpus, gpu_type=gpu_type))
+        pack = entry["pack"].optional(self._parse_pack, "")
+        if (group := entry["group"].optional(partial(parse_integer, least=1), 0)) and not pack:
+            raise entry["group"].error("add pack, to name the level that each group shares.")
+        gpus = read_mix(entry["gpus"], partial(self._parse_gpus, gpu_type=gpu_type, pack=pack, group=group))
         length = read_length(entry["length"])
         free = entry["free"].optional(parse_part, 0.0)
         start, until = self._read_period(entry)
@@ -96,6 +101,8 @@ class _StreamReader:
             until=until,
             gpus=gpus,
             gpu_type=gpu_type,
+            pack=pack,
+            group=group,
             length=length,
             min_runtime=self._read_min_runtime(entry["min_runtime"], project, funded=free < 1),
             free=free,
@@ -112,9 +119,15 @@ class _StreamReader:
         self._parse_gpus("1", gpu_type := parse_name(text))
         return gpu_type
 
-    def _parse_gpus(self, text: str, gpu_type: str) -> int:
+    def _parse_pack(self, text: str) -> str:
+        """A level, or several like pod+rack, as in jobs.csv."""
+        shape = shape_of(Role(1), Placement(pack=split_levels(text), group=1), self._cluster)
+        return str(rule_cells(placement_of(shape.roles[0], shape.within))["pack"])
+
+    def _parse_gpus(self, text: str, gpu_type: str, pack: str = "", group: int = 0) -> int:
         gpus = parse_integer(text, least=1)
-        self._admission.settle(Shape((Role(gpus, gpu_type=gpu_type or None),)))
+        placement = Placement(pack=split_levels(pack), group=group)
+        self._admission.settle(shape_of(Role(gpus, gpu_type=gpu_type or None), placement, self._cluster))
         return gpus
 
     def _read_min_runtime(self, value: YamlValue, project: str, *, funded: bool) -> float | None:

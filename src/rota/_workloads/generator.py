@@ -74,5 +74,5 @@ class _StreamMaker:
         min_runtime = min(duration, self._max_min_runtime) if stream.min_runtime is None else stream.min_runtime
         return TraceJob(
             f"{self._name}-{self._made}", submit, stream.project, user, gpus, duration, 0 if free else min_runtime,
-            resumable, after=after, priority=priority, gpu_type=stream.gpu_type,
+            resumable, after=after, priority=priority, gpu_type=stream.gpu_type, pack=stream.pack, group=stream.group,
         )  # fmt: skip

@@ -33,6 +33,8 @@ class Stream:
     until: float
     gpus: Weighted
     gpu_type: str
+    pack: str
+    group: int
     length: Draw
     min_runtime: float | None  # None: as long as the job, up to the most allowed
     free: float  # the part of the jobs that are

@@ -8,13 +8,17 @@ import yaml
 
 from rota._files.cluster_file import cluster_to_dict
 from rota._files.nodes import write_memory
+from rota._files.roles import RULE_KEYS, write_roles
 from rota._files.settings import settings_to_dict
 from rota._files.spreadsheet import guard_cell
 from rota._model.scenario import Fault, TraceJob
 from rota._workloads.model import Description
 
 _JOB_COLUMNS = ("submit", "project", "user", "gpus", "duration", "min_runtime", "resumable")
-_OPTIONAL_JOB_COLUMNS = ("nodes", "after", "priority", "gpu_type", "cpus", "memory", "time_limit")
+_OPTIONAL_JOB_COLUMNS = (
+    *("nodes", "after", "priority", "gpu_type", "cpus", "memory", "time_limit"),
+    *(*RULE_KEYS, "prefer_wait", "restart_member", "roles"),
+)
 
 
 def scenario_files(description: Description, jobs: Sequence[TraceJob], faults: Sequence[Fault]) -> dict[str, str]:
@@ -35,7 +39,9 @@ def _field(job: TraceJob, name: str) -> str | float:
     value: str | float | None = getattr(job, name)
     if name == "memory":
         return write_memory(job.memory) if job.memory else ""
-    return "" if value is None else value
+    if name == "roles":
+        return write_roles(job.roles)
+    return "" if value is None or (name in ("nodes", "group") and not value) else value
 
 
 def _cluster_text(description: Description) -> str:
