@@ -242,7 +242,7 @@ def host_left(node: Node, *, once_stopped: bool) -> tuple[float, float]:
     for need in (*staying, *node.claims.values()):
         cpus -= need.cpus
         memory -= need.memory
-    return cpus, memory
+    return max(cpus, 0), max(memory, 0)  # a claim and its victims together may be more than the node has
 
 
 def has_arrived(claim: Claim) -> bool:

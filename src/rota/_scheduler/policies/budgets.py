@@ -88,7 +88,7 @@ class BudgetPolicy:
         # 5. Free jobs.
         self._free.serve()
         # 6. Headroom is never a reason to leave a GPU idle.
-        while lane.kept and fleet.open_gpus and self._fill(lane.kept):
+        while lane.kept and self._fill(lane.kept):
             pass
         self._promises.note_spare()
 
@@ -169,7 +169,7 @@ class BudgetPolicy:
 
     def _fill(self, kept: NodeSet) -> bool:
         fleet = self._fleet
-        if not fleet.lanes.at_least(fleet.open, 1) & kept:
+        if not (fleet.open + fleet.forms.least) & kept:
             return False
         for project, _ in self._tree.turns(0):
             for job in (*project.reserved, *project.queue.fitting(fleet.open, fleet.up, NEVER)):
