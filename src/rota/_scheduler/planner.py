@@ -272,6 +272,10 @@ class Planner:
             self.watcher.left(run, was_exposed=not run.protected)
         fleet.vacate(run)
         run.members, run.spares = members, spares
+        if not any(member.lost for member in members):
+            run.short_since = None
+        elif run.short_since is None:
+            run.short_since = self.now
         run.needs = fleet.retake(members, run.job.form)
         run.tally = fleet.tally(run.needs)
         fleet.occupy(run)

@@ -175,7 +175,8 @@ class Patches(_Mender):
         self.watch(run)
 
     def watch(self, run: Run) -> None:
-        self._deadlines.setdefault(run, self._planner.now + self._planner.settings.replacement_wait)
+        since = self._planner.now if run.short_since is None else run.short_since
+        self._deadlines[run] = since + self._planner.settings.replacement_wait
 
     def __bool__(self) -> bool:
         return bool(self._deadlines or self._claims)

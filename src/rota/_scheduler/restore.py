@@ -61,6 +61,7 @@ def _restore_run(planner: Planner, job: Job, record: RunRecord) -> None:
     tally = planner.fleet.tally(needs)
     run = Run(job, record.start, record.protected_until, record.members, needs, tally, record.units, record.express)
     run.spares = tuple(filter(None, map(planner.fleet.node_by_name.get, record.spares)))
+    run.short_since = record.short_since
     planner.adopt(run)
     if record.stop_reason:
         planner.mark_stopping(run, record.stop_reason, record.stopped_at or planner.now)
@@ -99,8 +100,9 @@ def _run_record(job: Job) -> RunRecord | None:
         return None
     spares = tuple(node.spec.name for node in run.spares)
     return RunRecord(
-        run.start, run.members, run.protected_until, run.units, run.express, run.stop_reason, run.stopped_at, spares
-    )
+        run.start, run.members, run.protected_until, run.units, run.express, run.stop_reason, run.stopped_at, spares,
+        run.short_since,
+    )  # fmt: skip
 
 
 def _promise(job: Job) -> Promise | None:
