@@ -8,11 +8,12 @@ from heapq import heappop, heappush
 import pytest
 
 from rota._model.jobs import JobState
-from rota._model.reasons import Ground, Preempted, Reason, reason_from_dict
+from rota._model.reasons import Ground, NodeDraining, Preempted, Reason, reason_from_dict
 from rota._model.units import UNITS_PER_GPU
 from rota._model.waits import (
     AfterJobs,
     AllProtected,
+    AwaitingReplacement,
     BehindOwnJob,
     NodesMissing,
     NothingIdle,
@@ -41,7 +42,6 @@ class Answers:
         self._charged[attempt.job.spec.project] += attempt.charge
 
     def check(self, scheduler: Scheduler) -> None:
-        assert scheduler.wake_at > self._mirror.now, "the scheduler asks to be woken in the past"
         self._check_budgets(scheduler)
         for view in scheduler.nodes():
             name = view.spec.name
@@ -69,6 +69,8 @@ class Answers:
         mirror, promise = self._mirror, job.promise
         if job.state is JobState.HELD:
             return isinstance(reason, AfterJobs) and set(reason.jobs) == mirror.awaited(job)
+        if promise and promise.gaps:
+            return isinstance(reason, AwaitingReplacement)
         if promise:
             kind = Reclaiming if promise.holding else Reserved
             return isinstance(reason, kind) and reason.within == max(0, promise.start_by - mirror.now)
@@ -79,9 +81,10 @@ class Answers:
                 other = mirror.live[ahead]
                 return other is not job and other.state is JobState.QUEUED and other.spec.project == job.spec.project
             case AllProtected(_, None):
-                return any(other is not job for other in mirror.promised())
+                returning = any(isinstance(run.stop_reason, NodeDraining) for run in mirror.runs.values())
+                return returning or any(other is not job for other in mirror.promised())
             case AllProtected(_, opens_in):
-                return opens_in > 0
+                return opens_in > 0 or any(run.signalled is not None for run in mirror.runs.values())
             case Outranked(_, holders):
                 present = {other.spec.project for other in mirror.live.values() if other.run or other.promise}
                 return bool(holders) and set(holders) <= present

@@ -11,7 +11,9 @@ from rota._model.reasons import (
     LaunchesFailing,
     NodeDraining,
     NodeLost,
+    NoReplacement,
     Preempted,
+    Route,
     TimeLimit,
 )
 from rota._model.units import UNITS_PER_GPU
@@ -172,6 +174,8 @@ class Auditor:
                 return peers and by_margin and theirs.user != mine.user and compared == (theirs.user, mine.user)
             case Ground.EXPRESS:
                 return self._is_express(claimant) and theirs.resumable and victim.gpus <= settings.express_victim_gpus
+            case Ground.REPAIR:
+                return claimant.under_repair
             case Ground.PROMISE:
                 due = claimant.promise is not None and claimant.promise.due <= now
                 return due or (now - claimant.queued_at >= settings.long_wait and victim.gpus < claimant.gpus)
@@ -218,10 +222,13 @@ class Auditor:
     # Promises
 
     def _promise(self, job: Job, promise: Promise) -> None:
-        assert job.state is JobState.QUEUED and job.spec.funded
-        self._check_placement(job, promise.nodes)
+        assert job.state is JobState.QUEUED
+        assert job.under_repair if promise.reason.route == Route.REPAIR else job.spec.funded
+        if not promise.gaps:
+            self._check_placement(job, promise.nodes)
         assert promise.due <= promise.start_by
-        if job.promise:
+        # A repair with gaps holds nodes until a deadline, and promises no start.
+        if job.promise and not job.promise.gaps and set(job.promise.nodes) <= set(self._mirror.up()):
             assert promise.start_by <= job.promise.start_by + SLACK, f"the promise to job {job.id} moved later"
         job.promise = promise
         if promise.holding:
@@ -230,8 +237,12 @@ class Auditor:
             self._victims = [run for run in self._victims if run not in mine]
 
     def _void(self, job: Job, voided: PromiseVoided) -> None:
-        state = {NodeLost: NodeState.DOWN, NodeDraining: NodeState.DRAIN}[type(voided.reason)]
-        assert voided.reason.node in job.promise.nodes and self._mirror.node_states[voided.reason.node] is state
+        if isinstance(voided.reason, NoReplacement):
+            lost = not job.promise or job.promise.gaps or not set(job.promise.nodes) <= set(self._mirror.up())
+            assert job.under_repair and lost
+        else:
+            state = {NodeLost: NodeState.DOWN, NodeDraining: NodeState.DRAIN}[type(voided.reason)]
+            assert voided.reason.node in job.promise.nodes and self._mirror.node_states[voided.reason.node] is state
         job.promise, job.excused = None, False
 
     def _excuse_promises_behind_stragglers(self) -> None:
@@ -281,11 +292,13 @@ class Auditor:
         reservations = []
         for job in mirror.promised():
             if job.promise.holding:
-                for name, need in zip(job.promise.nodes, job.needs(), strict=True):
+                needs = [need for rank, need in enumerate(job.needs()) if rank not in job.promise.gaps]
+                for name, need in zip(job.promise.nodes, needs, strict=True):
                     unclaimed[name] -= need
             else:
                 reservations.append(job.promise)
-        queued = (job for job in mirror.live.values() if job.state is JobState.QUEUED)
+        mending = [job for job in mirror.promised() if job.promise.reason.route == Route.REPAIR]  # they stay put
+        queued = (job for job in mirror.live.values() if job.state is JobState.QUEUED and job not in mending)
         kinds = {(job.spec.shape, job.protection, job.spec.grace, job.promise): job for job in queued}
         for job in kinds.values():
             barred = {name for promise in reservations if self._would_harm(job, promise) for name in promise.nodes}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rota._model.cluster import ClusterSpec, NodeSpec, NodeState
 from rota._model.jobs import JobSpec, JobState, Member, Outcome
-from rota._model.reasons import Reason
+from rota._model.reasons import NodeDraining, Reason
 from rota._model.units import NEVER
 from rota._scheduler.snapshot import Promise
 
@@ -71,6 +71,14 @@ class Job:
     def protection(self) -> float:
         """What its next attempt is due."""
         return min(self.spec.min_runtime, self.time_left)
+
+    @property
+    def under_repair(self) -> bool:
+        """A gang that has lost a node, or had to leave one, and has not started since."""
+        if self.spec.shape.nodes == 1 or not self.attempts:
+            return False
+        last = self.attempts[-1]
+        return last.outcome is Outcome.NODE_FAILED or (not self.run and isinstance(last.stop_reason, NodeDraining))
 
     def needs(self) -> list["Room"]:
         """What each member needs, in rank order."""

@@ -28,6 +28,7 @@ from tests.support.auditor import Auditor
 from tests.support.mirror import Attempt, Job, Mirror
 
 _STEPS_SHOWN = 12
+_QUIET_STEPS_UNASKED = 10  # most steps change nothing, and asking questions is most of a test's time
 
 
 def nodes_of(size: str, prefix: str = "n", **build) -> list[NodeSpec]:
@@ -89,6 +90,7 @@ class World:
         self._streams: list[_Stream] = []
         self._batch: list[Event] | None = None
         self._history: deque[tuple[float, Sequence[Event], list[Decision]]] = deque(maxlen=_STEPS_SHOWN)
+        self._quiet_steps = 0
         self._boot(None)
 
     # What people and machines do
@@ -220,7 +222,10 @@ class World:
             self._carry_out(decision)
             if reason := getattr(decision, "reason", None):
                 self._answers.check_readable(reason)
-        self._answers.check(self.scheduler)
+        assert self.scheduler.wake_at > self.now, "the scheduler asks to be woken in the past"
+        self._quiet_steps = 0 if events or decisions else self._quiet_steps + 1
+        if self._quiet_steps % _QUIET_STEPS_UNASKED == 0:
+            self._answers.check(self.scheduler)
 
     def _carry_out(self, decision: Decision) -> None:
         match decision:

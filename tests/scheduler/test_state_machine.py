@@ -1,0 +1,184 @@
+"""Any events in any order. The harness audits every step, so the rules here only make things happen.
+
+For a long hunt with fresh seeds: ROTA_FUZZ_EXAMPLES=5000 pytest tests/scheduler/test_state_machine.py --timeout=0
+"""
+
+import os
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from rota._errors import InputError
+from rota._model.cluster import NodeSpec, NodeState
+from rota._model.jobs import JobState
+from rota._model.units import DAY, HOUR, MINUTE
+from rota._model.waits import LargerThanQuota
+from rota._scheduler.events import AttemptEnded, CancelRequested, Exit, Submitted
+from rota._scheduler.policies import DEFAULT_POLICY, POLICIES
+from tests.support.scheduling import World, nodes_of
+
+GIB = 1 << 30
+HUNT = int(os.environ.get("ROTA_FUZZ_EXAMPLES", 0))
+SHARES = {"a": 3, "a/x": 2, "a/y": 1, "b": 2, "c": 1, "guests": 0}
+
+
+def one_of(*values):
+    return st.sampled_from(values)
+
+
+CLUSTERS = one_of(
+    nodes_of("2x8"),
+    nodes_of("1x8", cpus=16, memory=64 * GIB),
+    nodes_of("6x2"),
+    nodes_of("5x4", cpus=8),
+    [
+        *nodes_of("2x8", "h", gpu_type="H100", cpus=16, memory=64 * GIB),
+        *nodes_of("2x4", "a", gpu_type="A100", cpus=8),
+        NodeSpec("odd", 3, "H100", memory=32 * GIB),
+        NodeSpec("cpu", 0, cpus=16, memory=32 * GIB),
+    ],
+)
+SETTINGS = one_of(
+    {},
+    {"long_wait": 10 * MINUTE, "resume_lag": 20 * MINUTE, "max_min_runtime": 2 * HOUR},
+    {"lookback": 6 * HOUR, "long_wait": 30 * MINUTE, "launch_failure_limit": 1},
+    {"express_headroom": 0.5, "express_share": 0.5, "express_gpus": 4, "express_user_gpus": 4, "default_grace": 10.0},
+)
+SIZES = one_of(
+    *[(gpus, 0) for gpus in (1, 1, 2, 3, 4, 8, 12, 16, 0)], (2, 2), (4, 4), (5, 2), (8, 2), (8, 4), (0, 2)
+)  # fmt: skip
+HOSTS = one_of((0, 0), (0, 0), (0, 0), (2, 0), (6, 0), (0, 24 * GIB), (8, 32 * GIB))
+TERMS = st.fixed_dictionaries(
+    {
+        "user": one_of("ann", "bob", "cy"),
+        "min_runtime": one_of(HOUR, 0.0, 2.0, 10 * MINUTE, 15 * MINUTE, 25 * MINUTE, 2 * HOUR),
+        "work": one_of(3 * HOUR, 45.5, 12 * MINUTE, HOUR),
+        "grace": one_of(5 * MINUTE, 0.0, 10.0, 15 * MINUTE),
+        "stop_time": one_of(DAY, 0.0, 30.0),
+        "resumable": one_of(True, True, False),
+        "priority": one_of(0, 0, 0, 1, -1),
+        "time_limit": one_of(None, None, None, 5 * MINUTE, 80 * MINUTE),
+        "gpu_type": one_of(None, None, None, "H100", "A100"),
+    }
+)
+PICKS = st.integers(0, 30)
+
+
+class Cluster(RuleBasedStateMachine):
+    policy = DEFAULT_POLICY
+    world = None
+
+    @initialize(nodes=CLUSTERS, settings=SETTINGS, now=one_of(0.0, 1_790_000_000.123))
+    def boot(self, nodes, settings, now):
+        self.world = World(
+            nodes, SHARES, user_shares={"b": {"ann": 3, "cy": 0}}, gpu_weights={"A100": 0.45}, policy=self.policy,
+            now=now, **settings,
+        )  # fmt: skip
+
+    def live(self, *states):
+        return [job for job in self.world.mirror.live.values() if not states or job.state in states]
+
+    @rule(
+        batch=st.lists(
+            st.tuples(one_of("a/x", "a/y", "b", "c", "guests"), one_of(1, 1, 2, 5), SIZES, HOSTS, TERMS),
+            min_size=1,
+            max_size=3,
+        ),
+        then=one_of(0.0, 1.0, 4 * MINUTE, 20 * MINUTE),
+    )
+    def submit(self, batch, then):
+        with self.world.at_once():
+            for project, copies, (gpus, nodes), (cpus, memory), terms in batch:
+                self.offer(copies, project, gpus, nodes=nodes, cpus=cpus, memory=memory, **terms)
+        self.world.advance(then)
+
+    def offer(self, copies, project, gpus, **terms):
+        if not any(node.gpu_type for node in self.world.cluster.nodes):
+            terms["gpu_type"] = None
+        if project == "guests":
+            terms["min_runtime"] = 0.0
+        if len(self.live()) < 20:
+            try:
+                self.world.submit_many(copies, project, gpus, **terms)
+            except InputError as refusal:
+                assert str(refusal).endswith(".")
+
+    @rule(pick=PICKS, other=PICKS, kind=one_of("after", "after_any"), terms=TERMS)
+    def submit_a_dependent(self, pick, other, kind, terms):
+        for job in chosen(self.live(), pick):
+            waits = {"after_any": (chosen(self.live(), other)[0].id,), kind: (job.id,)}
+            self.offer(1, "b", 1, **terms, **waits)
+
+    @rule(seconds=one_of(0.25, 30.0, 5 * MINUTE, 15 * MINUTE, HOUR))
+    def wait(self, seconds):
+        self.world.advance(seconds)
+
+    @rule(pick=PICKS)
+    def cancel(self, pick):
+        self.world.cancel(*chosen(self.live(), pick))
+
+    @rule(pick=PICKS, exit=st.sampled_from(Exit), ago=one_of(0.0, 20.0, HOUR, -5.0), names_a_node=st.booleans())
+    def exit(self, pick, exit, ago, names_a_node):
+        for job in chosen(self.live(JobState.RUNNING, JobState.STOPPING), pick):
+            self.world.end(job, exit, ago=ago, node=job.nodes[-1] if names_a_node else None)
+
+    @rule(pick=PICKS)
+    def outstay_the_grace(self, pick):
+        for job in chosen(self.live(JobState.STOPPING), pick):
+            self.world.hang(job, 20 * MINUTE)
+
+    @rule(pick=PICKS, exit=st.sampled_from(Exit))
+    def repeat_old_news(self, pick, exit):
+        ended = [attempt for attempt in self.world.attempts() if attempt.outcome]
+        self.world.send(
+            *(AttemptEnded(attempt.job.id, attempt.number, exit, self.world.now) for attempt in chosen(ended, pick)),
+            *(Submitted(job.spec) for job in chosen(self.live(), pick)),
+            CancelRequested(10**6, "nobody"),
+        )
+
+    @rule(pick=PICKS, state=one_of(NodeState.UP, *NodeState), report_after=one_of(0.0, 90.0))
+    def change_a_node(self, pick, state, report_after):
+        (node,) = chosen(self.world.cluster.nodes, pick)
+        self.world.set_node(node.name, state, report_after=report_after)
+
+    @rule(away=one_of(0.0, 0.0, 3.0, 40 * MINUTE))
+    def restart(self, away):
+        self.world.restart(away=away)
+
+    def teardown(self):
+        """Once events stop and the nodes are back, every job ends, unless it has been told that it never will."""
+        if self.world is None or sys.exception():
+            return
+        for node in self.world.cluster.nodes:
+            self.world.set_node(node.name, NodeState.UP)
+        for _ in range(24 * 14):
+            if not self.live():
+                break
+            queued = self.live(JobState.QUEUED)
+            self.world.cancel(*(job for job in queued if isinstance(self.world.why(job), LargerThanQuota)))
+            self.world.advance(HOUR)
+        assert not self.live()
+
+
+def chosen(items, pick):
+    """One of the items, as a list that is empty if there are none."""
+    return [items[pick % len(items)]] if items else []
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_no_sequence_of_events_breaks_a_promise_or_strands_a_job(policy):
+    machine = type("Cluster", (Cluster,), {"policy": policy})
+    run_state_machine_as_test(
+        machine,
+        settings=settings(
+            max_examples=HUNT or (60 if policy == DEFAULT_POLICY else 15),
+            stateful_step_count=40,
+            derandomize=not HUNT,
+            database=None,
+            deadline=None,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )
