@@ -18,9 +18,10 @@ class Reason(ABC):
 
     kind: ClassVar[str]
 
-    def __init_subclass__(cls, kind: str) -> None:
-        cls.kind = kind
-        _reason_by_kind[kind] = cls
+    def __init_subclass__(cls, kind: str | None) -> None:
+        if kind:  # a base that only shares fields has none
+            cls.kind = kind
+            _reason_by_kind[kind] = cls
 
     @abstractmethod
     def describe(self) -> str:
@@ -28,13 +29,20 @@ class Reason(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON: `kind`, `text`, and the reason's own fields."""
-        return {"kind": self.kind, "text": self.describe(), **asdict(self)}
+        inner = {name: value.to_dict() for name, value in vars(self).items() if isinstance(value, Reason)}
+        return {"kind": self.kind, "text": self.describe(), **asdict(self), **inner}
 
 
 def reason_from_dict(data: Mapping[str, Any]) -> Reason:
     reason = _reason_by_kind[data["kind"]]
     stored = {field.name: data[field.name] for field in fields(reason) if field.name in data}
-    return reason(**{name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()})
+    return reason(**{name: _from_plain(value) for name, value in stored.items()})
+
+
+def _from_plain(value: object) -> object:
+    if isinstance(value, list):
+        return tuple(value)
+    return reason_from_dict(value) if isinstance(value, dict) and "kind" in value else value
 
 
 def listed(items: Sequence[object]) -> str:

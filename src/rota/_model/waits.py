@@ -1,9 +1,28 @@
 """Why a job waits. Durations are from the moment the reason was given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rota._model.reasons import Reason, listed, listed_jobs
+from rota._model.shortfalls import Shortfall
 from rota._model.units import counted, format_duration
+
+
+@dataclass(frozen=True)
+class LacksRoom(Reason, kind=None):
+    """Each of these has a `room`, which says in words what the fields here say in numbers."""
+
+    shortfall: Shortfall | None = field(default=None, kw_only=True)
+    holds_out_for: float = field(default=0.0, kw_only=True)  # how much longer its preferences count as strict
+
+
+@dataclass(frozen=True)
+class HoldingOut(LacksRoom, kind="holding_out"):
+    """Nothing but its preferences is in the way."""
+
+    room: str
+
+    def describe(self) -> str:
+        return self.room
 
 
 @dataclass(frozen=True)
@@ -25,7 +44,7 @@ class Reclaiming(Reason, kind="reclaiming"):
 
 
 @dataclass(frozen=True)
-class Reserved(Reason, kind="reserved"):
+class Reserved(LacksRoom, kind="reserved"):
     nodes: tuple[str, ...]
     within: float
     room: str  # why it cannot start now
@@ -38,7 +57,7 @@ class Reserved(Reason, kind="reserved"):
 
 
 @dataclass(frozen=True)
-class AllProtected(Reason, kind="all_protected"):
+class AllProtected(LacksRoom, kind="all_protected"):
     room: str
     opens_in: float | None
     promised_to: tuple[int, ...] = ()
@@ -53,7 +72,7 @@ class AllProtected(Reason, kind="all_protected"):
 
 
 @dataclass(frozen=True)
-class KeptForExpress(Reason, kind="kept_for_express"):
+class KeptForExpress(LacksRoom, kind="kept_for_express"):
     room: str
 
     def describe(self) -> str:
@@ -61,7 +80,7 @@ class KeptForExpress(Reason, kind="kept_for_express"):
 
 
 @dataclass(frozen=True)
-class Outranked(Reason, kind="outranked"):
+class Outranked(LacksRoom, kind="outranked"):
     room: str
     holders: tuple[str, ...]
     opens_in: float
@@ -80,7 +99,7 @@ class Outranked(Reason, kind="outranked"):
 
 
 @dataclass(frozen=True)
-class BehindOwnJob(Reason, kind="behind_own_job"):
+class BehindOwnJob(LacksRoom, kind="behind_own_job"):
     job: int
     room: str
 
@@ -89,7 +108,7 @@ class BehindOwnJob(Reason, kind="behind_own_job"):
 
 
 @dataclass(frozen=True)
-class NothingIdle(Reason, kind="nothing_idle"):
+class NothingIdle(LacksRoom, kind="nothing_idle"):
     room: str
     has_share: bool = True
 
@@ -132,7 +151,7 @@ class LargerThanQuota(Reason, kind="larger_than_quota"):
 
 
 @dataclass(frozen=True)
-class BeyondLimit(Reason, kind="beyond_limit"):
+class BeyondLimit(LacksRoom, kind="beyond_limit"):
     room: str
     held: int
     limit: int
@@ -146,7 +165,7 @@ class BeyondLimit(Reason, kind="beyond_limit"):
 
 
 @dataclass(frozen=True)
-class FirstInLine(Reason, kind="first_in_line"):
+class FirstInLine(LacksRoom, kind="first_in_line"):
     room: str
 
     def describe(self) -> str:
@@ -154,7 +173,7 @@ class FirstInLine(Reason, kind="first_in_line"):
 
 
 @dataclass(frozen=True)
-class BehindInLine(Reason, kind="behind_in_line"):
+class BehindInLine(LacksRoom, kind="behind_in_line"):
     job: int
     room: str
 
@@ -168,12 +187,14 @@ class AwaitingReplacement(Reason, kind="awaiting_replacement"):
     domains: tuple[str, ...]  # in which replacements must be
     left: float
     running: bool  # its other members run on
+    level: str = "domain"  # of those domains
 
     def describe(self) -> str:
-        where = f" in {listed(self.domains)}" if self.domains else ""
-        then = "the whole job restarts" if self.running else "the group moves whole to another domain"
+        where = f" in {listed([f'{self.level} {name}' for name in self.domains])}" if self.domains else ""
+        then = "the whole job restarts" if self.running else f"the group moves whole to another {self.level}"
         return (
-            f"It lost the node of rank{'s' * (len(self.ranks) > 1)} {listed(self.ranks)}, and keeps its others. "
+            f"It lost the {'nodes of ranks' if self.ranks[1:] else 'node of rank'} {listed(self.ranks)}, "
+            "and keeps its others. "
             f"It waits up to {format_duration(self.left)} more for a replacement{where}; after that, {then}."
         )
 
@@ -183,6 +204,8 @@ class BeforeMaintenance(Reason, kind="before_maintenance"):
     closes_in: float
 
     def describe(self) -> str:
+        if not self.closes_in:
+            return "Nodes that it needs are closed for maintenance."
         return (
             f"Nodes that it needs close for maintenance in {format_duration(self.closes_in)}, before its minimum "
             "runtime would end. A shorter one could start sooner."

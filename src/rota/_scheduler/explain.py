@@ -1,10 +1,15 @@
 """The reason a job is in its present state, worked out on demand from what the scheduler holds."""
 
+from dataclasses import replace
+
 from rota._model.reasons import Ground, Protected, Reason, Unprotected
-from rota._model.units import counted, format_memory
+from rota._model.units import format_duration
 from rota._model.waits import (
     AfterJobs,
     AllProtected,
+    BeforeMaintenance,
+    HoldingOut,
+    LacksRoom,
     NodesMissing,
     NothingIdle,
     Outranked,
@@ -12,11 +17,13 @@ from rota._model.waits import (
     Reserved,
 )
 from rota._scheduler.fleet import Fleet, could_hold
+from rota._scheduler.lanes import NodeSet
 from rota._scheduler.placement import seat
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.base import Policy
+from rota._scheduler.room import describe_room
 from rota._scheduler.search import Licence, open_seats
-from rota._scheduler.state import Form, Job, Need, Node
+from rota._scheduler.state import Form, Job, Need, Node, Seats
 
 
 def reason_for(job: Job, planner: Planner, policy: Policy, now: float) -> Reason:
@@ -27,29 +34,57 @@ def reason_for(job: Job, planner: Planner, policy: Policy, now: float) -> Reason
         return Protected(run.protected_until - now) if run.protected_until > now else Unprotected(job.spec.funded)
     if job.awaited:
         return AfterJobs(job.awaited)
-    if claim := job.claim:
-        within = max(0.0, claim.start_by - now)
-        if not claim.holding:
-            return Reserved(claim.promise().nodes, within, describe_room(fleet, job.form))
+    if (claim := job.claim) and claim.holding:
         leaving = {run.job.id for node in claim.needs for run in node.runs if run.stop_reason}
-        return Reclaiming(tuple(sorted(leaving)), within)
-    if not _fits_when_empty(fleet, job.form, fleet.up):
-        return NodesMissing(_missing(fleet, job.form))
-    room = describe_room(fleet, job.form)
+        return Reclaiming(tuple(sorted(leaving)), max(0.0, claim.start_by - now))
+    room, shortfall = describe_room(fleet, job.form)
+    plain = fleet.forms.of(job.spec.shape)
+    left = 0.0 if job.form is plain else max(0.0, job.queued_at + job.spec.prefer_wait - now)
+    if left:
+        room += f" It holds out for the placement that it prefers for another {format_duration(left)}."
+    if claim:
+        reason: Reason = Reserved(claim.promise().nodes, max(0.0, claim.start_by - now), room)
+    elif not _seats_when_empty(fleet, plain, fleet.up):
+        return NodesMissing(_missing(fleet, plain))
+    elif job.form is not plain and _only_prefers(job, plain, planner, now):
+        reason = HoldingOut(room)
+    else:
+        reason = _unpromised(job, planner, policy, room, now)
+    return replace(reason, shortfall=shortfall, holds_out_for=left) if isinstance(reason, LacksRoom) else reason
+
+
+def _only_prefers(job: Job, plain: Form, planner: Planner, now: float) -> bool:
+    fleet = planner.fleet
+    could_start = open_seats(fleet, plain, planner.usable(job, now)) and not open_seats(fleet, job.form, fleet.up)
+    return bool(could_start) or not _seats_when_empty(fleet, job.form, fleet.up)
+
+
+def _unpromised(job: Job, planner: Planner, policy: Policy, room: str, now: float) -> Reason:
+    fleet, form = planner.fleet, job.form
+    if closing := fleet.closing_before(now + job.min_runtime) & fleet.up:
+        nodes = fleet.unreserved & ~fleet.spares
+        if not open_seats(fleet, form, nodes & ~closing) and (seats := open_seats(fleet, form, nodes)):
+            return _before_maintenance(seats, now)
+        if not _seats_when_empty(fleet, form, fleet.up & ~closing):
+            return _before_maintenance(_seats_when_empty(fleet, form, fleet.up), now)
     if not job.min_runtime:
         return NothingIdle(room, has_share=bool(job.project.share))
     return policy.objection(job, room) or _what_holds_it(job, planner, policy.licence(job), room, now)
 
 
-def _fits_when_empty(fleet: Fleet, form: Form, nodes: int) -> bool:
+def _before_maintenance(seats: Seats, now: float) -> BeforeMaintenance:
+    return BeforeMaintenance(max(0.0, min(node.closes_at for node, _, _ in seats) - now))
+
+
+def _seats_when_empty(fleet: Fleet, form: Form, nodes: NodeSet) -> Seats:
     def cost(node: Node, need: Need) -> float | None:
         return 0.0 if could_hold(node, need) else None
 
-    return seat(fleet, form, lambda part: [nodes], cost) is not None
+    return seat(fleet, form, lambda part: [nodes], cost) or []
 
 
 def _missing(fleet: Fleet, form: Form) -> int:
-    if not _fits_when_empty(fleet, form, fleet.lanes.everyone):
+    if not _seats_when_empty(fleet, form, fleet.lanes.everyone):
         return 0
     wanted = 0
     for part in form.parts:
@@ -59,34 +94,16 @@ def _missing(fleet: Fleet, form: Form) -> int:
 
 def _what_holds_it(job: Job, planner: Planner, licence: Licence, room: str, now: float) -> Reason:
     fleet = planner.fleet
-    if found := planner.soonest(job, licence, fleet.unreserved):
-        return AllProtected(room, max(0.0, found[0] - now))
+    nodes, too_late = fleet.unreserved, None
+    while found := planner.soonest(job, licence, nodes):
+        if not (closing := planner.closing_too_soon(job, *found)):
+            return AllProtected(room, max(0.0, found[0] - now))
+        nodes, too_late = nodes & ~closing, too_late or found[1]
+    if too_late:
+        return _before_maintenance(too_late, now)
     anyone = Licence(fleet.up, [fleet.size - planner.protected_tally()], lambda other: Ground.STANDING)
-    if found := planner.soonest(job, anyone, fleet.unreserved):
+    if found := planner.soonest(job, anyone, nodes):
         holders = [holder for node, _, _ in found[1] for holder in node.holders()]
         projects = sorted({other.project.path for other in holders if not licence.ground(other)})
         return Outranked(room, tuple(projects), max(0.0, found[0] - now), job.project.path)
     return AllProtected(room, None, tuple(claim.job.id for claim in fleet.reservations))
-
-
-def describe_room(fleet: Fleet, form: Form) -> str:
-    """What is idle, against what the shape needs."""
-    if open_seats(fleet, form, fleet.up):
-        return "There is room for it now, but that is kept for other jobs."
-    for part in form.parts:
-        need, wanted = part.need, part.role.nodes
-        idle = sum(node.open for node in fleet.members(fleet.lanes.at_least(fleet.open, 1) & part.eligible))
-        nodes = fleet.lanes.at_least(fleet.open, need.gpus) & part.eligible & fleet.up
-        roomy = nodes.bit_count()
-        if idle < part.role.gpus:
-            verb = "is" if idle == 1 else "are"
-            return f"It needs {counted(part.role.gpus, 'GPU')} and {idle or 'none'} {verb} free."
-        if roomy < wanted:
-            have = f"only {roomy} of the {wanted} nodes it needs {'has' if roomy == 1 else 'have'}"
-            return f"{counted(idle, 'GPU')} are free, but {have if roomy else 'no node has'} {need.gpus}."
-        if part.counts_host and any((nodes & pool).bit_count() >= wanted for pool in part.pools):
-            host = [counted(need.cpus, "CPU")] * bool(need.cpus)
-            host += [f"{format_memory(need.memory)} of memory"] * bool(need.memory)
-            beside = " beside its GPUs" if need.gpus else ""
-            return f"{'No node has' if wanted == 1 else 'Too few nodes have'} {' and '.join(host)} free{beside}."
-    return "Enough GPUs are free, but not of one type."

@@ -117,30 +117,35 @@ class Planner:
         """
         fleet = self.fleet
         nodes = licence.nodes & (fleet.unreserved | (job.claim.nodes if job.claim else 0))
-        nodes &= ~fleet.set_of(node for node in fleet.members(fleet.spares) if not _may_take_spare(node, licence))
         while found := self.soonest(job, licence, nodes):
+            if closing := self.closing_too_soon(job, *found):
+                nodes &= ~closing
+                continue
             if thrifty:
                 latest = found[0] + self.settings.max_min_runtime * _MOST_DELAY
                 outlook = Outlook(fleet, job.form, licence, nodes, self.now)
-                found = outlook.thriftiest(self._openings(), found, min(latest, job.claim.due if job.claim else NEVER))
-            if self.promise(job, found[1], found[0], licence, route):
-                return True
-            closing = nodes & fleet.closing_before(found[0] + self.settings.max_grace + job.min_runtime)
-            if job.claim or not closing:
-                break
-            nodes ^= closing
+                later = outlook.thriftiest(self._openings(), found, min(latest, job.claim.due if job.claim else NEVER))
+                found = found if self.closing_too_soon(job, *later) else later
+            return self.promise(job, found[1], found[0], licence, route)
         return False
+
+    def _start_by(self, due: float, seats: Seats) -> float:
+        graces = [other.spec.grace for node, _, _ in seats for other in node.holders()]
+        return due + max([self.settings.default_grace, *graces])
+
+    def closing_too_soon(self, job: Job, due: float, seats: Seats) -> NodeSet:
+        """If some of the seats would close before the job's protection ended, all the nodes that would."""
+        closes_at = min([node.closes_at for node, _, _ in seats])
+        if closes_at < NEVER and closes_at < (until := self._start_by(due, seats) + job.min_runtime):
+            return self.fleet.closing_before(until)
+        return 0
 
     def promise(self, job: Job, seats: Seats, due: float, licence: Licence, route: Route) -> bool:
         """Reserve seats whose runs can all be stopped by `due`, unless they close or the job has a sooner promise."""
-        owners = [node.spare_for for node, _, _ in seats if node.spare_for]
+        start_by = self._start_by(due, seats)
+        if (job.claim and start_by >= job.claim.start_by) or self.closing_too_soon(job, due, seats):
+            return False
         others = [holder for node, _, _ in seats for holder in node.holders()]
-        due = max([due, *[owner.protected_until for owner in owners]])
-        start_by = due + max([self.settings.default_grace, *[other.spec.grace for other in others]])
-        if job.claim and start_by >= job.claim.start_by:
-            return False
-        if any(node.closes_at < start_by + job.min_runtime for node, _, _ in seats):
-            return False
         pledge = pledge_for([job, *others], route, due - self.now)  # before the promise itself moves standings
         self.drop_claim(job)
         claim = self.add_claim(job, seats, due, start_by, route, holding=False)
@@ -205,10 +210,10 @@ class Planner:
             return None if run.protected else lost_work(run, self.now) * (_SPARED_MARKUP if run in claim.spared else 1)
 
         victims = search.victims_for(claim.needs, price)
-        if victims is None:  # a run here began late, behind a victim that outstayed its grace
-            return
-        owners = {node.spare_for: None for node in claim.needs if node.spare_for and node.spare_for not in victims}
-        for run in (*victims, *owners):
+        owners = [node.spare_for for node in claim.needs if node.spare_for]
+        if victims is None or any(run.protected for run in owners):
+            return  # a run here began late, behind a victim that outstayed its grace
+        for run in dict.fromkeys((*victims, *owners)):
             self.preempt(run, claim.job, Ground.PROMISE if run.job.min_runtime else Ground.FREE)
         self.watcher.dequeue(claim.job)
         self.fleet.remove_claim(claim)
@@ -333,10 +338,6 @@ class Planner:
         if run.protected:
             self._unprotect(run)
         self.watcher.left(run, was_exposed)
-
-
-def _may_take_spare(node: Node, licence: Licence) -> bool:
-    return node.spare_for is None or licence.ground(node.spare_for.job) is not None
 
 
 def _units(seats: Seats) -> int:

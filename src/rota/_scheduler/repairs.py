@@ -22,17 +22,24 @@ def _repair_ground(victim: Job) -> Ground:
 def gang_of(planner: Planner, claim: Claim) -> Gang:
     seated = iter(claim.seats)
     nodes = [None if rank in claim.gaps else next(seated)[0] for rank in range(claim.job.form.width)]
-    return Gang(planner.fleet, claim.job.form, nodes, [node for node, _, _ in seated])
+    return _gang(planner, claim.job, nodes, [node for node, _, _ in seated])
 
 
 def running_gang(planner: Planner, run: Run) -> Gang:
     nodes = [planner.fleet.node_by_name.get(member.node) for member in run.members]
-    return Gang(planner.fleet, run.job.form, nodes, list(run.spares))
+    return _gang(planner, run.job, nodes, list(run.spares))
+
+
+def _gang(planner: Planner, job: Job, nodes: list[Node | None], spares: list[Node]) -> Gang:
+    # Not the job's present form: while it holds out, that has its preferences as strict rules.
+    return Gang(planner.fleet, planner.fleet.forms.of(job.spec.shape), nodes, spares)
 
 
 def _awaiting(gang: Gang, left: float, *, running: bool) -> AwaitingReplacement:
     homes = dict.fromkeys(home.name for rank in gang.gaps if (home := gang.home(rank)))
-    return AwaitingReplacement(gang.gaps, tuple(homes), max(0.0, left), running)
+    levels = {gang.level_of(rank) for rank in gang.gaps if gang.home(rank)}
+    level = levels.pop() if len(levels) == 1 else None
+    return AwaitingReplacement(gang.gaps, tuple(homes), max(0.0, left), running, level or "domain")
 
 
 class _Mender:
@@ -86,14 +93,15 @@ class Restarts(_Mender):
         self._drop_lost(gang)
         if any(gang.nodes):
             self._planner.watcher.dequeue(job)
-            wait = self._planner.settings.replacement_wait if job.min_runtime else 0.0
-            self._mend(job, gang, self._planner.now + wait)
+            self._mend(job, gang, self._new_deadline(job))
+
+    def _new_deadline(self, job: Job) -> float:
+        return self._planner.now + (self._planner.settings.replacement_wait if job.min_runtime else 0.0)
 
     def lose_node(self, claim: Claim) -> None:
         gang = gang_of(self._planner, claim)
         self._drop_lost(gang)
-        deadline = claim.start_by if claim.gaps else self._planner.now + self._planner.settings.replacement_wait
-        self._mend(claim.job, gang, deadline)
+        self._mend(claim.job, gang, claim.start_by if claim.gaps else self._new_deadline(claim.job))
 
     def _drop_lost(self, gang: Gang) -> None:
         gang.nodes = [node if node and node.state is NodeState.UP else None for node in gang.nodes]
@@ -125,6 +133,9 @@ class Restarts(_Mender):
         planner = self._planner
         planner.drop_claim(job)
         self._fill(job, gang)
+        for node, _, _ in gang.seats():  # its protection must still end before they close, or are due to another job
+            needed_at = min(node.closes_at, node.reservation.due if node.reservation else NEVER)
+            deadline = min(deadline, needed_at - job.min_runtime)
         waits = planner.now < deadline and any(gang.home(rank) for rank in gang.gaps)
         if gang.gaps and not waits:
             mended = self._move_groups(job, gang)
@@ -217,7 +228,7 @@ class Patches(_Mender):
         gang.spares = [node for node in gang.spares if node.state is NodeState.UP and node not in gang.nodes]
         usable = self._fleet.usable(max(planner.now, run.protected_until), job.spec.grace)
         for rank in gang.gaps:
-            if (node := self._replacement(job, gang, rank, usable)) is None:
+            if (node := self._replacement(job, gang, rank, self._new_home(job, gang, rank, usable))) is None:
                 continue
             seats = gang.seat_for(rank, node)
             if (start_by := self._clear(job, seats, max(0.0, run.protected_until - planner.now))) is not None:
@@ -229,6 +240,17 @@ class Patches(_Mender):
                     self.drop(claim)
                     self._join(run, rank, seats)
         return not gang.gaps
+
+    def _new_home(self, job: Job, gang: Gang, rank: int, usable: NodeSet) -> NodeSet:
+        """The first member of a group that was lost whole settles its domain, so it goes only where all can follow."""
+        group = list(gang.group_of(rank))
+        if len(group) == 1 or gang.home(rank):
+            return usable
+        nodes = usable & gang.room_for(rank) & ~(self._fleet.spares & ~self._fleet.set_of(gang.spares))
+        found = search.preemption(
+            self._fleet, gang.form_for(group), self._licence(job, nodes), nodes, self._planner.now
+        )
+        return self._fleet.set_of(needs_by_node(found[0])) if found else 0
 
     def _join(self, run: Run, rank: int, seats: Seats) -> None:
         node = seats[0][0]

@@ -55,6 +55,10 @@ class Gang:
         ranks = Gang(self._fleet, form, self.nodes, []).group_of(rank)
         return next((node.domains[layout.pack] for rank in ranks if (node := self.nodes[rank])), None)
 
+    def level_of(self, rank: int) -> str | None:
+        """That of its `home`."""
+        return self._part(rank).role.rules.packed_in
+
     def room_for(self, rank: int) -> NodeSet:
         """The nodes that a rank, or its whole group once that has been emptied, could be moved to."""
         fleet, part, group = self._fleet, self._part(rank), self.group_of(rank)

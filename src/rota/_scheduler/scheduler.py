@@ -221,9 +221,10 @@ class Scheduler:
                 planner.decisions.append(JobMoved(job.id, JobState.HELD, AfterJobs(job.awaited)))
         elif announce:
             self._queue(job, _ELIGIBLE)
-        elif not (job.claim and job.claim.holding):
+        else:
             self._preferences.insist(job)
-            self._policy.enqueue(job)
+            if not (job.claim and job.claim.holding):
+                self._policy.enqueue(job)
 
     def _queue(self, job: Job, reason: Reason) -> None:
         job.state, job.queued_at = JobState.QUEUED, self.now

@@ -93,6 +93,8 @@ def victim_cost(form: Form, ground: GroundFor, at: float, *, later: bool) -> Cos
         return lost_work(run, at) / min(width, len(run.needs))
 
     def cost(node: Node, need: Need) -> float | None:
+        if later and node.spare_for and price(node.spare_for) is None:  # a spare is had only by stopping its gang
+            return None
         returning = []
         if later and node.claims:
             claims = node.claims.items()

@@ -47,8 +47,9 @@ class Node:
     closes_at: float = NEVER  # planned maintenance
 
     def holders(self) -> list["Job"]:
-        """The jobs that run here, or are about to."""
-        return [run.job for run in self.runs] + [claim.job for claim in self.claims]
+        """The jobs that run here, are about to, or keep it as a spare."""
+        runs = [*self.runs, self.spare_for] if self.spare_for else self.runs
+        return [run.job for run in runs] + [claim.job for claim in self.claims]
 
 
 @dataclass(frozen=True, slots=True)
