@@ -14,7 +14,9 @@ from rota._model.waits import (
     AfterJobs,
     AllProtected,
     AwaitingReplacement,
+    BeforeMaintenance,
     BehindOwnJob,
+    HoldingOut,
     NodesMissing,
     NothingIdle,
     Outranked,
@@ -88,6 +90,10 @@ class Answers:
             case Outranked(_, holders):
                 present = {other.spec.project for other in mirror.live.values() if other.run or other.promise}
                 return bool(holders) and set(holders) <= present
+            case BeforeMaintenance(closes_in):
+                return closes_in in [max(0, at - mirror.now) for at in mirror.closings.values()]
+            case HoldingOut():
+                return job.holds_out(mirror.now)
             case NothingIdle():
                 return not job.spec.funded
         return not isinstance(reason, AfterJobs | Reclaiming | Reserved | NodesMissing)

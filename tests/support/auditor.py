@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from rota._model.cluster import NodeState
-from rota._model.jobs import JobState, Outcome
+from rota._model.jobs import JobState, Member, Outcome
 from rota._model.reasons import (
     Cancelled,
     DependencyFailed,
     Ground,
     LaunchesFailing,
+    NodeClosed,
     NodeDraining,
     NodeLost,
     NoReplacement,
@@ -16,22 +17,34 @@ from rota._model.reasons import (
     Route,
     TimeLimit,
 )
-from rota._model.units import UNITS_PER_GPU
+from rota._model.units import NEVER, UNITS_PER_GPU
 from rota._scheduler.decisions import (
     Allocated,
     AttemptClosed,
     Decision,
     JobMoved,
+    MembersChanged,
     NodeMoved,
     Promised,
     PromiseVoided,
     Start,
     Stop,
 )
-from rota._scheduler.events import AttemptEnded, CancelRequested, Event, Exit, NodeChanged, Submitted
+from rota._scheduler.events import (
+    AttemptEnded,
+    CancelRequested,
+    Event,
+    Exit,
+    MembersLost,
+    NodeChanged,
+    NodeClosing,
+    Submitted,
+)
 from rota._scheduler.policies import DEFAULT_POLICY
 from rota._scheduler.snapshot import Promise
-from tests.support.mirror import Attempt, Job, Mirror, Room, whole
+from tests.support.gangs import Gangs
+from tests.support.idling import check_nothing_idles
+from tests.support.mirror import Attempt, Job, Mirror, Room
 
 SLACK = 1e-6  # for sums of floats
 _PRINTED = 1e-5  # the numbers in a reason are rounded
@@ -51,9 +64,11 @@ class Auditor:
         self._own_policy = policy == DEFAULT_POLICY
         self._reports: dict[tuple[int, int], AttemptEnded] = {}  # of this step, and not yet answered
         self._victims: list[Attempt] = []  # of this step, whose GPUs are not yet held for the claimant
+        self._lost: dict[int, list[str]] = {}  # the nodes that each job has lost members on in this step
+        self._gangs = Gangs(mirror)
 
     def check_step(self, now: float, events: Sequence[Event], decisions: Sequence[Decision]) -> None:
-        self._mirror.now = now
+        self._mirror.now, self._lost = now, {}
         self._excuse_promises_behind_stragglers()
         for event in events:
             self._note(event)
@@ -64,9 +79,10 @@ class Auditor:
         for name, state in {event.node: event.state for event in events if isinstance(event, NodeChanged)}.items():
             assert self._mirror.node_states[name] is state or state is NodeState.UP, f"{name} is not {state}"
         self._check_nothing_is_overdue()
+        self._gangs.check_nobody_is_left_short()
         if self._own_policy:
             self._check_express_limits()
-            self._check_nothing_idles()
+            check_nothing_idles(self._mirror)
 
     def _note(self, event: Event) -> None:
         mirror = self._mirror
@@ -77,6 +93,14 @@ class Auditor:
                 mirror.live[job].cancelled = True
             case AttemptEnded(job, attempt) if job in mirror.runs and mirror.runs[job].number == attempt:
                 self._reports.setdefault((job, attempt), event)
+            case MembersLost(job, attempt, node) if job in mirror.runs and mirror.runs[job].number == attempt:
+                self._lost.setdefault(job, []).append(node)
+                if set(mirror.runs[job].nodes) <= {"", *self._lost[job]}:
+                    self._note(AttemptEnded(job, attempt, Exit.LOST, mirror.now, node))
+            case NodeClosing(node, None):
+                mirror.closings.pop(node, None)
+            case NodeClosing(node, at):
+                mirror.closings[node] = at
 
     def _apply(self, decision: Decision) -> None:
         live = self._mirror.live
@@ -85,6 +109,8 @@ class Auditor:
                 self._start(live[decision.job], decision)
             case Stop():
                 self._stop(self._mirror.runs[decision.job], decision)
+            case MembersChanged():
+                self._change(self._mirror.runs[decision.job], decision)
             case AttemptClosed():
                 self._close(self._mirror.runs.pop(decision.job), decision)
             case JobMoved():
@@ -107,29 +133,40 @@ class Auditor:
         assert start.attempt == len(job.attempts) + 1
         assert start.protected_until == now + job.protection
         run = Attempt(job, start.attempt, start.members, now, start.protected_until, start.units, start.express,
-                      start.reason)  # fmt: skip
-        self._check_placement(job, run.nodes)
-        held = {(each.node, gpu) for other in mirror.runs.values() for each in other.members for gpu in each.gpus}
-        units = 0
-        for member, need in zip(start.members, job.needs(), strict=True):
-            node = mirror.nodes[member.node]
-            assert len(set(member.gpus) & set(range(node.gpus))) == len(member.gpus) == need.gpus
-            assert not held & {(node.name, gpu) for gpu in member.gpus}, f"a GPU of {node.name} is held twice"
-            assert mirror.unheld[node.name].holds(need), f"{node.name} is over its CPUs or memory"
-            mirror.unheld[node.name] -= need
-            units += need.gpus * round(UNITS_PER_GPU * mirror.cluster.gpu_weights.get(node.gpu_type, 1))
+                      start.reason, spares=start.spares)  # fmt: skip
+        assert set(mirror.up()) >= {*run.nodes, *run.spares}, f"job {job.id} was given a node that is not up"
+        self._gangs.check_start(run)
+        for rank, need in enumerate(job.needs()):
+            self._hold(run.members[rank], need, beside=run.members[:rank])
+        charged = [(member.node, len(member.gpus)) for member in run.members]
+        charged += [(name, mirror.nodes[name].gpus) for name in run.spares]
+        weights = {name: mirror.cluster.gpu_weights.get(mirror.nodes[name].gpu_type, 1) for name, _ in charged}
+        units = sum(gpus * round(UNITS_PER_GPU * weights[name]) for name, gpus in charged)
         assert start.units == (units if job.spec.funded else 0)
         if job.promise and now > job.promise.start_by + SLACK:
             assert job.excused, f"job {job.id} started after the promised {job.promise.start_by}"
-            self._excuse_promises_on(run.nodes)
+            self._excuse_promises_on((*run.nodes, *run.spares))
         job.attempts.append(run)
         job.state, job.promise, job.excused, mirror.runs[job.id] = JobState.RUNNING, None, False, run
 
-    def _check_placement(self, job: Job, nodes: Sequence[str]) -> None:
+    def _hold(self, member: Member, need: Room, beside: Sequence[Member] = ()) -> None:
         mirror = self._mirror
-        assert len(set(nodes)) == len(nodes) == job.spec.shape.nodes, "a gang is placed whole, a member to a node"
-        assert set(nodes) <= set(mirror.up()), f"job {job.id} was given a node that is not up"
-        assert mirror.fits(job, {name: whole(mirror.nodes[name]) for name in nodes}), "the wrong kind of node"
+        node, others = mirror.nodes[member.node], (each for run in mirror.runs.values() for each in run.members)
+        held = {gpu for other in (*others, *beside) if other.node == node.name for gpu in other.gpus}
+        assert len(set(member.gpus) & set(range(node.gpus))) == len(member.gpus) == need.gpus
+        assert held.isdisjoint(member.gpus), f"a GPU of {node.name} is held twice"
+        assert mirror.unheld[node.name].holds(need), f"{node.name} is over its CPUs or memory"
+        mirror.unheld[node.name] -= need
+
+    def _change(self, run: Attempt, change: MembersChanged) -> None:
+        self._gangs.check_change(run, change, self._lost.get(change.job, ()))
+        for old, new, need in zip(run.members, change.members, run.job.needs(), strict=True):
+            if new.lost:
+                self._give_back(old.node, need)
+            elif old.lost:
+                self._hold(new, need)
+        run.members, run.spares = change.members, change.spares
+        run.short_since = min(run.short_since, self._mirror.now) if "" in run.nodes else NEVER
 
     # Stops
 
@@ -140,6 +177,8 @@ class Auditor:
             assert job.cancelled
         elif isinstance(reason, TimeLimit):
             assert mirror.now - run.start >= job.time_left - SLACK
+        elif isinstance(reason, NoReplacement):
+            assert mirror.now >= run.short_since + self._settings.replacement_wait, f"job {job.id} gave up early"
         else:
             assert mirror.now >= run.protected_until, f"job {job.id} was stopped while protected"
             assert run.signalled is None, f"job {job.id} was stopped twice"
@@ -147,13 +186,14 @@ class Auditor:
                 assert reason.node in run.nodes and mirror.node_states[reason.node] is NodeState.DRAIN
             else:
                 self._check_preemption(job, mirror.live[reason.for_job], reason)
-                self._victims.append(run)
+                self._victims += [] if mirror.live[reason.for_job].run else [run]
         if run.signalled is None:
             run.signalled = mirror.now
         run.stop_reason, job.state = reason, JobState.STOPPING
 
     def _check_preemption(self, victim: Job, claimant: Job, reason: Preempted) -> None:
-        assert claimant.state is JobState.QUEUED and claimant.spec.funded, "only a waiting funded job preempts"
+        waits = claimant.state is JobState.QUEUED or (claimant.state is JobState.RUNNING and "" in claimant.nodes)
+        assert waits and claimant.spec.funded, "only a waiting funded job preempts"
         assert reason.for_project == claimant.spec.project
         assert (reason.ground is Ground.FREE) == (not victim.spec.funded)
         if self._own_policy:
@@ -175,7 +215,7 @@ class Auditor:
             case Ground.EXPRESS:
                 return self._is_express(claimant) and theirs.resumable and victim.gpus <= settings.express_victim_gpus
             case Ground.REPAIR:
-                return claimant.under_repair
+                return claimant.under_repair or "" in claimant.nodes
             case Ground.PROMISE:
                 due = claimant.promise is not None and claimant.promise.due <= now
                 return due or (now - claimant.queued_at >= settings.long_wait and victim.gpus < claimant.gpus)
@@ -194,6 +234,10 @@ class Auditor:
         run.end, run.outcome, run.charge = closed.end, closed.outcome, closed.charge
         job.ran += run.end - run.start
         for name, need in zip(run.nodes, job.needs(), strict=True):
+            self._give_back(name, need)
+
+    def _give_back(self, name: str, need: Room) -> None:
+        if name:
             self._mirror.unheld[name] -= Room(0, 0, 0) - need
 
     def _move(self, job: Job, moved: JobMoved) -> None:
@@ -224,8 +268,8 @@ class Auditor:
     def _promise(self, job: Job, promise: Promise) -> None:
         assert job.state is JobState.QUEUED
         assert job.under_repair if promise.reason.route == Route.REPAIR else job.spec.funded
-        if not promise.gaps:
-            self._check_placement(job, promise.nodes)
+        assert set(promise.nodes) <= set(self._mirror.up()), f"job {job.id} was promised a node that is not up"
+        self._gangs.check_promise(job, promise)
         assert promise.due <= promise.start_by
         # A repair with gaps holds nodes until a deadline, and promises no start.
         if job.promise and not job.promise.gaps and set(job.promise.nodes) <= set(self._mirror.up()):
@@ -233,13 +277,16 @@ class Auditor:
         job.promise = promise
         if promise.holding:
             mine = [run for run in self._victims if run.stop_reason.for_job == job.id]
-            assert all(set(run.nodes) & set(promise.nodes) for run in mine), "a victim was not in the way"
+            assert all({*run.nodes, *run.spares} & set(promise.nodes) for run in mine), "a victim was not in the way"
             self._victims = [run for run in self._victims if run not in mine]
 
     def _void(self, job: Job, voided: PromiseVoided) -> None:
         if isinstance(voided.reason, NoReplacement):
             lost = not job.promise or job.promise.gaps or not set(job.promise.nodes) <= set(self._mirror.up())
             assert job.under_repair and lost
+        elif isinstance(voided.reason, NodeClosed):
+            assert voided.reason.node in job.promise.nodes
+            assert self._mirror.closings[voided.reason.node] < job.promise.start_by + job.protection
         else:
             state = {NodeLost: NodeState.DOWN, NodeDraining: NodeState.DRAIN}[type(voided.reason)]
             assert voided.reason.node in job.promise.nodes and self._mirror.node_states[voided.reason.node] is state
@@ -272,7 +319,7 @@ class Auditor:
         for run in mirror.runs.values():
             if run.signalled is None:
                 assert now - run.start < run.job.time_left + SLACK, f"job {run.job.id} is past its time limit"
-                draining = any(mirror.node_states[name] is NodeState.DRAIN for name in run.nodes)
+                draining = any(mirror.node_states.get(name) is NodeState.DRAIN for name in run.nodes)
                 assert not draining or now < run.protected_until, f"job {run.job.id} stays on a draining node"
 
     def _check_express_limits(self) -> None:
@@ -286,29 +333,6 @@ class Auditor:
             most = max(settings.express_user_gpus, settings.express_gpus)
             assert sum(job.gpus for job in inside if job.spec.user == user) <= most, f"{user} is over the limit"
 
-    def _check_nothing_idles(self) -> None:
-        mirror = self._mirror
-        unclaimed = {name: mirror.unheld[name] for name in mirror.up()}
-        reservations = []
-        for job in mirror.promised():
-            if job.promise.holding:
-                needs = [need for rank, need in enumerate(job.needs()) if rank not in job.promise.gaps]
-                for name, need in zip(job.promise.nodes, needs, strict=True):
-                    unclaimed[name] -= need
-            else:
-                reservations.append(job.promise)
-        mending = [job for job in mirror.promised() if job.promise.reason.route == Route.REPAIR]  # they stay put
-        queued = (job for job in mirror.live.values() if job.state is JobState.QUEUED and job not in mending)
-        kinds = {(job.spec.shape, job.protection, job.spec.grace, job.promise): job for job in queued}
-        for job in kinds.values():
-            barred = {name for promise in reservations if self._would_harm(job, promise) for name in promise.nodes}
-            room = {name: left for name, left in unclaimed.items() if name not in barred}
-            assert not mirror.fits(job, room), f"job {job.id} waits beside room that it could use"
-
-    def _would_harm(self, job: Job, promise: Promise) -> bool:
-        in_time = self._mirror.now + job.protection <= promise.due and promise.due + job.spec.grace <= promise.start_by
-        return promise.job != job.id and not in_time
-
 
 def _outcome(run: Attempt, report: AttemptEnded) -> Outcome:
     exit = report.exit
@@ -318,6 +342,8 @@ def _outcome(run: Attempt, report: AttemptEnded) -> Outcome:
         return Outcome.COMPLETED
     if ordered := {Cancelled: Outcome.CANCELLED, TimeLimit: Outcome.TIMED_OUT}.get(type(run.stop_reason)):
         return ordered
+    if isinstance(run.stop_reason, NoReplacement):
+        return Outcome.NODE_FAILED
     if mishap := {Exit.LOST: Outcome.NODE_FAILED, Exit.NOT_LAUNCHED: Outcome.LAUNCH_FAILED}.get(exit):
         return mishap
     if run.stop_reason:

@@ -4,10 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from rota._model.cluster import ClusterSpec, NodeSpec, NodeState
-from rota._model.jobs import JobSpec, JobState, Member, Outcome
+from rota._model.jobs import JobSpec, JobState, Member, Outcome, Rules, Shape
 from rota._model.reasons import NodeDraining, Reason
 from rota._model.units import NEVER
 from rota._scheduler.snapshot import Promise
+from tests.support.rules import Vacancy, can_be_placed
 
 
 @dataclass(eq=False)
@@ -25,6 +26,8 @@ class Attempt:
     end: float | None = None
     outcome: Outcome | None = None
     charge: int = 0
+    spares: tuple[str, ...] = ()
+    short_since: float = NEVER  # while it runs on without some members
 
     @property
     def nodes(self) -> list[str]:
@@ -75,10 +78,14 @@ class Job:
     @property
     def under_repair(self) -> bool:
         """A gang that has lost a node, or had to leave one, and has not started since."""
-        if self.spec.shape.nodes == 1 or not self.attempts:
+        if not self.attempts or self.spec.shape.nodes + sum(role.spares for role in self.spec.shape.roles) == 1:
             return False
         last = self.attempts[-1]
         return last.outcome is Outcome.NODE_FAILED or (not self.run and isinstance(last.stop_reason, NodeDraining))
+
+    def holds_out(self, now: float) -> bool:
+        """For its preferences."""
+        return now < self.queued_at + self.spec.prefer_wait
 
     def needs(self) -> list["Room"]:
         """What each member needs, in rank order."""
@@ -113,6 +120,7 @@ class Mirror:
         self.now = now
         self.nodes = {node.name: node for node in cluster.nodes}
         self.node_states = dict.fromkeys(self.nodes, NodeState.UP)
+        self.closings: dict[str, float] = {}
         self.jobs: dict[int, Job] = {}
         self.live: dict[int, Job] = {}  # not ended for good
         self.runs: dict[int, Attempt] = {}  # by job
@@ -127,9 +135,23 @@ class Mirror:
     def awaited(self, job: Job) -> set[int]:
         return {other for other in (*job.spec.after, *job.spec.after_any) if other in self.live}
 
-    def fits(self, job: Job, room_by_node: dict[str, Room]) -> bool:
-        """Whether the job could be placed in this much room. Any node of a gang must hold its largest member."""
-        (role,) = job.spec.shape.roles
+    def spares(self, but: Attempt | None = None) -> set[str]:
+        """A run gives them up when it is told to stop."""
+        return {name for run in self.runs.values() if run is not but and run.signalled is None for name in run.spares}
+
+    def _vacancy(self, name: str, room: Room) -> Vacancy:
+        node = self.nodes[name]
+        members = (member for run in self.runs.values() for member in run.members if member.node == name)
+        held = {gpu for member in members for gpu in member.gpus} if room.gpus < node.gpus else set()
+        return Vacancy(room.gpus, room.cpus, room.memory, tuple(len(set(island) - held) for island in node.islands))
+
+    def fits(self, job: Job, room_by_node: dict[str, Room], shape: Shape | None = None) -> bool:
+        """Whether the job, or another shape in its stead, could be placed in this much room."""
+        shape = shape or job.spec.shape
+        role, *others = shape.roles
+        if others or shape.within or role.rules != Rules() or role.spares or role.gpus % role.nodes:
+            room = {name: self._vacancy(name, each) for name, each in room_by_node.items()}
+            return can_be_placed(self.cluster, shape, room)
         need = job.needs()[0]
         types = [self.nodes[name].gpu_type for name, room in room_by_node.items() if room.holds(need)]
         counts = Counter(kind if role.gpus else "" for kind in types if role.gpu_type in (None, kind))

@@ -10,16 +10,25 @@ assert large.nodes == ["n0", "n1"]
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from itertools import count
 
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec, NodeState
-from rota._model.jobs import JobSpec, Role, Shape
+from rota._model.jobs import JobSpec, Role, Rules, Shape
 from rota._model.reasons import Preempted, Reason
 from rota._model.settings import PolicySettings
 from rota._model.units import HOUR, NEVER
 from rota._scheduler.decisions import AttemptClosed, Decision, Start, Stop
-from rota._scheduler.events import AttemptEnded, CancelRequested, Event, Exit, NodeChanged, Submitted
+from rota._scheduler.events import (
+    AttemptEnded,
+    CancelRequested,
+    Event,
+    Exit,
+    MembersLost,
+    NodeChanged,
+    NodeClosing,
+    Submitted,
+)
 from rota._scheduler.policies import DEFAULT_POLICY
 from rota._scheduler.scheduler import Scheduler
 from rota._scheduler.views import BudgetView
@@ -28,6 +37,7 @@ from tests.support.auditor import Auditor
 from tests.support.mirror import Attempt, Job, Mirror
 
 _STEPS_SHOWN = 12
+_LEVELS = "zone", "pod", "rack"  # a cluster has those that its nodes are labelled with
 _QUIET_STEPS_UNASKED = 10  # most steps change nothing, and asking questions is most of a test's time
 
 
@@ -72,10 +82,12 @@ class World:
         now: float = 0.0,
         **settings,
     ) -> None:
+        nodes = tuple(nodes_of(nodes) if isinstance(nodes, str) else nodes)
         self.cluster = ClusterSpec(
             "test",
-            tuple(nodes_of(nodes) if isinstance(nodes, str) else nodes),
+            nodes,
             _budgets(shares or {"a": 1, "b": 1}, user_shares or {}),
+            tuple(level for level in _LEVELS if any(level in node.labels for node in nodes)),
             gpu_weights=gpu_weights or {},
             policy=PolicySettings(**settings),
         )
@@ -96,9 +108,11 @@ class World:
     # What people and machines do
 
     def spec(self, project="a", gpus=1, *, nodes=0, gpu_type=None, cpus=0, memory=0, user=None, **terms) -> JobSpec:
-        """An admitted job. `terms` are fields of JobSpec. Unless named, the user is the project's own."""
+        """An admitted job. `terms` are fields of JobSpec, Shape or Rules, or `spares`. Each project has a user."""
         terms = {"min_runtime": HOUR, "grace": self.cluster.policy.default_grace, **terms}
-        shape = Shape((Role(gpus, nodes, gpu_type, cpus, memory),))
+        rules = Rules(**{each.name: terms.pop(each.name) for each in fields(Rules) if each.name in terms})
+        role = Role(gpus, nodes, gpu_type, cpus, memory, rules=rules, spares=terms.pop("spares", 0))
+        shape = Shape(tuple(terms.pop("roles", [role])), terms.pop("within", None), terms.pop("prefer_within", None))
         return self.scheduler.admit(JobSpec(next(self._ids), project, user or f"{project}-user", shape, **terms))
 
     def submit(self, project="a", gpus=1, **terms) -> Job:
@@ -129,12 +143,18 @@ class World:
         self._exits[job.id] = AttemptEnded(job.id, len(job.attempts), Exit.FAILURE, self.now + seconds)
 
     def set_node(self, name: str, state: NodeState, *, report_after: float = 0.0) -> None:
+        losses = []
         if state is NodeState.DOWN:
             for job_id, run in self.mirror.runs.items():
-                if name in run.nodes:
+                if name in run.nodes and run.job.spec.restart_member:
+                    losses.append(MembersLost(job_id, run.number, name))
+                elif name in run.nodes and job_id in self._exits:
                     at = min(self.now + report_after, self._exits[job_id].at)
                     self._exits[job_id] = AttemptEnded(job_id, run.number, Exit.LOST, at, name)
-        self.send(NodeChanged(name, state), *self._due_exits())
+        self.send(NodeChanged(name, state), *losses, *self._due_exits())
+
+    def close(self, *names: str, at: float | None) -> None:
+        self.send(*(NodeClosing(name, at) for name in names))
 
     def restart(self, *, away: float = 0.0) -> None:
         """Replace the scheduler with one made from its snapshot, `away` seconds later. Jobs run on meanwhile."""

@@ -1,0 +1,134 @@
+"""Any events in any order, on racks. The harness audits every step, so this only makes things happen.
+
+For a long hunt with fresh seeds: ROTA_FUZZ_EXAMPLES=500 pytest tests/scheduler/topology/test_state_machine.py
+"""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from rota._errors import InputError
+from rota._model.cluster import NodeState
+from rota._model.jobs import JobState
+from rota._model.units import DAY, HOUR, MINUTE
+from rota._scheduler.events import Exit, MembersLost
+from rota._scheduler.policies import DEFAULT_POLICY, POLICIES
+from tests.scheduler.topology.chance import seeds, some_nodes, some_shape
+from tests.support.scheduling import World
+
+SETTINGS = (
+    {},
+    {"long_wait": 10 * MINUTE, "max_min_runtime": 2 * HOUR, "replacement_wait": 40 * MINUTE},
+    {"lookback": 6 * HOUR, "default_grace": 10.0, "replacement_wait": 0.0},
+)
+TERMS = {
+    "min_runtime": (HOUR, HOUR, 0.0, 2.0, 10 * MINUTE, 25 * MINUTE, 2 * HOUR),
+    "work": (90 * MINUTE, 12 * MINUTE, 40 * MINUTE),
+    "grace": (5 * MINUTE, 0.0, 10.0, 15 * MINUTE),
+    "stop_time": (DAY, 0.0, 30.0),
+    "resumable": (True, True, True, False),
+    "priority": (0, 0, 0, 1),
+    "time_limit": (None, None, None, 80 * MINUTE),
+    "prefer_wait": (0.0, 15 * MINUTE),
+    "restart_member": (False, False, True),
+}
+
+
+class Racks:
+    def __init__(self, seed: int, policy: str) -> None:
+        self.random = random = Random(seed)
+        self.world = World(
+            some_nodes(random, most=8), {"a": 3, "b": 2, "c": 1}, policy=policy, **random.choice(SETTINGS)
+        )
+        self.names = list(self.world.mirror.nodes)
+
+    def run(self, steps: int) -> None:
+        acts = [self.submit] * 6 + [self.wait] * 4 + [self.lose_a_busy_node] * 3 + [self.restore_a_node] * 3
+        acts += [self.restart] * 2 + [self.change_a_node, self.close_a_node, self.lose_a_member, self.cancel, self.end]
+        for _ in range(steps):
+            self.random.choice(acts)()
+
+    def one(self, items) -> list:
+        items = list(items)
+        return [self.random.choice(items)] if items else []
+
+    def submit(self) -> None:
+        random, world = self.random, self.world
+        terms = {name: random.choice(values) for name, values in TERMS.items()}
+        for _ in range(6):
+            shape = some_shape(random, world.cluster.nodes)
+            if random.random() < 0.3:
+                shape = replace(shape, roles=(replace(shape.roles[0], gpus=random.randint(1, 2), nodes=1),))
+            with suppress(InputError):
+                where = {"within": shape.within, "prefer_within": shape.prefer_within}
+                world.submit(random.choice("abc"), roles=shape.roles, **where, **terms)
+                return
+
+    def wait(self) -> None:
+        self.world.advance(self.random.choice((1.0, 30.0, 4 * MINUTE, 15 * MINUTE, HOUR)))
+
+    def lose_a_busy_node(self) -> None:
+        mirror, random = self.world.mirror, self.random
+        held = [(*run.nodes, *run.spares) for run in mirror.runs.values()]
+        for names in self.one(held + [job.promise.nodes for job in mirror.promised()]):
+            with self.world.at_once():
+                for name in sorted(set(random.choices(names, k=random.choice((1, 1, 2)))) - {""}):
+                    state = random.choice((NodeState.DOWN, NodeState.DOWN, NodeState.DRAIN))
+                    self.world.set_node(name, state, report_after=random.choice((0.0, 0.0, 90.0)))
+
+    def restore_a_node(self) -> None:
+        for name in self.one(name for name in self.names if name not in self.world.mirror.up()):
+            self.world.set_node(name, NodeState.UP)
+
+    def change_a_node(self) -> None:
+        self.world.set_node(self.random.choice(self.names), self.random.choice(list(NodeState)))
+
+    def close_a_node(self) -> None:
+        after = self.random.choice((None, 5 * MINUTE, 40 * MINUTE, 3 * HOUR))
+        self.world.close(self.random.choice(self.names), at=after and self.world.now + after)
+
+    def lose_a_member(self) -> None:
+        """On a node that stays up."""
+        for run in self.one(run for run in self.world.mirror.runs.values() if run.job.spec.restart_member):
+            self.world.send(MembersLost(run.job.id, run.number, self.random.choice(list(filter(None, run.nodes)))))
+
+    def cancel(self) -> None:
+        self.world.cancel(*self.one(self.world.mirror.live.values()))
+
+    def end(self) -> None:
+        for run in self.one(self.world.mirror.runs.values()):
+            if run.job.state is JobState.STOPPING and self.random.random() < 0.5:
+                self.world.hang(run.job, 20 * MINUTE)
+            else:
+                self.world.end(run.job, self.random.choice(list(Exit)))
+
+    def restart(self) -> None:
+        self.world.restart(away=self.random.choice((0.0, 0.0, 3.0, 40 * MINUTE)))
+
+    def settle(self) -> None:
+        """Once events stop and the nodes are back, every job ends."""
+        self.world.close(*self.names, at=None)
+        for name in self.names:
+            self.world.set_node(name, NodeState.UP)
+        for _ in range(24 * 7):
+            if self.world.mirror.live:
+                self.world.advance(HOUR)
+        assert not self.world.mirror.live
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_no_sequence_of_events_bends_a_rule_or_strands_a_gang(policy):
+    seen = Counter()
+    for seed in seeds(40 if policy == DEFAULT_POLICY else 12):
+        racks = Racks(seed, policy)
+        try:
+            racks.run(steps=40)
+            racks.settle()
+        except Exception as error:
+            error.add_note(f"seed {seed}")
+            raise
+        seen.update(getattr(decision, "reason", None).__class__.__name__ for decision in racks.world.decisions)
+    assert {"MemberReplaced", "NoReplacement", "NodeLost"} <= set(seen)
