@@ -1,9 +1,10 @@
 import pytest
 
+from rota._api.nodes import NodeOrder, ResumeOrder
 from rota._api.request import JobRequest
 from rota._files.scenario import read_scenario
 from rota._model.cluster import NodeState
-from rota._model.scenario import Fault
+from rota._model.scenario import Fault, FaultKind
 from rota._model.units import HOUR
 from rota._scheduler.events import Exit
 from rota._server import exports
@@ -57,16 +58,15 @@ def test_it_says_what_it_assumed_and_left_out(control, export):
 
 
 def test_changes_in_a_nodes_state_become_faults(control, export):
-    job = control.submit()
+    control.submit()
     control.pass_time(10)
-    for _ in range(control.setup.cluster.policy.launch_failure_limit):
-        control.end(job, Exit.NOT_LAUNCHED, None, node_at_fault="n0")
+    control.orders.take_out(NodeState.DRAIN, NodeOrder(("n0",)))
     control.pass_time(50)
-    assert read_scenario(export()[0]).faults == [Fault("n0", 10, 60, NodeState.DRAIN)]
+    assert read_scenario(export()[0]).faults == [Fault("n0", 10, 60, FaultKind.DRAIN)]
     control.pass_time(40)
-    control.start()
+    control.orders.resume(ResumeOrder(("n0",)))
     control.pass_time(HOUR)
-    assert read_scenario(export()[0]).faults == [Fault("n0", 10, 100, NodeState.DRAIN)]
+    assert read_scenario(export()[0]).faults == [Fault("n0", 10, 100, FaultKind.DRAIN)]
 
 
 @pytest.mark.parametrize("user", ["007", "=cmd()", "a,b", "NA", "Zoë"])

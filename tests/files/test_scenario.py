@@ -6,8 +6,7 @@ import pytest
 
 from rota._errors import InputError
 from rota._files.scenario import read_scenario
-from rota._model.cluster import NodeState
-from rota._model.scenario import Fault, SimulationSettings, TraceJob
+from rota._model.scenario import Fault, FaultKind, SimulationSettings, TraceJob
 from rota._model.units import DAY
 
 SHARED_SCENARIOS = Path(__file__).parents[3] / "shared" / "scenarios"
@@ -115,14 +114,14 @@ def test_a_long_chain_of_jobs_is_no_cycle(folder):
 def test_faults_may_overlap_or_have_no_length(folder):
     write_faults(folder, "gpu-1,0,1h,DOWN", "gpu-1,5,5,drain")
     faults = read_scenario(folder).faults
-    assert faults == [Fault("gpu-1", 0, 3600, NodeState.DOWN), Fault("gpu-1", 5, 5, NodeState.DRAIN)]
+    assert faults == [Fault("gpu-1", 0, 3600, FaultKind.DOWN), Fault("gpu-1", 5, 5, FaultKind.DRAIN)]
 
 
 @pytest.mark.parametrize(
     ("row", "expected"),
     [
         ("gpu1,0,1,down", "line 2, column node: 'gpu1' is not a node of the cluster. Did you mean 'gpu-1'?"),
-        ("gpu-1,0,1,up", "'up' is not a kind of fault. Choose from: down, drain."),
+        ("gpu-1,0,1,up", "'up' is not a kind of fault. Choose from: down, drain, maintenance, sick."),
         ("gpu-1,90,30,down", "line 2: until is 1m before from."),
         ("gpu-1,2026-03-04,2026-03-05,down", "Write all times in one form."),
     ],
@@ -137,7 +136,7 @@ def test_dates_count_from_the_earliest_job(folder):
     write_faults(folder, "gpu-1,2026-03-01,2026-03-04 10:00,down")
     scenario = read_scenario(folder)
     assert [job.submit for job in scenario.jobs] == [30.1, 0]
-    assert scenario.faults == [Fault("gpu-1", 0, 3600, NodeState.DOWN)]
+    assert scenario.faults == [Fault("gpu-1", 0, 3600, FaultKind.DOWN)]
 
 
 def test_unix_times_that_would_leave_the_simulation_empty_are_refused(folder):

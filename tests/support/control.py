@@ -15,6 +15,7 @@ from rota._scheduler.events import Exit
 from rota._server.admission import Caller
 from rota._server.controller import Controller
 from rota._server.inquiries import Inquiry, inquire_about_job, inquire_about_request
+from rota._server.node_orders import NodeOrders
 from rota._server.node_reports import NodeReports
 from rota._server.reports import Reports
 from rota._server.setup import Setup
@@ -154,6 +155,10 @@ class Control:
     @property
     def reports(self) -> Reports:
         return Reports(self.controller)
+
+    @property
+    def orders(self) -> NodeOrders:
+        return NodeOrders(self.controller, ADA)
 
     def node(self, name: str = "n0") -> records.Node:
         return NodeReports(self.controller).named([name]).nodes[0]

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from rota._cli.terminal import Cell, Style, Styled, print_fields, print_line, print_table
+from rota._model.health import RepairCounts
+from rota._model.units import counted
 from rota._simulator.comparison import Variant
 from rota._simulator.figures import Figures, ProjectFigures
+from rota._simulator.reliability import Reliability
 from rota._simulator.summary import Summary
 from rota._simulator.wording import duration, extent, fates, ground_name, hours, named_waits, percent, period
 
@@ -41,6 +44,7 @@ def print_summary(summary: Summary) -> None:
             ("delivered", _delivered(figures)),
             ("waste", percent(figures.waste)),
             ("preemptions", _preemptions(figures)),
+            *_reliability(summary.reliability),
         ]
     )
     print_line()
@@ -77,6 +81,16 @@ def _preemptions(figures: Figures) -> str:
     return f"{figures.preemptions:,} ({grounds})" if grounds else "0"
 
 
+def _reliability(cost: Reliability) -> Iterator[tuple[str, str]]:
+    if cost.availability is not None and cost.availability < 1:
+        yield "availability", f"{cost.availability:.2%}"
+    if cost.failed_attempts:
+        lost = f"{hours(cost.work_lost_gpu_hours)} GPU-hours ({cost.work_lost or 0:.2%} of the time held)"
+        yield "work lost", f"{lost}, as {counted(cost.failed_attempts, 'attempt')} lost a node"
+    if cost.repairs != RepairCounts():
+        yield "repairs", cost.repairs.describe()
+
+
 def _project_row(path: str, project: ProjectFigures) -> Sequence[Cell]:
     return (
         path,
@@ -108,6 +122,11 @@ def print_comparison(variants: Sequence[Variant], summaries: Sequence[Summary]) 
         rows.append(["ended at", *(duration(summary.until) for summary in summaries)])
     rows.append(["jobs completed", *(f"{summary.jobs.completed:,}" for summary in summaries)])
     rows.append(["jobs that never ran", *(f"{summary.jobs.never_ran:,}" for summary in summaries)])
+    if any(summary.reliability.availability not in (None, 1) for summary in summaries):
+        costs = [summary.reliability for summary in summaries]
+        rows.append(["availability", *(percent(cost.availability) for cost in costs)])
+        rows.append(["GPU-hours lost to failures", *(hours(cost.work_lost_gpu_hours) for cost in costs)])
+        rows.append(["repairs that needed a person", *(f"{cost.repairs.needed_person:,}" for cost in costs)])
     rows += [[name, *(show(summary.figures) for summary in summaries)] for name, show in _COMPARED.items()]
     for heading, show_project in _COMPARED_BY_PROJECT.items():
         rows += [["", *blank], [Styled(heading, Style.BOLD), *blank]]

@@ -41,7 +41,7 @@ def print_tree(overview: Overview, nodes: Sequence[Node], server: ServerInfo) ->
     print_line()
     if overview.in_repair or overview.repairs != RepairCounts():
         taken = f"In repair now: {overview.in_repair:,}, with a limit of {overview.repair_limit:,}."
-        print_paragraph(f"Repairs: {_repairs(overview.repairs)}. {taken}")
+        print_paragraph(f"Repairs: {overview.repairs.describe()}. {taken}")
     print_line("WHOLE is in service and all idle. FRAGMENTED is the part of the idle GPUs that is not.", Style.DIM)
     if len(listed_nodes) < len(nodes):
         print_line("`rota node NAME` shows a node or the nodes of a domain, and `rota node all` every one.", Style.DIM)
@@ -100,7 +100,7 @@ def _print_node(node: Node, windows: Sequence[Maintenance]) -> None:
             ("promised to", listed_jobs(node.promised_to) if node.promised_to else None),
             *(("maintenance", _window_in_brief(window)) for window in windows if window.id in node.windows),
             ("ignoring", f"{listed(node.ignored_checks)}, until it passes" if node.ignored_checks else None),
-            ("repairs", _repairs(node.repairs) if node.repairs != RepairCounts() else None),
+            ("repairs", node.repairs.describe() if node.repairs != RepairCounts() else None),
         ]
     )
     if _needs_person(node):
@@ -206,11 +206,6 @@ def _names(nodes: Sequence[Node]) -> str:
     names = ",".join(compress_hosts(node.name for node in nodes))
     too_long = len(nodes) > 1 and len(names) > _WIDEST_NAMES
     return f"{shortened(names, _WIDEST_NAMES)} ({len(nodes):,} nodes)" if too_long else names
-
-
-def _repairs(counts: RepairCounts) -> str:
-    recovered = f", and {counts.recovered:,} recovered unrepaired" if counts.recovered else ""
-    return f"{counts.automatic:,} automatic, {counts.needed_person:,} needed a person{recovered}"
 
 
 def _lateness(window: Maintenance) -> str:

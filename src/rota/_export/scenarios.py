@@ -14,7 +14,7 @@ from rota._files.cluster_file import cluster_from_dict, cluster_to_dict
 from rota._files.settings import settings_to_dict
 from rota._model.cluster import ClusterSpec, NodeState
 from rota._model.jobs import JobState
-from rota._model.scenario import Fault, SimulationSettings
+from rota._model.scenario import Fault, FaultKind, SimulationSettings
 from rota._model.units import DAY, counted, format_duration
 from rota._workloads.render import table_files
 
@@ -57,7 +57,7 @@ def export_present(state: ServerState, newest_ended: Sequence[PastJob]) -> Expor
         if rows.add(Entry(spec, 0.0, job.ran - (job.run.start if job.run else 0.0))):
             kept.append(job)
     notes = [f"Time 0 is {_date(state.served.at)}. No new jobs come, unless you add rows to jobs.csv.", *rows.notes()]
-    faults = [Fault(node, 0.0, _ASSUMED_OUTAGE, NodeState(kind)) for node, kind in state.nodes_not_up.items()]
+    faults = [Fault(node, 0.0, _ASSUMED_OUTAGE, FaultKind(kind)) for node, kind in state.nodes_not_up.items()]
     if faults:
         notes.append(
             f"{counted(len(faults), 'node')} out of service will be back in {format_duration(_ASSUMED_OUTAGE)}."
@@ -74,7 +74,8 @@ def _settings(cluster: ClusterSpec) -> SimulationSettings:
 
 def _faults(cluster: ClusterSpec, changes: Iterable[NodeChange], origin: float, now: float) -> Iterator[Fault]:
     def fault(began: NodeChange, until: float) -> Fault:
-        return Fault(began.node, round(max(0.0, began.at - origin), 3), round(until - origin, 3), began.state)
+        start = round(max(0.0, began.at - origin), 3)
+        return Fault(began.node, start, round(until - origin, 3), FaultKind(began.state))
 
     nodes = {node.name for node in cluster.nodes}
     out: dict[str, NodeChange] = {}

@@ -14,15 +14,15 @@ from rota._files.table_reader import Column, read_table
 from rota._files.times import Timeline, parse_seconds
 from rota._files.values import Parser, one_of, parse_count, parse_flag, parse_integer, parse_name, quote
 from rota._files.yaml_reader import YamlValue
-from rota._model.cluster import ClusterSpec, NodeState
+from rota._model.cluster import ClusterSpec
 from rota._model.jobs import ISLAND_LEVEL, NODE_LEVEL
-from rota._model.scenario import Fault, Scenario, SimulationSettings, TraceJob
+from rota._model.scenario import Fault, FaultKind, Scenario, SimulationSettings, TraceJob
 from rota._model.units import parse_memory
 
 _YAML_ENDINGS = (".yaml", ".yml")
 _TABLE_ENDINGS = (".csv", ".csv.gz", ".tsv", ".tsv.gz")
 _LIKE_UNIX_TIME = 1e9
-FAULT_KINDS = {"down": NodeState.DOWN, "drain": NodeState.DRAIN}
+FAULT_KINDS = {kind.value: kind for kind in FaultKind}
 
 # Finding the nearest name is slow among many, and a file with mistakes should be refused at once.
 _NEIGHBOURS_SEARCHED = 500  # rows on each side of a mistyped id
@@ -187,12 +187,15 @@ def _read_faults(path: Path, cluster: ClusterSpec, timeline: Timeline) -> list[F
     def check(fault: Fault) -> None:
         if fault.until < fault.start:
             raise InputError(f"until is {write_duration(fault.start - fault.until)} before from.")
+        if fault.repairs != 1 and fault.kind is not FaultKind.SICK:
+            raise InputError(f"repairs is {fault.repairs}, but only a fault of the kind sick is repaired.")
 
     columns = [
         Column("node", _name_among({node.name for node in cluster.nodes}, "a node of the cluster")),
         Column("from", timeline.parse, numeric=True, field="start"),
         Column("until", timeline.parse, numeric=True),
         Column("kind", one_of(FAULT_KINDS, "kind of fault")),
+        Column("repairs", parse_count, numeric=True),
     ]
     return list(read_table(path, Fault, columns, check))
 

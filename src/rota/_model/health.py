@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, field
+from operator import sub
 
 from rota._model.settings import Count, Duration, Fraction, Period
 from rota._model.units import DAY, MINUTE
@@ -39,6 +40,13 @@ class RepairCounts:
     needed_person: int = 0
     recovered: int = 0  # it left service, and returned with no repair and nobody told
     runs: int = 0  # of the repair command
+
+    def describe(self) -> str:
+        recovered = f", and {self.recovered:,} recovered unrepaired" if self.recovered else ""
+        return f"{self.automatic:,} automatic, {self.needed_person:,} needed a person{recovered}"
+
+    def since(self, earlier: "RepairCounts") -> "RepairCounts":
+        return RepairCounts(*map(sub, astuple(self), astuple(earlier)))
 
     @classmethod
     def total(cls, counts: Iterable["RepairCounts"]) -> "RepairCounts":

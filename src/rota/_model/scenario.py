@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
-from rota._model.cluster import ClusterSpec, NodeState
+from rota._model.cluster import ClusterSpec
 from rota._model.jobs import Role
 from rota._model.opening import Opening
 from rota._model.placement import Placement
@@ -20,6 +21,7 @@ class SimulationSettings:
     restart_cost: Duration = 2 * MINUTE
     stop_time: Duration = 30.0
     checkpoint_every: Period = 30 * MINUTE
+    repair_time: Duration = 15 * MINUTE
     periodic_checkpoints: Fraction = 0.0  # of jobs: they save every `checkpoint_every`, but not when signalled
     no_checkpoints: Fraction = 0.0  # of jobs: they start from nothing in every attempt
 
@@ -55,14 +57,22 @@ class TraceJob:
     line: int = 0  # in the file, for messages
 
 
+class FaultKind(StrEnum):
+    DOWN = "down"
+    DRAIN = "drain"
+    MAINTENANCE = "maintenance"  # known from the start, so the node is empty when it begins
+    SICK = "sick"  # it fails its checks until it is repaired or, at the fault's end, mended by a person
+
+
 @dataclass(frozen=True, slots=True)
 class Fault:
-    """A node out of service. Faults may overlap, or have no length."""
+    """Trouble on a node. Faults may overlap, or have no length."""
 
     node: str
     start: float
     until: float
-    kind: NodeState  # never UP
+    kind: FaultKind
+    repairs: int = 1  # how many cure a sickness; 0 if none will
 
 
 @dataclass(frozen=True, slots=True)

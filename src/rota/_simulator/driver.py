@@ -11,8 +11,9 @@ from rota._model.reasons import Reason
 from rota._model.scenario import Fault, SimulationSettings
 from rota._model.units import DAY, NEVER
 from rota._scheduler.decisions import AttemptClosed, Decision, JobMoved, MembersChanged, Start, Stop
-from rota._scheduler.events import AttemptEnded, Event, Exit, MembersLost, NodeChanged, Submitted
+from rota._scheduler.events import AttemptEnded, Event, Exit, MembersLost, NodeChanged, NodeClosing, Submitted
 from rota._scheduler.scheduler import Scheduler
+from rota._simulator.nodes import SimulatedNodes
 
 _HOPELESS_AFTER = 20  # attempts in a row that kept nothing
 _MEMBER_LOST = "member_lost"  # the outcome of one node's part in an attempt that ran on
@@ -93,7 +94,7 @@ class Simulation:
         self.work_by_id: dict[int, Work] = {}
         self.stalled = False  # it ended because the jobs that were left could never finish
         self._arrivals = list(reversed(work))
-        self._node_changes = _node_changes(faults)[::-1]
+        self.nodes = SimulatedNodes(scheduler.cluster, settings, faults)
         self._endings: list[tuple[float, int, Attempt]] = []
         self._order = count()
         self._running: dict[Attempt, None] = {}
@@ -109,12 +110,7 @@ class Simulation:
 
     def run(self, until: float = NEVER, watch: Callable[[float], bool | None] | None = None) -> None:
         """Go on to `until`, or until nothing more can happen. `watch` sees each step, and may end it with True."""
-        scheduler, endings, arrivals, changes = (
-            self.scheduler,
-            self._endings,
-            self._arrivals,
-            self._node_changes,
-        )
+        scheduler, endings, arrivals, nodes = self.scheduler, self._endings, self._arrivals, self.nodes
         now = last_event = self.now
         while now < until:
             self.now = now
@@ -124,8 +120,8 @@ class Simulation:
                 end, _, attempt = heappop(endings)
                 if attempt.end == end and attempt in self._running:
                     events.append(self._end(attempt, _exit_of(attempt)))
-            while changes and changes[-1][0] <= now:
-                events += self._change_node(changes.pop()[1])
+            if nodes.wake_at <= now:
+                events += [event for change in nodes.advance(now) for event in self._change_node(change)]
                 self._progressed_at = now
             while arrivals and arrivals[-1].submit <= now:
                 work = arrivals.pop()
@@ -136,6 +132,8 @@ class Simulation:
                 last_event = now
             if decisions := scheduler.step(now, events):
                 self._carry_out(decisions)
+            if nodes.health.draining:
+                nodes.note_empty(now, scheduler.departures)
             if watch and watch(now):
                 return
             while endings and (endings[0][2].end != endings[0][0] or endings[0][2] not in self._running):
@@ -144,7 +142,7 @@ class Simulation:
                 break
             wake_at = scheduler.wake_at
             if until == NEVER and self._is_stuck(wake_at):
-                if not (arrivals or changes):
+                if not arrivals and nodes.wake_at == NEVER:
                     self.stalled, self.now = True, now if endings else last_event
                     break
                 if not endings:
@@ -153,9 +151,10 @@ class Simulation:
                 wake_at,
                 endings[0][0] if endings else NEVER,
                 arrivals[-1].submit if arrivals else NEVER,
-                changes[-1][0] if changes else NEVER,
+                nodes.wake_at,
             )
         if until < NEVER:
+            nodes.run_alone(until)
             self.now = until
 
     def _is_stuck(self, wake_at: float) -> bool:
@@ -218,8 +217,8 @@ class Simulation:
             work.fruitless += 1
         return AttemptEnded(work.spec.id, attempt.number, exit, self.now, node)
 
-    def _change_node(self, change: NodeChanged) -> list[Event]:
-        if change.state is not NodeState.DOWN:
+    def _change_node(self, change: NodeChanged | NodeClosing) -> list[Event]:
+        if isinstance(change, NodeClosing) or change.state is not NodeState.DOWN:
             return [change]
         lost = [attempt for attempt in self._running if any(member.node == change.node for member in attempt.members)]
         return [change, *(self._lose_node(attempt, change.node) for attempt in lost)]
@@ -260,20 +259,3 @@ def _exit_of(attempt: Attempt) -> Exit:
     if attempt.signalled is None:
         return Exit.FINISHED
     return Exit.LOST if attempt.works_from == NEVER else Exit.SUCCESS
-
-
-def _node_changes(faults: Iterable[Fault]) -> list[tuple[float, NodeChanged]]:
-    """Faults may overlap: a node is down while any says so, else draining while any says that."""
-    edges = sorted(
-        (at, order, fault.node, fault.kind, step)
-        for fault in faults
-        for order, (at, step) in enumerate([(fault.start, 1), (fault.until, -1)])
-    )
-    active: dict[str, dict[NodeState, int]] = {}
-    changes = []
-    for at, _, node, kind, step in edges:
-        counts = active.setdefault(node, {NodeState.DOWN: 0, NodeState.DRAIN: 0})
-        counts[kind] += step
-        state = next((state for state, number in counts.items() if number), NodeState.UP)
-        changes.append((at, NodeChanged(node, state)))
-    return changes

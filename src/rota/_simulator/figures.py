@@ -128,20 +128,22 @@ def _weeks(days: _Days, capacity: Sequence[float]) -> Iterator[float]:
             yield round(min(1.0, sum(days.funded[week]) / owed), 4)
 
 
+def held_and_useful(trial: Trial, attempt: Attempt) -> tuple[float, float]:
+    """The GPU-seconds that an attempt held, and those of them whose progress was kept."""
+    spec, end = attempt.work.spec, trial.end
+    gpus = trial.scenario.jobs[spec.id - 1].gpus
+    if attempt.stays is None:
+        held = gpus * (min(attempt.end, end) - attempt.start)
+    else:
+        held = sum(len(part.members[0].gpus) * (min(part.end, end) - part.start) for part in attempt.parts())
+    if attempt.outcome is None:
+        return held, gpus * attempt.progress(end)
+    return held, gpus * attempt.kept if spec.resumable or attempt.outcome is Outcome.COMPLETED else 0.0
+
+
 def _waste(trial: Trial, attempts: Sequence[Attempt]) -> float | None:
-    jobs, end = trial.scenario.jobs, trial.end
-    held = useful = 0.0
-    for attempt in attempts:
-        spec = attempt.work.spec
-        gpus = jobs[spec.id - 1].gpus
-        if attempt.stays is None:
-            held += gpus * (min(attempt.end, end) - attempt.start)
-        else:
-            held += sum(len(part.members[0].gpus) * (min(part.end, end) - part.start) for part in attempt.parts())
-        if attempt.outcome is None:
-            useful += gpus * attempt.progress(end)
-        elif spec.resumable or attempt.outcome is Outcome.COMPLETED:
-            useful += gpus * attempt.kept
+    times = [held_and_useful(trial, attempt) for attempt in attempts]
+    held, useful = sum(held for held, _ in times), sum(useful for _, useful in times)
     return _ratio(max(0.0, held - useful), held)
 
 

@@ -8,8 +8,8 @@ from itertools import accumulate, pairwise, repeat
 from operator import mul, sub
 
 from rota._model.jobs import Shape
-from rota._model.scenario import Fault, Scenario
-from rota._simulator.driver import Attempt, Work
+from rota._model.scenario import Scenario
+from rota._simulator.driver import Attempt, Simulation, Work
 
 Span = tuple[float, float]
 
@@ -68,9 +68,9 @@ class Levels:
     held: Level = field(default_factory=Level)  # on nodes in service
 
 
-def trace_levels(scenario: Scenario, work: Iterable[Work], attempts: Iterable[Attempt], end: float) -> Levels:
-    cluster = scenario.cluster
-    levels = Levels({path: ProjectLevels() for path in cluster.project_shares()}, _outages(scenario.faults, end))
+def trace_levels(scenario: Scenario, work: Iterable[Work], simulation: Simulation) -> Levels:
+    cluster, end = scenario.cluster, simulation.now
+    levels = Levels({path: ProjectLevels() for path in cluster.project_shares()}, _outages(simulation))
     projects, outages = levels.projects, levels.outages
     levels.capacity.add(0.0, end, cluster.gpus)
     for node in cluster.nodes:
@@ -82,7 +82,7 @@ def trace_levels(scenario: Scenario, work: Iterable[Work], attempts: Iterable[At
             levels.demand.add(item.eligible, ended, job.gpus)
             if job.min_runtime:
                 projects[job.project].demand.add(item.eligible, ended, _charged_gpus(item.spec.shape))
-    for attempt in attempts:
+    for attempt in simulation.attempts:
         for part in attempt.parts():
             _add_held(levels, part, end)
         spec = attempt.work.spec
@@ -109,12 +109,12 @@ def _add_held(levels: Levels, attempt: Attempt, end: float) -> None:
     levels.held.add(start, ended, gpus)
 
 
-def _outages(faults: Iterable[Fault], end: float) -> dict[str, list[Span]]:
+def _outages(simulation: Simulation) -> dict[str, list[Span]]:
     spans_by_node: dict[str, list[Span]] = {}
-    for fault in sorted(faults, key=lambda fault: fault.start):
-        start, until = fault.start, min(fault.until, end)
+    for node, start, returned in simulation.nodes.outages():
+        until = min(returned, simulation.now)
         if start < until:
-            spans = spans_by_node.setdefault(fault.node, [])
+            spans = spans_by_node.setdefault(node, [])
             if spans and start <= spans[-1][1]:
                 spans[-1] = spans[-1][0], max(spans[-1][1], until)
             else:

@@ -11,6 +11,7 @@ from rota._model.reasons import listed
 from rota._model.units import counted, format_duration
 from rota._simulator.driver import Work
 from rota._simulator.figures import Figures, measure
+from rota._simulator.reliability import Reliability, measure_reliability
 from rota._simulator.trial import Trial
 
 VERSION = 1  # rises when a key goes or changes its meaning; keys may be added without it
@@ -42,6 +43,7 @@ class Summary:
     jobs: JobCounts
     notes: Sequence[str]
     figures: Figures
+    reliability: Reliability
     settings: dict[str, dict[str, Any]]
 
 
@@ -58,7 +60,12 @@ def summarise(trial: Trial, overrides: Sequence[str] = ()) -> Summary:
         jobs=JobCounts(len(trial.work), **Counter(_fate(work, trial) for work in trial.work)),
         notes=[*_notes_on_input(trial), *_notes_on_ending(trial)],
         figures=measure(trial),
-        settings={"policy": settings_to_dict(cluster.policy), "simulation": settings_to_dict(scenario.settings)},
+        reliability=measure_reliability(trial),
+        settings={
+            "policy": settings_to_dict(cluster.policy),
+            "health": settings_to_dict(cluster.health),
+            "simulation": settings_to_dict(scenario.settings),
+        },
     )
 
 

@@ -48,7 +48,7 @@ class Trial:
 
     @cached_property
     def levels(self) -> Levels:
-        return trace_levels(self.scenario, self.work, self.simulation.attempts, self.end)
+        return trace_levels(self.scenario, self.work, self.simulation)
 
     def jobs(self) -> Iterator[tuple[TraceJob, Work]]:
         """Each job as it was asked for, and as it fared."""

@@ -10,9 +10,10 @@ from rota._files.scenario import FAULT_KINDS, read_simulation
 from rota._files.settings import parse_ratio, write_duration
 from rota._files.values import one_of, parse_count, parse_flag, parse_integer, parse_name, parse_number
 from rota._files.yaml_reader import YamlValue, read_yaml
-from rota._model.cluster import ClusterSpec, NodeState
+from rota._model.cluster import ClusterSpec
 from rota._model.jobs import Role
 from rota._model.placement import Placement, placement_of, shape_of
+from rota._model.scenario import FaultKind
 from rota._model.units import DAY, parse_duration
 from rota._scheduler.admission import Admission
 from rota._workloads.draws import Weighted
@@ -69,7 +70,7 @@ def _read_faults(entry: YamlValue) -> FaultStream:
     return FaultStream(
         rate=entry["per_day"].required(parse_number) / DAY,
         length=read_length(entry["length"]),
-        kind=entry["kind"].optional(one_of(FAULT_KINDS, "kind of fault"), NodeState.DOWN),
+        kind=entry["kind"].optional(one_of(FAULT_KINDS, "kind of fault"), FaultKind.DOWN),
     )
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rota._model.cluster import ClusterSpec, NodeState
-from rota._model.scenario import SimulationSettings
+from rota._model.cluster import ClusterSpec
+from rota._model.scenario import FaultKind, SimulationSettings
 from rota._workloads.draws import Draw, Weighted
 from rota._workloads.hours import WorkingHours
 
@@ -53,7 +53,7 @@ class Stream:
 class FaultStream:
     rate: float  # in each second, over all nodes
     length: Draw
-    kind: NodeState
+    kind: FaultKind
 
 
 @dataclass(frozen=True, slots=True)
