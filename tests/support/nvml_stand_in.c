@@ -4,12 +4,16 @@
  * NVML_STAND_IN_CARDS  a line for each card: "<status of opening it> <MIG mode, or -1 for none> <UUID> <name>"
  * NVML_STAND_IN_NVLINKS, NVML_STAND_IN_SOCKETS  a letter for each card; those with the same one are joined
  * NVML_STAND_IN_FABRIC "<state> <last byte of the cluster UUID> <clique>", for every card
+ * NVML_STAND_IN_TROUBLE a folder. While it has a file <UUID>.<trouble>, that card has the trouble: lost, missing,
+ *                       hangs, pending, failed, ecc (the file holds a count) or xid (its number; given once)
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { SUCCESS = 0, UNINITIALIZED = 1, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3 };
+enum { NOT_FOUND = 6, TIMEOUT = 10, GPU_IS_LOST = 15 };
 enum { MOST_CARDS = 16 };
 
 typedef struct {
@@ -17,6 +21,7 @@ typedef struct {
     int mig_mode;
     char uuid[96];
     char name[96];
+    int listened_to;
 } Card;
 
 static Card cards[MOST_CARDS];
@@ -26,6 +31,22 @@ static int initialised;
 static const char *setting(const char *name) {
     const char *value = getenv(name);
     return value ? value : "";
+}
+
+static const char *trouble_file(Card *card, const char *name) {
+    static char path[4096];
+    snprintf(path, sizeof path, "%s/%s.%s", setting("NVML_STAND_IN_TROUBLE"), card->uuid, name);
+    return path;
+}
+
+/* 0 if the card does not have the trouble. */
+static unsigned trouble(Card *card, const char *name) {
+    unsigned number;
+    FILE *file = fopen(trouble_file(card, name), "r");
+    if (!file) return 0;
+    if (fscanf(file, "%u", &number) != 1) number = 1;
+    fclose(file);
+    return number;
 }
 
 int nvmlInitWithFlags(unsigned flags) {
@@ -83,8 +104,8 @@ int nvmlDeviceGetMigMode(Card *card, unsigned *current, unsigned *pending) {
 
 int nvmlDeviceGetHandleByUUID(const char *uuid, Card **card) {
     for (*card = cards; *card < cards + card_count; ++*card)
-        if (!strcmp((*card)->uuid, uuid)) return SUCCESS;
-    return INVALID_ARGUMENT;
+        if (!strcmp((*card)->uuid, uuid) && !trouble(*card, "missing")) return SUCCESS;
+    return NOT_FOUND;
 }
 
 static int alike(const char *name, Card *one, Card *other) {
@@ -119,4 +140,56 @@ int nvmlDeviceGetGpuFabricInfoV(Card *card, Fabric *fabric) {
     const char *text = setting("NVML_STAND_IN_FABRIC");
     int read = sscanf(text, "%hhu %hhu %u", &fabric->state, &fabric->cluster[15], &fabric->clique);
     return read == 3 ? SUCCESS : NOT_SUPPORTED;
+}
+
+/* A card with no MIG stands for a desktop one, which has no ECC and sends no events either. */
+static int is_plain(Card *card) { return card->mig_mode < 0; }
+
+int nvmlDeviceGetMemoryInfo(Card *card, void *memory) {
+    (void)memory;
+    while (trouble(card, "hangs")) sleep(1);
+    return trouble(card, "lost") ? GPU_IS_LOST : SUCCESS;
+}
+
+int nvmlDeviceGetTotalEccErrors(Card *card, unsigned type, unsigned counter, unsigned long long *count) {
+    enum { UNCORRECTED = 1, VOLATILE = 0, HARMLESS = 99 };
+    *count = type == UNCORRECTED && counter == VOLATILE ? trouble(card, "ecc") : HARMLESS;
+    return is_plain(card) ? NOT_SUPPORTED : SUCCESS;
+}
+
+int nvmlDeviceGetRemappedRows(Card *card, unsigned *corrected, unsigned *uncorrected, unsigned *pending,
+                              unsigned *failed) {
+    *corrected = *uncorrected = 2; /* rows that were remapped long ago are no fault */
+    *pending = trouble(card, "pending");
+    *failed = trouble(card, "failed");
+    return is_plain(card) ? NOT_SUPPORTED : SUCCESS;
+}
+
+int nvmlEventSetCreate(void **set) {
+    *set = cards;
+    return SUCCESS;
+}
+
+enum { XID_EVENT = 8 };
+
+int nvmlDeviceRegisterEvents(Card *card, unsigned long long types, void *set) {
+    if (is_plain(card)) return NOT_SUPPORTED;
+    card->listened_to = set == cards && types & XID_EVENT;
+    return SUCCESS;
+}
+
+typedef struct {
+    Card *card;
+    unsigned long long type, data;
+} Event;
+
+int nvmlEventSetWait_v2(void *set, Event *event, unsigned milliseconds) {
+    (void)set, (void)milliseconds;
+    for (Card *card = cards; card < cards + card_count; card++)
+        if (card->listened_to && trouble(card, "xid")) {
+            *event = (Event){card, XID_EVENT, trouble(card, "xid")};
+            unlink(trouble_file(card, "xid"));
+            return SUCCESS;
+        }
+    return TIMEOUT;
 }
