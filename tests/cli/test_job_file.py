@@ -1,6 +1,6 @@
 import pytest
 
-from rota import InputError, JobRequest
+from rota import InputError, JobRequest, RoleRequest
 from rota._files.job_file import JobFile, read_job_file
 
 EVERYTHING = """\
@@ -74,3 +74,39 @@ def test_a_command_written_as_text_is_a_script(tmp_path):
 def test_a_mistake_is_named_with_its_place(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+def test_a_role_has_its_own_keys_and_may_leave_the_command_to_the_job(tmp_path):
+    text = "command: [play]\nroles:\n  x: {command: [learn], gpus: 8, pack: rack, spares: 1, env: {A: b}}\n  y:\n"
+    assert read(tmp_path, text).request.roles == (
+        RoleRequest("x", ["learn"], gpus=8, pack=("rack",), spares=1, env={"A": "b"}),
+        RoleRequest("y", []),
+    )
+
+
+@pytest.mark.parametrize(
+    ("ray", "ours"),
+    [
+        ("{ray.io/node-id: PACK, ray.io/gpu-domain: STRICT_PACK}", "pack: ray.io/gpu-domain"),
+        ("{ray.io/node-id: STRICT_PACK}", "pack: ray.io/node-id"),
+        ("{ray.io/node-id: STRICT_SPREAD, rack: PACK}", "prefer_pack: rack"),
+        ("{ray.io/node-id: SPREAD, pod: SPREAD, rack: STRICT_SPREAD}", "prefer_spread: pod\nspread: rack"),
+    ],
+)
+def test_rays_spelling_means_the_same_as_ours(tmp_path, ray, ours):
+    assert read(tmp_path, f"command: x\ntopology_strategy: {ray}") == read(tmp_path, f"command: x\n{ours}")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("topology_strategy: {rack: TIGHT}", "line 2: topology_strategy.rack: 'TIGHT' is not a strategy"),
+        ("topology_strategy: {rack: PACK}\npack: pod", "line 3: pack: topology_strategy is given too"),
+        ("topology_strategy: {ray.io/node-id: STRICT_SPREAD}\nroles: {a: {}}", "roles may share a node"),
+        ("roles: [{name: a}]", "under its name"),
+        ("roles: {a: {gpu: 1}}", "roles.a: unknown key 'gpu'"),
+    ],
+)
+def test_a_mistake_in_rules_or_roles_is_named(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, f"command: x\n{text}")

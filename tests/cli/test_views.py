@@ -26,7 +26,7 @@ def test_ended_jobs_are_listed_only_when_asked_for(lab):
 def test_show_gives_the_terms_the_placement_and_the_limits(lab, jobs):
     shown = lab("show", jobs[0]).stdout
     assert "[bold]big (emulated)" in shown
-    assert "n1 (GPUs 0-3) and n2 (GPUs 0-3)" in shown
+    assert "RANK  NODE  GPUS\n     0  n1    0-3\n     1  n2    0-3" in shown
     assert "Held to 1G of memory" in shown or "Not enforced: " in shown
     assert "\x1b" not in shown
     data = lab.json("show", jobs[0])

@@ -5,6 +5,7 @@ import pytest
 from rota._executors import rendezvous
 from rota._executors.base import Rank
 from rota._model.jobs import Member
+from rota._model.positions import Position
 from rota._scheduler.events import Exit
 from tests.support.runs import bash
 
@@ -56,6 +57,31 @@ def test_a_rank_learns_its_place_in_the_gang(runs):
         "PET_NPROC_PER_NODE": "2",
         "TORCH_ELASTIC_SHUTDOWN_TIMEOUT": "121",
     }
+
+
+def test_a_rank_learns_its_role_group_and_domains_and_how_to_reach_the_other_roles(runs):
+    positions = [Position("head"), *(Position("roll-out", group, {"rack": "p/r"}) for group in (0, 0, 1, 1))]
+    ranks = (Rank(Member(node, ()), ENV, position=position) for node, position in zip("abcde", positions, strict=True))
+    job = runs.launch(*ranks, environment={"ROTA_DOMAIN_POD": "the submitter's"})
+    head, variables = seen(runs, job), seen(runs, job, rank=4)
+    expected = {
+        "ROTA_ROLE": "roll-out",
+        "ROTA_ROLE_RANK": "3",
+        "ROTA_ROLE_NODE_LIST": "b,c,d,e",
+        "ROTA_GROUP": "1",
+        "ROTA_GROUP_RANK": "1",
+        "ROTA_GROUP_NODES": "2",
+        "ROTA_GROUP_NODE_LIST": "d,e",
+        "ROTA_DOMAIN_RACK": "p/r",
+        "ROTA_DOMAIN_POD": None,
+        "PET_NNODES": "4",
+        "PET_NODE_RANK": "3",
+        "ROTA_NODE_LIST_HEAD": "a",
+        "ROTA_ADDR_HEAD": head["MASTER_ADDR"],
+        "ROTA_PORT_HEAD": head["MASTER_PORT"],
+    }
+    assert {name: variables.get(name) for name in expected} == expected
+    assert head["ROTA_PORT_ROLL_OUT"] == variables["MASTER_PORT"] != head["MASTER_PORT"]
 
 
 def test_what_described_the_submitters_own_job_is_not_inherited(runs):

@@ -6,6 +6,7 @@ import pytest
 
 from rota._executors.base import Rank
 from rota._model.jobs import Member
+from rota._model.positions import Position
 from rota._scheduler.events import Exit
 from tests.support.runs import PATH, bash, until
 
@@ -54,13 +55,15 @@ def stop_two_workers(runs, command, variables):
     return sorted(path.name for path in runs.folder.glob("checkpoint*"))
 
 
-def test_an_all_reduce_spans_two_nodes(runs):
+def test_an_all_reduce_spans_the_nodes_of_a_role_and_no_others(runs):
     (runs.folder / "train.py").write_text(ALL_REDUCE)
     ranks = Rank(Member("a", (0, 1)), TORCHRUN), Rank(Member("b", (0,)), TORCHRUN)
-    ended = runs.run(*ranks, environment=ENVIRONMENT)
+    apart = Rank(Member("c", (0,)), TORCHRUN, position=Position("other"))
+    ended = runs.run(*ranks, apart, environment=ENVIRONMENT)
     assert ended.exit is Exit.FINISHED, runs.log(ended.job, ended.failed_rank)
     assert "rank 0 of 3: 6" in runs.log(ended.job, 0)
     assert "rank 2 of 3: 6" in runs.log(ended.job, 1)
+    assert "rank 0 of 1: 1" in runs.log(ended.job, 2)
 
 
 @pytest.mark.parametrize("command", [TORCHRUN, bash("torchrun train.py; true")], ids=["bare", "in a script"])

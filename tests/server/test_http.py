@@ -35,7 +35,7 @@ def test_every_route_but_liveness_needs_the_token(http, authorization):
 
 def test_openapi_describes_the_jobs_and_the_token(http):
     document = http.get("/openapi.json").json()
-    assert "command" in document["components"]["schemas"]["JobRequest"]["required"]
+    assert {"command", "pack", "roles"} <= document["components"]["schemas"]["JobRequest"]["properties"].keys()
     assert document["components"]["securitySchemes"]["token"]["scheme"] == "bearer"
 
 
@@ -106,6 +106,11 @@ def test_an_unknown_field_is_answered_with_the_nearest_one(http):
     assert "Did you mean 'gpus'?" in http.post("/jobs", json=JOB | {"gpu": 1}).json()["error"]["message"]
 
 
+def test_a_role_is_checked_like_a_job(http):
+    answer = http.post("/jobs", json=JOB | {"roles": [{"name": "x", "pack": "node", "gpu": 1}]})
+    assert answer.json()["error"]["message"] == "Unknown field 'roles.0.gpu'. Did you mean 'gpus'?"
+
+
 def test_a_body_over_the_limit_is_refused_even_without_a_stated_length(http):
     assert problem(http.post("/jobs", content=(b" " * (1 << 20) for _ in range(5)))) == (413, "too_large")
 
@@ -117,11 +122,11 @@ def test_what_does_not_exist_is_not_found(http, lab):
 
 
 def test_no_answer_and_no_log_of_the_servers_holds_a_jobs_environment(http, lab):
-    request = JOB | {"command": ["sleep", "60"], "env": {"KEY": "hunter2", "PATH": "/usr/bin:/bin"}}
+    request = JOB | {"command": ["sleep", "60"], "env": {"KEY": "swordfish", "PATH": "/usr/bin:/bin"}}
     answers = [http.post("/jobs", json=body) for body in (request, request | {"gpus": "many"})]
     job = answers[0].json()["id"]
     answers += [http.get(path) for path in ("/jobs", "/queue", f"/jobs/{job}", f"/jobs/{job}/why")]
-    assert not any("hunter2" in text for text in (*(each.text for each in answers), lab.home.server_log.read_text()))
+    assert not any("swordfish" in text for text in (*(each.text for each in answers), lab.home.server_log.read_text()))
 
 
 def test_simultaneous_requests_with_one_key_make_one_job(http):

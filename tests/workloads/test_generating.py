@@ -144,3 +144,11 @@ def test_a_mistake_is_refused_with_its_file_line_and_cause(describe, keys, cause
 def test_too_many_faults_are_refused(describe):
     with pytest.raises(InputError, match=r"line 6: faults: this makes about 28,000,000 faults"):
         describe(stream(), more="faults: {per_day: 1e6, length: 1h}")
+
+
+def test_a_stream_can_be_packed_in_groups(tmp_path):
+    racks = CLUSTER.replace("H100}", "H100, labels: {rack: r}}") + "topology: [rack]\n"
+    (tmp_path / "work.yaml").write_text(f"{racks}workload:\n{stream(gpus=32, pack='rack', group=2, until='1d')}")
+    description = read_description(tmp_path / "work.yaml")
+    write_folder(tmp_path / "out", scenario_files(description, generate_jobs(description, 1), []), "generate")
+    assert {(job.pack, job.group) for job in read_scenario(tmp_path / "out").jobs} == {("rack", 2)}

@@ -34,7 +34,7 @@ def read_job_file(path: Path) -> JobFile:
     job = read_yaml(path).only(*_KEYS)
     if job["roles"].is_sequence:
         raise job["roles"].error("write each role under its name, like 'roles: {trainer: {gpus: 8}}'.")
-    roles = [_read_role(name, role, job) for name, role in job["roles"].mapping().items()]
+    roles = tuple(_read_role(name, role, job) for name, role in job["roles"].mapping().items())
     request = JobRequest(
         command=[] if roles and job["command"].absent else _read_command(job["command"]),
         roles=roles,

@@ -58,7 +58,7 @@ def _ahead_of_own(job: JobSpec, in_project: Sequence[JobSpec]) -> list[Change]:
 
 def _looser(job: JobSpec) -> Iterator[Change]:
     def with_role(role: Role) -> JobSpec:
-        return replace(job, shape=replace(job.shape, roles=(role,)), prefer_wait=0.0)
+        return replace(job, shape=replace(job.shape, roles=(role,)))
 
     if job.prefer_wait:
         yield Change(replace(job, prefer_wait=0.0), "--prefer-wait 0s", "not holding out for what it prefers")
@@ -72,8 +72,7 @@ def _looser(job: JobSpec) -> Iterator[Change]:
         loose = with_role(replace(role, rules=replace(rules, spread=None, prefer_spread=rules.spread)))
         yield Change(loose, f"--prefer-spread {rules.spread}", f"in place of --spread {rules.spread}")
     if role.spares:
-        loose = replace(with_role(replace(role, spares=0)), prefer_wait=job.prefer_wait)
-        yield Change(loose, "--spares 0", "no nodes kept against failures")
+        yield Change(with_role(replace(role, spares=0)), "--spares 0", "no nodes kept against failures")
 
 
 def _only_role(job: JobSpec) -> Role | None:

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 import rota
 from rota._api import PREFIX
 from rota._api.records import ErrorBody, Problem
-from rota._api.request import JobRequest
+from rota._api.request import JobRequest, RoleRequest
 from rota._errors import InputError, NotFoundError, RotaError, suggest
 from rota._model.units import format_memory
 from rota._server import node_routes
@@ -122,7 +122,8 @@ def _describe(failure: Mapping[str, Any]) -> str:
     if failure["type"] == "json_invalid":
         return "The body is not valid JSON."
     if failure["type"] == "unexpected_keyword_argument":
-        return f"Unknown field '{name}'. {suggest(name, (field.name for field in fields(JobRequest)))}"
+        known = fields(RoleRequest if path[0] == "roles" else JobRequest)
+        return f"Unknown field '{name}'. {suggest(name.rpartition('.')[2], (field.name for field in known))}"
     if where == "body" and not path:
         return "The body must be a JSON object, sent with 'Content-Type: application/json'."
     return f"{name}: {failure['msg']}."

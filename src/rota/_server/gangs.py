@@ -43,10 +43,11 @@ def rank_records(shape: Shape, attempt: StoredAttempt, run: RunInfo | None, atla
 def describe_placement(shape: Shape) -> str:
     """'all in one pod, each 16 in one rack'. Named roles describe their own rules."""
     clauses = [f"all in one {shape.within}"] if shape.within else []
+    if not shape.roles[0].name:
+        clauses += _clauses(shape.roles[0])
     if shape.prefer_within:
         clauses.append(f"preferably all in one {shape.prefer_within}")
-    first = shape.roles[0]
-    return ", ".join(clauses if first.name else [*clauses, *_clauses(first)])
+    return ", ".join(clauses)
 
 
 def _clauses(role: Role) -> Iterator[str]:
