@@ -130,6 +130,14 @@ def test_a_window_admits_only_jobs_that_can_be_gone_when_it_opens_across_a_resta
     assert (control.job(long).state, NodeReports(control.controller).windows().windows) == ("running", ())
 
 
+def test_an_estimate_expects_a_node_back_from_maintenance_unless_it_is_also_drained(control):
+    control.orders.plan(WindowRequest(("n0",), control.now + HOUR, control.now + 3 * HOUR))
+    job = control.submit(min_runtime=4 * HOUR)
+    assert control.why(job).estimate.start == control.now + 3 * HOUR
+    control.orders.take_out(NodeState.DRAIN, NodeOrder(("n0",)))
+    assert control.why(job).estimate.start is None
+
+
 def test_a_window_names_the_jobs_that_were_already_protected_past_it(control):
     job = control.submit(min_runtime=4 * HOUR, grace=60)
     control.submit(min_runtime=0)

@@ -9,6 +9,7 @@ from rota._forecast.changes import Change, changes_to
 from rota._forecast.durations import Durations, Sample
 from rota._forecast.forward import World, sample_of
 from rota._forecast.front import Front
+from rota._health.records import Window
 from rota._model.cluster import ClusterSpec
 from rota._model.jobs import JobState
 from rota._model.reasons import Reason
@@ -36,6 +37,7 @@ class Question:
     ended: Sequence[Sample]
     job: JobRecord  # one of the front's
     submitted: bool  # if not, the scheduler has yet to see it
+    windows: Sequence[Window] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +65,7 @@ def forecast(question: Question, clock: Clock) -> Forecast:
     """`clock` is only for keeping the work within a few seconds."""
     now, job, jobs = question.now, question.job, question.front.snapshot.jobs
     durations = Durations(question.ended)
-    world = World.expected(question.cluster, now, question.front, durations)
+    world = World.expected(question.cluster, now, question.front, durations, question.windows)
     future = world.run([job.spec.id], now + HORIZON, _timer(clock, _SECONDS_FOR_START))
     start = future.starts.get(job.spec.id)
     reception = None if question.submitted else _reception(question)

@@ -1,12 +1,13 @@
-"""One run into the future. No new job arrives in it, and no node fails or returns."""
+"""One run into the future. No new job arrives in it, and no node fails or returns but for maintenance."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from rota._forecast.durations import Durations, Sample
 from rota._forecast.front import Front
+from rota._health.records import Window
 from rota._model.cluster import ClusterSpec
-from rota._model.scenario import SimulationSettings
+from rota._model.scenario import Fault, FaultKind, SimulationSettings
 from rota._scheduler.scheduler import Scheduler
 from rota._scheduler.snapshot import JobRecord
 from rota._simulator.driver import Simulation, Work
@@ -32,14 +33,18 @@ class World:
     now: float
     front: Front
     duration_by_job: dict[int, float]
+    maintenance: Sequence[Fault]
 
     @classmethod
-    def expected(cls, cluster: ClusterSpec, now: float, front: Front, durations: Durations) -> "World":
+    def expected(
+        cls, cluster: ClusterSpec, now: float, front: Front, durations: Durations, windows: Sequence[Window] = ()
+    ) -> "World":
         duration_by_job = {}
         for job in front.snapshot.jobs:
             limit = job.spec.time_limit and job.spec.time_limit - _SHORT_OF_LIMIT
             duration_by_job[job.spec.id] = durations.expected(sample_of(job, now), limit)
-        return cls(cluster, now, front, duration_by_job)
+        faults = [Fault(node, each.start, each.until, FaultKind.MAINTENANCE) for each in windows for node in each.nodes]
+        return cls(cluster, now, front, duration_by_job, faults)
 
     def with_job(self, record: JobRecord) -> "World":
         """The same world, with this record in place of the job's own."""
@@ -52,7 +57,7 @@ class World:
         # Past durations already include what restarts cost.
         stop_time = min(SimulationSettings().stop_time, self.cluster.policy.default_grace)
         settings = SimulationSettings(restart_cost=0.0, stop_time=stop_time)
-        simulation = Simulation(Scheduler(self.cluster, self.now, snapshot), settings, ())
+        simulation = Simulation(Scheduler(self.cluster, self.now, snapshot), settings, (), self.maintenance)
         work = {job.spec.id: Work("", job.spec, self.now, self.duration_by_job[job.spec.id]) for job in snapshot.jobs}
         resume(simulation, snapshot, work)
         starts: dict[int, float] = {}

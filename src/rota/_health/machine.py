@@ -94,6 +94,14 @@ class Health:
     def closings(self) -> dict[str, float]:
         return {node: self.calendar.closing(node) for window in self.calendar for node in window.nodes}
 
+    def foreseen(self) -> list[Window]:
+        """The windows, each with only the nodes that nothing else keeps out of service."""
+
+        def will_return(node: str) -> bool:
+            return not (_is_ordered(health := self.record(node)) or causes.is_out_for_health(health))
+
+        return [replace(window, nodes=tuple(filter(will_return, window.nodes))) for window in self.calendar]
+
     def causes(self, node: str) -> list[causes.Cause]:
         """Why the node is not plainly up, the weightiest first."""
         windows = self.calendar.of(node) if self.calendar.closing(node) <= self._now else []

@@ -14,6 +14,7 @@ from rota._errors import InputError, NotFoundError
 from rota._executors.base import Ended, Executor, RanksLost, Report
 from rota._health.machine import Health
 from rota._health.messages import HealthEvent
+from rota._health.records import Window
 from rota._model.cluster import NodeState
 from rota._model.jobs import JobState
 from rota._model.positions import Atlas
@@ -40,6 +41,7 @@ class Present:
     setup: Setup
     store: Store
     now: float
+    windows: Sequence[Window]  # of maintenance, after which their nodes will return
 
 
 class Controller:
@@ -108,7 +110,7 @@ class Controller:
         return self.care.health
 
     def present(self) -> Present:
-        return Present(self.setup, self.store, self.now())
+        return Present(self.setup, self.store, self.now(), self.care.health.foreseen())
 
     def snapshot(self) -> tuple[Present, Snapshot]:
         snapshot = self.scheduler().snapshot()

@@ -49,7 +49,8 @@ class Inquiry:
             for past in present.store.histories(_ENDED, before=None, limit=MOST_ENDED)
             if past.attempt_count
         ]
-        return Question(present.setup.cluster, present.now, front, ended, job, submitted=self.job is not None)
+        submitted = self.job is not None
+        return Question(present.setup.cluster, present.now, front, ended, job, submitted, present.windows)
 
     def explanation(self, forecast: Forecast | None) -> records.Explanation:
         facts = self.facts

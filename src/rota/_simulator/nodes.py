@@ -58,8 +58,9 @@ class SimulatedNodes:
         self._outages: list[tuple[str, float, float]] = []
         self._unmeasured = RepairCounts()
         faults = sorted(faults, key=lambda fault: (fault.node, fault.kind))
-        for number, fault in enumerate(faults):
-            self._expect(fault, number)
+        self._announce([fault for fault in faults if fault.kind is FaultKind.MAINTENANCE])
+        for fault in faults:
+            self._expect(fault)
         sickly = any(fault.kind is FaultKind.SICK for fault in faults)
         self.health = Health(cluster, has_checks=sickly, can_repair=True)
         self.wake_at = self._next_moment()
@@ -122,15 +123,19 @@ class SimulatedNodes:
 
     # Happenings
 
-    def _expect(self, fault: Fault, number: int) -> None:
-        if fault.kind is FaultKind.MAINTENANCE:
-            window = Window(number, (fault.node,), fault.start, fault.until)
-            self._plan(0.0, _BEGINS, lambda: [Planned(window)])
-        elif fault.kind is FaultKind.SICK:
+    def _announce(self, maintenance: list[Fault]) -> None:
+        nodes_by_span = defaultdict(list)
+        for fault in maintenance:
+            nodes_by_span[fault.start, fault.until].append(fault.node)
+        if windows := [Window(n, tuple(nodes), *span) for n, (span, nodes) in enumerate(nodes_by_span.items())]:
+            self._plan(0.0, _BEGINS, lambda: [Planned(window) for window in windows])
+
+    def _expect(self, fault: Fault) -> None:
+        if fault.kind is FaultKind.SICK:
             sickness = _Sickness(fault.node, fault.repairs or NEVER)
             self._plan(fault.start, _BEGINS, partial(self._fall_sick, sickness, fault.start))
             self._plan(fault.until, _ENDS, partial(self._be_mended, sickness, fault.until))
-        else:
+        elif fault.kind is not FaultKind.MAINTENANCE:
             state: Literal[NodeState.DOWN, NodeState.DRAIN]
             state = NodeState.DOWN if fault.kind is FaultKind.DOWN else NodeState.DRAIN
             self._plan(fault.start, _BEGINS, partial(self._order, fault.node, state, 1))
