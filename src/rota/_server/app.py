@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 import rota
 from rota._api import PREFIX
 from rota._api.records import ErrorBody, Problem
-from rota._api.request import JobRequest, RoleRequest
+from rota._api.request import RoleRequest
 from rota._errors import InputError, NotFoundError, RotaError, suggest
 from rota._model.units import format_memory
 from rota._server import node_routes
@@ -94,7 +94,7 @@ def _limited(receive: Receive) -> Receive:
     return receive_within_limit
 
 
-async def _answer_error(_request: Request, error: Exception) -> Response:
+async def _answer_error(request: Request, error: Exception) -> Response:
     match error:
         case NotFoundError():
             return _error(404, str(error))
@@ -103,7 +103,7 @@ async def _answer_error(_request: Request, error: Exception) -> Response:
         case RotaError():
             return _error(503, str(error))
         case RequestValidationError():
-            return _error(400, _describe(error.errors()[0]))
+            return _error(400, _describe(error.errors()[0], request))
         case HTTPException(status_code=404):
             return _error(404, f"There is no such route. {PREFIX}/openapi.json lists them.")
         case HTTPException():
@@ -115,14 +115,14 @@ def _error(status: int, message: str, headers: dict[str, str] | None = None) -> 
     return answer(ErrorBody(Problem(_CODE_BY_STATUS.get(status, "bad_input"), message)), status, headers)
 
 
-def _describe(failure: Mapping[str, Any]) -> str:
+def _describe(failure: Mapping[str, Any], request: Request) -> str:
     """One sentence from one of Pydantic's errors. It never quotes the value, which may be a secret."""
     where, *path = failure["loc"]
     name = ".".join(map(str, path))[:_LONGEST_QUOTE]
     if failure["type"] == "json_invalid":
         return "The body is not valid JSON."
     if failure["type"] == "unexpected_keyword_argument":
-        known = fields(RoleRequest if path[0] == "roles" else JobRequest)
+        known = fields(RoleRequest if path[0] == "roles" else request.scope["route"].body_field.field_info.annotation)
         return f"Unknown field '{name}'. {suggest(name.rpartition('.')[2], (field.name for field in known))}"
     if where == "body" and not path:
         return "The body must be a JSON object, sent with 'Content-Type: application/json'."
