@@ -170,8 +170,7 @@ class Budget:
     used_gpu_hours: float
     promised_gpu_hours: float  # minimum runtime granted or reserved, and not yet run
     standing: float | None  # among siblings the lowest goes first; None without an allocation
-    windows: tuple[Window, ...]  # the standing is their sum, plus the adjustment; the lookback comes first
-    adjustment: float  # down for use far beyond the allocation, of which little is paid back; up for a burst
+    windows: tuple[Window, ...]  # the standing is their sum; the lookback comes first
     funded_gpus: int  # held now by funded jobs
     free_gpus: int  # held now by free jobs
     queued_gpus: int

@@ -24,11 +24,11 @@ def print_tree(budgets: Sequence[Budget], lookback: float) -> list[str]:
 
 def print_workings(budgets: Sequence[Budget]) -> list[str]:
     windows = max((budget.windows for budget in budgets), key=len)
-    headings = ["BUDGET", *(f"LAST {format_duration(window.length)}" for window in windows), "ADJUSTMENT", "STANDING"]
+    headings = ["BUDGET", *(f"LAST {format_duration(window.length)}" for window in windows), "STANDING"]
     print_table(headings, [_workings_row(budget, len(windows)) for budget in budgets])
     return [
         "Each term is a weight * GPU-hours used or promised / GPU-hours allocated.",
-        "ADJUSTMENT forgives most use far beyond the allocation, as others left it idle, and adds for a recent burst.",
+        "The further apart projects have drifted, the more the recent term weighs, so that payback stays gentle.",
         "Among siblings, the lowest STANDING goes first. Projects are compared where their paths part.",
     ]
 
@@ -48,14 +48,13 @@ def _tree_row(budget: Budget) -> Sequence[Cell]:
 
 def _workings_row(budget: Budget, terms: int) -> Sequence[Cell]:
     if budget.standing is None:
-        return _name(budget), *[""] * (terms + 1), "none, as it has no share"
+        return _name(budget), *[""] * terms, "none, as it has no share"
     first, *rest = map(_term, budget.windows)
-    adjustment = f"{'-' if budget.adjustment < 0 else '+'} {format_standing(abs(budget.adjustment))}"
-    return _name(budget), first, *(f"+ {term}" for term in rest), adjustment, f"= {format_standing(budget.standing)}"
+    return _name(budget), first, *(f"+ {term}" for term in rest), f"= {format_standing(budget.standing)}"
 
 
 def _term(window: Window) -> str:
-    return f"{window.weight:g} * {hours(window.committed_gpu_hours)} / {hours(window.allocated_gpu_hours)}"
+    return f"{window.weight:.3f} * {hours(window.committed_gpu_hours)} / {hours(window.allocated_gpu_hours)}"
 
 
 def _name(budget: Budget) -> Styled:

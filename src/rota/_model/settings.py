@@ -21,11 +21,9 @@ class PolicySettings:
     default_grace: Duration = 5 * MINUTE
     max_grace: Duration = 15 * MINUTE
     preemption_margin: Ratio = 0.05
-    recent_weight: Fraction = 0.2
-    surplus_weight: Fraction = 0.15
-    burst: Ratio = 1.35
-    resume_lag: Duration = 8 * HOUR
-    long_wait: Duration = 3 * HOUR
+    payback: Ratio = 0.15
+    resume_lag: Duration = 7 * HOUR
+    long_wait: Duration = 2 * HOUR
     long_wait_standing: Ratio = 1.0
     large_job: Fraction = 0.1
     express_gpus: Count = 8

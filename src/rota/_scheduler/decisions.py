@@ -8,7 +8,7 @@ from rota._model.reasons import Reason
 from rota._scheduler.snapshot import Allocation, Promise
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Start:
     """Launch an attempt. The job is now running, and any promise made to it is spent."""
 
@@ -34,7 +34,7 @@ class MembersChanged:
     reason: Reason
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Stop:
     """Signal an attempt, and kill it after its grace period. The job is now stopping.
 
@@ -46,7 +46,7 @@ class Stop:
     reason: Reason
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class AttemptClosed:
     """An attempt is over and paid for. A JobMoved follows."""
 
@@ -57,7 +57,7 @@ class AttemptClosed:
     charge: int  # unit-milliseconds
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class JobMoved:
     """The job is now held, queued or ended for good. An ended job has no promise."""
 
@@ -66,7 +66,7 @@ class JobMoved:
     reason: Reason
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Promised:
     """GPUs are set aside for a queued job. This replaces any earlier promise to it."""
 

@@ -17,14 +17,14 @@ class Exit(StrEnum):
     NOT_LAUNCHED = "not_launched"  # a node could not start it, through no fault of the job
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Submitted:
     """An admitted job. Jobs it waits for that the scheduler no longer holds count as satisfied."""
 
     job: JobSpec
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class AttemptEnded:
     """No process of the attempt is left. A repeated or stale report is ignored."""
 

@@ -14,6 +14,7 @@ from rota._scheduler.state import Claim, Domain, Form, Need, Node, Run, Seats, n
 from rota._scheduler.topology import Topology, in_tree_order
 
 Room = tuple[Tally, NodeSet, int]  # GPUs within reach, the nodes allowed, and the fleet's epoch
+_RELEASES_REMEMBERED = 16
 
 
 class Fleet:
@@ -41,6 +42,7 @@ class Fleet:
         self.spare_gpus = 0
         # Rises whenever room may have appeared in a way that no tally shows.
         self.epoch = 0
+        self._released: dict[int, NodeSet] = {}  # by epoch, where all that changed was the end of a reservation
         self.awaits_exit = False  # a job could use spare GPUs now, but cannot wait out a grace period for them
         self.reservations: list[Claim] = []  # by due time
         self.unreserved: NodeSet = self.up
@@ -91,6 +93,9 @@ class Fleet:
 
     def assign(self, seats: Seats) -> tuple[Member, ...]:
         """Take GPUs off the nodes' idle lists."""
+        if len(seats) == 1:
+            node, role, need = seats[0]
+            return (Member(node.spec.name, take_gpus(node, need.gpus), role),)
         members = {}
         choosy = [(node, need.gpus) for node, _, need in seats if need.in_islands]
         for rank, (node, role, need) in sorted(enumerate(seats), key=lambda pair: not pair[1][2].in_islands):
@@ -190,6 +195,9 @@ class Fleet:
                 node.reservation = None
             self.reservations.remove(claim)
             self.epoch += 1
+            self._released[self.epoch] = claim.nodes
+            if len(self._released) > _RELEASES_REMEMBERED:
+                del self._released[next(iter(self._released))]
             self._reservations_changed()
 
     def _reservations_changed(self) -> None:
@@ -198,10 +206,22 @@ class Fleet:
 
     # Quick ways to know that a search would be in vain
 
+    def room(self, reach: Tally, nodes: NodeSet) -> Room:
+        return reach, nodes, self.epoch
+
     def no_more_room(self, before: Room | None, reach: Tally, nodes: NodeSet) -> bool:
-        if before is None or before[2] != self.epoch or before[1] != nodes:
+        if before is None:
             return False
-        return before[0] == reach or self.lanes.covers(before[0], reach) & nodes == nodes
+        had, allowed, epoch = before
+        if epoch != self.epoch or allowed != nodes:
+            opened = nodes & ~allowed
+            for since in range(epoch + 1, self.epoch + 1):
+                if since not in self._released:
+                    return False
+                opened |= self._released[since]
+            if opened & nodes & (reach + self.forms.least):
+                return False
+        return had == reach or self.lanes.covers(had, reach) & nodes == nodes
 
     def longest_protection(self, reach: Tally, nodes: NodeSet) -> float:
         """The latest that any job started within `reach` could be protected until."""

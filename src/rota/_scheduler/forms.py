@@ -37,7 +37,10 @@ class Forms:
         strict = _made_strict(shape)
         # A node may have the label that a preference names, and lack the one that a strict rule does.
         preferred = None if strict == shape else self.work_out(strict, [part.eligible for part in parts])
-        return Form(shape, parts, shape.gpus, shape.nodes, any(part.counts_host for part in parts), within, preferred)
+        first, counts_host = parts[0], any(part.counts_host for part in parts)
+        even = first.needs[0] == first.needs[-1]
+        plain = len(parts) == len(first.pools) == 1 and even and not (first.layout or preferred or shape.within)
+        return Form(shape, parts, shape.gpus, shape.nodes, counts_host, plain, within, preferred)
 
     def _part(self, role: Role, within: int | None, among: NodeSet) -> Part:
         each, larger = divmod(role.gpus, role.nodes)

@@ -9,10 +9,9 @@ from rota._model.units import NEVER, milliseconds
 from rota._scheduler.snapshot import Allocation, Usage
 
 _RECENT_PART = 7  # the recent window is the last day of a week, or the same part of another lookback
-_TICKS_IN_LOOKBACK = 672  # a quarter of an hour, in a week
-_TICKS_IN_AGE = 100  # standings move fast while a cluster is new
+_TICKS_IN_LOOKBACK = 336  # half an hour, in a week
+_TICKS_IN_AGE = 50  # standings move fast while a cluster is new
 _SHORTEST_TICK = 1.0
-_BURST_WEIGHT = 0.75
 
 Reading = tuple[int, int, int, int]  # used or promised, and allocated, in the lookback; the same in the recent window
 
@@ -33,6 +32,12 @@ class Meter:
 
     def change(self, at: int, by: int) -> None:
         """Change the rate from `at` on. That may be before later changes, as when an ending is reported late."""
+        times, rates = self._times, self._rates
+        if times and at > times[-1]:
+            self._totals.append(self._totals[-1] + rates[-1] * (at - times[-1]))
+            times.append(at)
+            rates.append(rates[-1] + by)
+            return
         for step in range(self._step_at(at), len(self._times)):
             self._totals[step] += by * (self._times[step] - at)
             self._rates[step] += by
@@ -112,6 +117,7 @@ class Ledger:
         self._settings = cluster.policy
         self._lookback = milliseconds(cluster.policy.lookback)
         self._recent = self._lookback // _RECENT_PART
+        self.recent_weight = 0.0  # in a standing, against the whole lookback
         self._born = now
         self._ticked_at = milliseconds(now)
         self.tick = 0
@@ -170,7 +176,8 @@ class Ledger:
 
     def meter(self, user: Account, at: float, units: int) -> None:
         """Start charging a user, and each budget above, for `units` more (or fewer)."""
-        self.user_standing(user)
+        if user.tick != self.tick:
+            self.user_standing(user)
         when = milliseconds(at)
         for account in user.lineage:
             account.used.change(when, units)
@@ -195,7 +202,8 @@ class Ledger:
 
     def _count(self, user: Account, amount: int) -> None:
         """Move standings at once, to what the last tick would have made them."""
-        self.user_standing(user)
+        if user.tick != self.tick:
+            self.user_standing(user)
         if amount:
             user.counted += amount
             user.standing = _user_standing(user)
@@ -214,9 +222,21 @@ class Ledger:
         self.next_tick = now + max(_SHORTEST_TICK, period // 1)
         for account in self.budgets.values():
             account.reading, account.counted = self._read(account, at), 0
+        self.recent_weight = self._weigh_recent()
+        for account in self.budgets.values():
             account.standing = self._standing(account, account.reading, 0)
         if self.tick % _TICKS_IN_AGE == 0:
             self._forget(now - self._settings.lookback)
+
+    def _weigh_recent(self) -> float:
+        """The wider projects have drifted apart over the lookback, the more the recent window must count.
+
+        That keeps payback gentle after a burst or an idle spell, yet evens out small differences in full.
+        """
+        ratios = [(project.share, project.reading[0] / project.reading[1]) for project in self.projects.values()]
+        mean = sum([share * ratio for share, ratio in ratios])
+        spread = sum([share * abs(ratio - mean) for share, ratio in ratios])
+        return spread / (spread + self._settings.payback) if spread else 0.0
 
     def measure(self, budget: Account, now: int) -> float:
         """A budget's standing at this very moment."""
@@ -235,16 +255,12 @@ class Ledger:
     def _standing(self, budget: Account, reading: Reading, more: int) -> float:
         if not budget.share:
             return NEVER
-        settings = self._settings
-        whole, recent = max(0, reading[0] + more) / reading[1], max(0, reading[2] + more) / reading[3]
-        # Use well past the allocation was mostly time that nobody else wanted, so little of it is paid back.
-        whole -= max(0.0, whole - 1 - settings.preemption_margin) * (1 - settings.surplus_weight)
-        weight = settings.recent_weight
-        return (1 - weight) * whole + weight * recent + _BURST_WEIGHT * max(0.0, recent - settings.burst)
+        whole, recent = (reading[0] + more) / reading[1], (reading[2] + more) / reading[3]
+        return max(0.0, whole + self.recent_weight * (recent - whole))
 
     def windows(self, budget: Account, now: int) -> list[tuple[int, float, int, int]]:
         """What `measure` blends: each window's length and weight, its use with promises, and its allocation."""
-        reading, weight = self._read(budget, now), self._settings.recent_weight
+        reading, weight = self._read(budget, now), self.recent_weight
         return [(self._lookback, 1 - weight, *reading[:2]), (self._recent, weight, *reading[2:])]
 
     def _allocated(self, budget: Account, now: int, window: int) -> int:

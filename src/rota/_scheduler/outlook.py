@@ -9,7 +9,7 @@ from rota._scheduler.placement import may_fit
 from rota._scheduler.search import Licence, seat_within, victim_cost
 from rota._scheduler.state import Form, Job, Need, Node, Seats
 
-Opening = tuple[float, Job, Tally]  # when a job's protection ends, and what it holds
+Opening = tuple[float, int, Job, Tally]  # when a job's protection ends, its id, the job, and what it holds
 Moment = tuple[float, Tally]  # a time, and the GPUs within reach by then
 Found = tuple[float, Seats]
 
@@ -32,7 +32,7 @@ class Outlook:
         """Each time that the reach grows, from when it may first be enough."""
         form, nodes, ground = self._form, self._nodes, self._licence.ground
         due, tally, enough = self._now, self._licence.tiers[-1], False
-        for opens, holder, held in openings:
+        for opens, _, holder, held in openings:
             if ground(holder):
                 if opens > due:
                     if enough := enough or may_fit(form, tally, nodes):

@@ -1,9 +1,7 @@
 """What a policy can do: start a job, preempt for it, or promise it nodes. Every such act is checked here."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator
-from heapq import heappush, merge
-from operator import itemgetter
+from heapq import heappush
 from typing import Protocol
 
 from rota._model.cluster import ClusterSpec, NodeState
@@ -57,7 +55,7 @@ class Planner:
         self.ledger = Ledger(cluster, now)
         self.now = now
         self.decisions: list[Decision] = []
-        self.protected: list[tuple[float, int, Run]] = []  # by the end of their protection, then job
+        self.protected: list[Opening] = []  # sorted
         self.time_limits: list[tuple[float, int, int]] = []  # a heap of (when, job, attempt)
         self.holding: dict[Claim, None] = {}  # claims whose victims are stopping, oldest first
         self.withheld: NodeSet = 0  # nodes that the policy is emptying for a job, without a promise
@@ -117,14 +115,16 @@ class Planner:
         """
         fleet = self.fleet
         nodes = licence.nodes & (fleet.unreserved | (job.claim.nodes if job.claim else 0))
-        while found := self.soonest(job, licence, nodes):
+        openings = self._openings()
+        if job.claim:
+            openings = openings[: bisect_left(openings, (job.claim.due,))]
+        while found := (outlook := Outlook(fleet, job.form, licence, nodes, self.now)).soonest(openings):
             if closing := self.closing_too_soon(job, *found):
                 nodes &= ~closing
                 continue
             if thrifty:
                 latest = found[0] + self.settings.max_min_runtime * _MOST_DELAY
-                outlook = Outlook(fleet, job.form, licence, nodes, self.now)
-                later = outlook.thriftiest(self._openings(), found, min(latest, job.claim.due if job.claim else NEVER))
+                later = outlook.thriftiest(openings, found, min(latest, job.claim.due if job.claim else NEVER))
                 found = found if self.closing_too_soon(job, *later) else later
             return self.promise(job, found[1], found[0], licence, route)
         return False
@@ -159,14 +159,13 @@ class Planner:
 
     def protected_tally(self) -> Tally:
         """The GPUs that are protected, or claimed by jobs that soon will be."""
-        return sum(held for _, _, held in self._openings())
+        return sum(held for _, _, _, held in self._openings())
 
-    def _openings(self) -> Iterator[Opening]:
-        running = ((until, run.job, run.tally) for until, _, run in self.protected)
-        if not self.holding:
-            return running
-        coming = [(claim.protected_until, claim.job, self.fleet.tally(claim.needs)) for claim in self.holding]
-        return merge(running, sorted(coming, key=itemgetter(0)), key=itemgetter(0))
+    def _openings(self) -> list[Opening]:
+        openings = self.protected.copy() if self.holding else self.protected
+        for claim in self.holding:
+            insort(openings, (claim.protected_until, claim.job.id, claim.job, self.fleet.tally(claim.needs)))
+        return openings
 
     # Claims
 
@@ -209,6 +208,8 @@ class Planner:
         def price(run: Run) -> float | None:
             return None if run.protected else lost_work(run, self.now) * (_SPARED_MARKUP if run in claim.spared else 1)
 
+        for run in [run for node in claim.needs for run in node.runs if run.stop_reason and not run.leaving]:
+            self._let_go(run)  # it meant to come back to these nodes, but a promise is kept
         victims = search.victims_for(claim.needs, price)
         owners = [node.spare_for for node in claim.needs if node.spare_for]
         if victims is None or any(run.protected for run in owners):
@@ -230,7 +231,7 @@ class Planner:
     # Runs
 
     def _launch(self, job: Job, seats: Seats, route: Route) -> None:
-        needs = needs_by_node(seats)
+        needs = job.claim.needs if job.claim and job.claim.seats is seats else needs_by_node(seats)
         if job.state is not JobState.QUEUED or job.run:
             raise IllegalDecisionError(f"job {job.id} is {job.state}, and cannot be started")
         for node, need in needs.items():
@@ -245,7 +246,7 @@ class Planner:
         members = self.fleet.assign(seats)
         until, express = self.now + job.min_runtime, route is Route.EXPRESS
         job.attempts += 1
-        names = tuple([node.spec.name for node in spares])
+        names = tuple([node.spec.name for node in spares]) if spares else ()
         self.decisions.append(
             Start(job.id, job.attempts, members, until, units, express, REASON_BY_ROUTE[route], names)
         )
@@ -265,7 +266,7 @@ class Planner:
             heappush(self.time_limits, (run.start + job.spec.time_limit - job.ran, job.id, job.attempts))
         if run.protected_until > run.start:
             run.protected = True
-            insort(self.protected, (run.protected_until, job.id, run))
+            insort(self.protected, (run.protected_until, job.id, job, run.tally))
             self.ledger.protect(job.user, run.units, run.protected_until, self.now)
         else:
             self.watcher.exposed(run)
@@ -284,6 +285,9 @@ class Planner:
         run.needs = fleet.retake(members, run.job.form)
         run.tally = fleet.tally(run.needs)
         fleet.occupy(run)
+        if run.protected:
+            key = run.protected_until, run.job.id
+            self.protected[bisect_left(self.protected, key)] = (*key, run.job, run.tally)
         if watched:
             self.watcher.began(run)
             if not run.protected:
@@ -321,7 +325,11 @@ class Planner:
             run.stopped_at, run.job.state = since, JobState.STOPPING
         run.stop_reason = reason
         # A gang that leaves a draining node comes straight back to its others.
-        run.leaving = not (isinstance(reason, NodeDraining) and run.job.mendable and run.job.min_runtime)
+        if not (isinstance(reason, NodeDraining) and run.job.mendable and run.job.min_runtime):
+            self._let_go(run)
+
+    def _let_go(self, run: Run) -> None:
+        run.leaving = True
         for node in run.needs:
             self.fleet.refresh(node)
         self.fleet.epoch += run.job.form.counts_host

@@ -169,10 +169,13 @@ class Scheduler:
             if job and job.run and job.attempts == attempt and not isinstance(job.run.stop_reason, Cancelled):
                 planner.stop(job.run, TimeLimit(job.spec.time_limit or 0.0))
         while protected and protected[0][0] <= now:
-            planner.expose(protected[0][2])
+            run = protected[0][2].run
+            assert run
+            planner.expose(run)
         self._preferences.relax()
-        if planner.holding or self._patches:
+        if planner.holding:
             self._restarts.advance()
+        if self._patches:
             self._patches.advance()
         self._call_in_promises()
         if planner.holding:

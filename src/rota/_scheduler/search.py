@@ -33,6 +33,8 @@ def open_seats(fleet: Fleet, form: Form, nodes: NodeSet, now: float = 0.0, min_r
     def tiers(part: Part) -> list[NodeSet]:
         # A job short enough to run on a reserved node should, and leave the others to longer jobs.
         roomy = nodes & (fleet.open + part.lift)
+        if roomy.bit_count() == part.count:
+            return [roomy]
         snug = roomy & ~fleet.lanes.at_least(fleet.open, 2 * part.need.gpus + 2)
         broken = roomy & ~fleet.lanes.covers(fleet.open, fleet.size)
         few = broken.bit_count() <= CANDIDATES

@@ -103,6 +103,7 @@ class Form:
     gpus: int
     width: int  # members
     counts_host: bool
+    plain: bool  # one role, for which any nodes with room will do
     within: int | None  # a depth in the topology
     preferred: "Form | None"  # the same with its preferences made strict, if it has any and they can be met
 
@@ -184,6 +185,8 @@ class Claim:
 
 
 def needs_by_node(seats: Seats) -> dict[Node, Need]:
+    if len(seats) == 1:
+        return {seats[0][0]: seats[0][2]}
     needs: dict[Node, Need] = {}
     for node, _, need in seats:
         needs[node] = needs[node] + need if node in needs else need

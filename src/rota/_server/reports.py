@@ -150,7 +150,6 @@ class Reports:
 
     def budget(self, view: BudgetView) -> records.Budget:
         windows = view.windows if view.share else ()
-        blend = sum(window.weight * window.committed / window.allocated for window in windows)
         return records.Budget(
             path=view.path,
             is_project=view.is_project,
@@ -160,7 +159,6 @@ class Reports:
             promised_gpu_hours=view.promised,
             standing=view.standing if view.share else None,
             windows=tuple(records.Window(each.length, each.weight, each.committed, each.allocated) for each in windows),
-            adjustment=round(view.standing - blend, 9) + 0.0 if view.share else 0.0,
             funded_gpus=view.funded_gpus,
             free_gpus=view.free_gpus,
             queued_gpus=view.queued_gpus,

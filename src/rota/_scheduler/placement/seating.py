@@ -28,6 +28,10 @@ def may_fit(form: Form, tally: Tally, nodes: NodeSet) -> bool:
 
 def seat(fleet: Fleet, form: Form, tiers: Tiers, cost: Cost, breadth: int = 1) -> Seats | None:
     """Choose nodes cheaply. A greater `breadth` weighs more of them."""
+    if form.plain:
+        part = form.parts[0]
+        choice = any_nodes(fleet, part, [nodes & part.eligible for nodes in tiers(part)], cost, breadth)
+        return [(fleet.nodes[index], 0, part.need) for index in choice[1]] if choice else None
     sets = [tiers(part) for part in form.parts]
     if form.preferred is None:
         return _seat(fleet, form, sets, cost, breadth)

@@ -103,16 +103,17 @@ class BudgetPolicy:
         if not tree.changed and fleet.no_more_room(tree.stuck, everything, nodes):
             return False
         for project, reach in tree.turns(cheap):
-            if not fleet.no_more_room(project.stuck, reach, nodes):
+            if more_room := not fleet.no_more_room(project.stuck, reach, nodes):
                 if self._serve(project, reach, nodes):
                     return True
-                project.stuck = reach, nodes, fleet.epoch
-                project.settled &= not project.contested
-            if not project.settled:
-                if project.runs_exposed and self._reshuffle(project, reach, nodes):
-                    return True
-                project.settled = True
-        tree.stuck, tree.changed = (everything, nodes, fleet.epoch), False
+                project.stuck = fleet.room(reach, nodes)
+            if (
+                project.runs_exposed
+                and (more_room or project.contests is None)
+                and self._reshuffle(project, reach, nodes)
+            ):
+                return True
+        tree.stuck, tree.changed = fleet.room(everything, nodes), False
         return False
 
     def _serve(self, project: Project, reach: Tally, nodes: NodeSet) -> bool:
@@ -144,9 +145,9 @@ class BudgetPolicy:
 
     def _reshuffle(self, project: Project, reach: Tally, nodes: NodeSet) -> bool:
         """Stop the project's own runs for a job of higher priority, or of a user further under their share."""
-        project.contested = False
-        for job, own in self._rights.own_reaches(project, (*project.reserved, *project.queue.heads())):
-            project.contested = True
+        if project.contests is None:
+            project.contests = list(self._rights.own_reaches(project, (*project.reserved, *project.queue.heads())))
+        for job, own in project.contests:
             if may_fit(job.form, reach + own, nodes):
                 licence = Licence(nodes, (self._rights.cheap(), reach, reach + own), self._rights.ground(job))
                 if self._planner.take(job, licence, Route.TURN):

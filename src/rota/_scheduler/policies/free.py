@@ -64,7 +64,7 @@ class FreeJobs:
                 if self._planner.start(job, fleet.up, Route.FREE):
                     heappush(turns, (self._gpus[project], place, queue, project))
                     break
-        self._stuck = fleet.open, fleet.up, fleet.epoch
+        self._stuck = fleet.room(fleet.open, fleet.up)
 
     def _any_room(self) -> bool:
         fleet = self._planner.fleet

@@ -11,8 +11,9 @@ from rota._scheduler.policies.tree import Project, Tree
 from rota._scheduler.search import Licence
 from rota._scheduler.state import Job
 
-_SMALL_JOB_PATIENCE = 4  # times the long wait; standing alone nearly always serves a small job sooner
-_WORTH_MOVING = 4  # nodes
+_SMALL_JOB_PATIENCE = 5  # times the long wait; standing alone nearly always serves a small job sooner
+_WIDE = 4  # nodes, from which a gang is hard to fit into the room that comes free by itself
+_TINY = 0.01  # of the cluster; room for a job this small opens every few minutes
 
 
 class Promises:
@@ -51,7 +52,11 @@ class Promises:
         return over_share[job.user]
 
     def _waited_long(self, job: Job) -> bool:
-        patience = 1 if job.form.gpus >= self._tree.large else _SMALL_JOB_PATIENCE
+        patience = 1.0 if job.form.gpus >= self._tree.large else _SMALL_JOB_PATIENCE
+        if job.form.width >= _WIDE and (usual := self._tree.usual_standing()):
+            # The further its project is behind the others, the less it waits; by the margin, not at all.
+            behind = 1 - job.project.standing / usual
+            patience *= min(1.0, 1 - behind / max(self._settings.preemption_margin, 1e-9))
         return self._planner.now - job.queued_at >= self._settings.long_wait * patience
 
     def offer(self, project: Project, job: Job, nodes: NodeSet) -> bool:
@@ -61,17 +66,18 @@ class Promises:
         # A job of one GPU gets the first that opens in its turn. Any other could be nibbled at for ever.
         if (job.form.gpus <= 1 and not job.form.counts_host) or not self._has_room_for(project, job):
             return False
-        if self._promise(project, job, nodes):
+        tiny = job.form.width == 1 and job.form.gpus <= _TINY * self._fleet.gpus
+        if (not tiny or project.passed_over is job) and self._promise(project, job, nodes):
             return True
         self._tree.save(project, job)
         return False
 
     def _has_room_for(self, project: Project, job: Job) -> bool:
-        """Reserved nodes are hard to keep busy, so a project has one promise, or two if a large job needs it."""
-        if not project.reserved:
-            return True
-        within_share = project.reserved[0].form.gpus <= project.account.share * self._fleet.gpus
-        return len(project.reserved) == 1 and job.form.gpus >= self._tree.large and within_share
+        """Reserved nodes are hard to keep busy, so a project has one promise, or two for gangs within its share."""
+        if len(project.reserved) != 1:
+            return not project.reserved
+        wanted = job.form.gpus >= self._tree.large or (job.form.width > 1 and self._free.waiting)
+        return wanted and project.reserved[0].form.gpus <= project.account.share * self._fleet.gpus
 
     def _promise(self, project: Project, job: Job, nodes: NodeSet) -> bool:
         planner, fleet = self._planner, self._fleet
@@ -82,32 +88,38 @@ class Promises:
             self._starved = None
         if self._starved:
             return False
-        if self._waited_long(job) and self._within_budget(project) and not self._bound_by_share(project, job, {}):
-            licence, route = self._rights.long_wait_licence(job), Route.LONG_WAIT
-        elif may_fit(job.form, self._rights.at_most(project), nodes & fleet.unreserved):
-            licence, route = self._rights.licence(job), Route.TURN
-        else:
+        long_wait = (
+            self._waited_long(job) and self._within_budget(project) and not self._bound_by_share(project, job, {})
+        )
+        # A large job's soonest start is by the long wait. Others pass better-placed budgets only as a last resort.
+        by_standing = not (long_wait and is_large)
+        by_standing = by_standing and may_fit(job.form, self._rights.at_most(project), nodes & fleet.unreserved)
+        if by_standing and self._try(project, job, self._rights.licence(job), nodes, Route.TURN):
+            return True
+        if not long_wait:
             return False
-        licence.nodes = nodes
-        if planner.take(job, licence, route):
+        licence = self._rights.long_wait_licence(job)
+        if self._try(project, job, licence, nodes, Route.LONG_WAIT):
             return True
-        if self._reserve(job, licence, route):
-            self._tree.mark_reserved(project, job)
-            return True
-        if route is Route.LONG_WAIT and is_large and planner.soonest(job, licence, nodes):
+        if is_large and planner.soonest(job, licence, nodes):
             self._starved = job
         return False
 
+    def _try(self, project: Project, job: Job, licence: Licence, nodes: NodeSet, route: Route) -> bool:
+        licence.nodes = nodes
+        if self._planner.take(job, licence, route):
+            return True
+        if reserved := self._reserve(job, licence, route):
+            self._tree.mark_reserved(project, job)
+        return reserved
+
     def _reserve(self, job: Job, licence: Licence, route: Route) -> bool:
-        # Free jobs can always fill a reserved node. Without them, it pays to choose nodes that will stay busy.
-        return self._planner.reserve(job, licence, route, thrifty=not self._free.waiting)
+        # Free jobs can fill a few reserved nodes. Otherwise it pays to choose nodes that will stay busy.
+        thrifty = not self._free.waiting or job.form.gpus >= self._tree.large
+        return self._planner.reserve(job, licence, route, thrifty=thrifty)
 
     def _within_budget(self, project: Project) -> bool:
-        """Measured against the other waiting projects, since idle budgets leave everyone a surplus."""
-        rivals = [other.account for other in self._tree.projects.values() if other.waiting and other.account.share]
-        shares = sum([rival.share for rival in rivals]) or 1
-        usual = sum([rival.standing * rival.share for rival in rivals]) / shares
-        return project.account.standing <= self._settings.long_wait_standing * usual + 1e-9
+        return project.account.standing <= self._settings.long_wait_standing * self._tree.usual_standing() + 1e-9
 
     def bring_forward(self, nodes: NodeSet) -> None:
         """When much of what a promised gang needs has just come free, start it or promise it a sooner start."""
@@ -115,13 +127,14 @@ class Promises:
         freed = fleet.spare_gpus - self._spare_before
         if freed <= 1:
             return
-        claims = [c for c in fleet.reservations if c.job.form.width >= _WORTH_MOVING and c.job.form.gpus <= 2 * freed]
-        for claim in sorted(claims, key=lambda claim: -claim.job.form.gpus):
+        gangs = [claim for claim in fleet.reservations if claim.job.form.width >= _WIDE]
+        for claim in sorted(gangs, key=lambda claim: -claim.job.form.gpus):
             job, route = claim.job, claim.route
-            if not planner.take(job, Licence(nodes, (rights.cheap(),), free_ground), route):
-                self._reserve(
-                    job, rights.long_wait_licence(job) if route is Route.LONG_WAIT else rights.licence(job), route
-                )
+            if job.form.gpus > 2 * freed or planner.take(job, Licence(nodes, (rights.cheap(),), free_ground), route):
+                continue
+            if _WIDE * job.form.gpus >= self._tree.large:  # for less, the search costs more than it gains
+                licence = rights.long_wait_licence(job) if route is Route.LONG_WAIT else rights.licence(job)
+                self._reserve(job, licence, route)
 
     def note_spare(self) -> None:
         self._spare_before = self._fleet.spare_gpus

@@ -7,7 +7,7 @@ from rota._scheduler.lanes import Tally
 from rota._scheduler.ledger import Account, parting
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.free import FreeJobs
-from rota._scheduler.policies.tree import Project, Tree
+from rota._scheduler.policies.tree import Project, Tree, large_margin
 from rota._scheduler.search import GroundFor, Licence
 from rota._scheduler.state import Job
 
@@ -19,6 +19,7 @@ class Rights:
         self._tree = tree
         self._free = free
         self._margin = 1 + planner.settings.preemption_margin
+        self._large_margin = large_margin(planner.settings)
 
     def cheap(self) -> Tally:
         """The GPUs that any funded job may have."""
@@ -26,19 +27,19 @@ class Rights:
 
     def ground(self, claimant: Job, *, own: bool = True) -> GroundFor:
         """Free jobs, jobs of budgets that stand worse by the margin and, with `own`, some of its own project's."""
-        ground_by_project: dict[Account, Ground | None] = {}
+        project, large = claimant.project, self._tree.large
+        rivals: dict[Account, tuple[float, float]] = {}
 
         def ground(victim: Job) -> Ground | None:
             if not victim.min_runtime:
                 return Ground.FREE
-            if (project := victim.project) in ground_by_project:
-                return ground_by_project[project]
-            if project is claimant.project:
+            if victim.project is project:
                 return self._own_ground(claimant, victim) if own else None
-            mine, theirs = parting(claimant.project, project)
-            found = Ground.STANDING if theirs.standing > mine.standing * self._margin else None
-            ground_by_project[project] = found
-            return found
+            if (standings := rivals.get(victim.project)) is None:
+                mine, theirs = parting(project, victim.project)
+                standings = rivals[victim.project] = mine.standing, theirs.standing
+            margin = self._large_margin if victim.form.gpus >= large > claimant.form.gpus else self._margin
+            return Ground.STANDING if standings[1] > standings[0] * margin else None
 
         return ground
 
@@ -52,14 +53,13 @@ class Rights:
 
     def own_reaches(self, project: Project, jobs: Iterable[Job]) -> Iterator[tuple[Job, Tally]]:
         """Those of a project's jobs that may stop some of its exposed runs, and what those runs hold."""
-        weakness = [((-run.job.spec.priority, self._user_standing(run.job)), run) for run in project.runs_exposed]
-        if not weakness:
+        if not project.runs_exposed:
             return
-        weakest = max([key for key, _ in weakness])
+        weakest, standing = max(project.runs_exposed.values()), self._planner.ledger.user_standing
         for job in jobs:
-            bar = -job.spec.priority, self._user_standing(job) * self._margin
+            bar = -job.spec.priority, standing(job.user) * self._margin
             if weakest > bar:
-                yield job, sum([run.tally for key, run in weakness if key > bar])
+                yield job, sum([run.tally for run, weakness in project.runs_exposed.items() if weakness > bar])
 
     def licence(self, job: Job) -> Licence:
         project, cheap = self._tree.project(job), self.cheap()
@@ -83,5 +83,5 @@ class Rights:
             return Ground.PROMISE if victim.form.gpus < gpus and not put_higher else None
 
         exposed = (run for project in self._tree.projects.values() for run in project.runs_exposed)
-        more = sum([run.tally for run in exposed if ground(run.job) is Ground.PROMISE])
-        return Licence(usual.nodes, (*usual.tiers, usual.tiers[-1] + more), ground)
+        more = sum([run.tally for run in exposed if ground(run.job)])
+        return Licence(usual.nodes, (*usual.tiers, self.cheap() + more), ground)

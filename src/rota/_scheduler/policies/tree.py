@@ -1,8 +1,8 @@
 """The budget tree as the policy sees it: who waits, who holds what, and whose turn it is."""
 
-from collections.abc import Iterator
 from operator import attrgetter
 
+from rota._model.settings import PolicySettings
 from rota._scheduler.fleet import Room
 from rota._scheduler.lanes import Tally
 from rota._scheduler.ledger import Account
@@ -10,11 +10,13 @@ from rota._scheduler.planner import Planner
 from rota._scheduler.policies.queue import Queue
 from rota._scheduler.state import Job, Run
 
+Weakness = tuple[int, float]  # within a project: minus a job's priority, and its user's standing
+
 
 class Branch:
     """A budget's funded work, its descendants' included."""
 
-    __slots__ = ("account", "children", "exposed", "held", "lineage", "waiting")
+    __slots__ = ("account", "children", "exposed", "exposed_large", "held", "lineage", "waiting")
 
     def __init__(self, account: Account, parent: "Branch | None") -> None:
         self.account = account
@@ -23,29 +25,46 @@ class Branch:
         self.waiting = 0
         self.held: Tally = 0
         self.exposed: Tally = 0
+        self.exposed_large: Tally = 0  # the part of that which large jobs hold
 
 
 class Project(Branch):
-    __slots__ = ("contested", "large", "queue", "reserved", "runs_exposed", "saving_for", "settled", "stuck", "tried")
+    __slots__ = (
+        "contests",
+        "large",
+        "passed_over",
+        "queue",
+        "reserved",
+        "runs_exposed",
+        "saving_for",
+        "stuck",
+        "tried",
+    )
 
     def __init__(self, account: Account, parent: Branch, planner: Planner) -> None:
         super().__init__(account, parent)
         self.queue = Queue(planner)
         self.reserved: list[Job] = []
         self.large: dict[Job, None] = {}  # those of the queue, oldest first
-        self.runs_exposed: dict[Run, None] = {}
+        self.runs_exposed: dict[Run, Weakness] = {}  # as of the last tick
         self.saving_for: Job | None = None  # its next job, if that can neither start nor get a promise
+        self.passed_over: Job | None = None  # what it was saving for at the last tick
         # What has been tried in vain, so that it is not tried again until something changes:
         self.stuck: Room | None = None  # starting a job in this much room
         self.tried: Job | None = None  # a reservation for this job
-        self.settled = False  # stopping its own runs
-        self.contested = False  # a job may stop some of those, so more room elsewhere could let it start
+        # Its jobs that may stop some of its own runs, and what those hold. None when that must be worked out again.
+        self.contests: list[tuple[Job, Tally]] | None = None
 
     def rank(self) -> list[float]:
         return [branch.account.standing for branch in self.lineage]
 
 
-_standing = attrgetter("account.standing")
+_place = attrgetter("account.standing")
+
+
+def large_margin(settings: PolicySettings) -> float:
+    """A large job that is stopped takes hours to get its nodes back, so a smaller one needs a wider lead."""
+    return 1 + 3 * settings.preemption_margin
 
 
 class Tree:
@@ -55,6 +74,8 @@ class Tree:
         self.root = Branch(planner.ledger.root, None)
         self.projects: dict[Account, Project] = {}
         self.large = max(2, planner.settings.large_job * planner.fleet.gpus)  # GPUs
+        self._large_margin = large_margin(planner.settings)
+        self._usual: float | None = None
         self.saving: dict[Project, None] = {}
         self.stuck: Room | None = None  # in which no project could do anything
         self.changed = False  # some project has, since then
@@ -132,8 +153,11 @@ class Tree:
         project = self.project(run.job)
         for branch in project.lineage:
             branch.exposed += run.tally
-        project.runs_exposed[run] = None
-        project.settled, self.changed = False, True
+        if run.job.form.gpus >= self.large:
+            for branch in project.lineage:
+                branch.exposed_large += run.tally
+        project.runs_exposed[run] = self.weakness(run.job)
+        project.contests, self.changed = None, True
 
     def left(self, run: Run, was_exposed: bool) -> None:
         project = self.project(run.job)
@@ -142,39 +166,62 @@ class Tree:
         if was_exposed:
             for branch in project.lineage:
                 branch.exposed -= run.tally
+                if run.job.form.gpus >= self.large:
+                    branch.exposed_large -= run.tally
             del project.runs_exposed[run]
+            if project.contests:
+                project.contests = None
         self.changed = True
 
     def standings_moved(self) -> None:
         for project in self.projects.values():
-            project.tried = None
+            project.passed_over, project.tried = project.saving_for, None
+            project.runs_exposed = {run: self.weakness(run.job) for run in project.runs_exposed}
             self._unsettle(project)
 
     def _unsettle(self, project: Project) -> None:
-        project.stuck, project.settled, self.changed = None, False, True
+        project.stuck, project.contests, self.changed, self._usual = None, None, True, None
 
     # Standing
 
-    def turns(self, reach: Tally) -> Iterator[tuple[Project, Tally]]:
-        """Each project that waits, the most underserved first, with `reach` plus the exposed GPUs it outranks."""
-        return self._turns(self.root, reach)
+    def weakness(self, job: Job) -> Weakness:
+        return -job.spec.priority, self._planner.ledger.user_standing(job.user)
 
-    def _turns(self, parent: Branch, reach: Tally) -> Iterator[tuple[Project, Tally]]:
-        children = sorted(parent.children, key=_standing)
+    def usual_standing(self) -> float:
+        """The mean over the waiting projects. It is above 1 when idle budgets leave everyone a surplus."""
+        if self._usual is None:
+            rivals = [
+                project.account for project in self.projects.values() if project.waiting and project.account.share
+            ]
+            shares = sum([rival.share for rival in rivals]) or 1
+            self._usual = sum([rival.standing * rival.share for rival in rivals]) / shares
+        return self._usual
+
+    def turns(self, reach: Tally) -> list[tuple[Project, Tally]]:
+        """Each project that waits, the most underserved first, with `reach` plus the exposed GPUs it outranks."""
+        turns: list[tuple[Project, Tally]] = []
+        self._add_turns(turns, self.root, reach, 0)
+        return turns
+
+    def _add_turns(self, turns: list[tuple[Project, Tally]], parent: Branch, reach: Tally, guarded: Tally) -> None:
+        """`guarded` is the part of `reach` that only a large job may take."""
+        children = sorted(parent.children, key=_place)
+        holders = [child for child in reversed(children) if child.exposed]  # the worst standing first
         reach += parent.exposed
-        passed, count = 0, len(children)
         for child in children:
             if not child.waiting:
                 continue
-            bar = child.account.standing * self._margin
-            while passed < count and children[passed].account.standing <= bar:
-                if exposed := children[passed].exposed:
-                    reach -= exposed
-                passed += 1
-            if isinstance(child, Project):
-                yield child, reach
+            standing, too_close = child.account.standing, guarded
+            while holders and holders[-1].account.standing <= standing * self._margin:
+                reach -= holders.pop().exposed
+            if parent.exposed_large:
+                for other in holders:
+                    if other.exposed_large and other.account.standing <= standing * self._large_margin:
+                        too_close += other.exposed_large
+            if type(child) is Project:
+                turns.append((child, reach - too_close if too_close and not child.large else reach))
             else:
-                yield from self._turns(child, reach)
+                self._add_turns(turns, child, reach, too_close)
 
     def outranked(self, project: Project) -> list[Branch]:
         """The budgets whose jobs this project may stop."""
