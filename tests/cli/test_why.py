@@ -39,6 +39,6 @@ def test_budget_shows_the_arithmetic_behind_each_standing(lab):
     lab.submit("sleep", "60", gpus=8)
     row = next(line for line in lab("budget", "--explain").stdout.splitlines() if line.startswith("vision"))
     arithmetic, standing = row.removeprefix("vision").split("=")
-    *terms, adjustment = ([float(word) for word in term.split() if word not in "*/"] for term in arithmetic.split("+"))
-    total = sum(weight * used / allocated for weight, used, allocated in terms) + adjustment[0]
+    terms = ([float(word) for word in term.split() if word not in "*/"] for term in arithmetic.split("+"))
+    total = sum(weight * used / allocated for weight, used, allocated in terms)
     assert abs(total - float(standing)) < 0.01

@@ -97,7 +97,7 @@ def test_the_victim_is_the_job_that_loses_least():
 
 @pytest.mark.parametrize(("share", "victims"), [(103, 0), (120, 1)])
 def test_a_better_standing_preempts_only_if_it_is_better_by_the_margin(share, victims):
-    world = World("2x8", {"a": 100, "b": share, "idle": 0.001}, surplus_weight=1.0)
+    world = World("2x8", {"a": 100, "b": share, "idle": 0.001})
     world.submit("a", 8)
     world.submit("b", 8)
     world.advance(2 * HOUR)

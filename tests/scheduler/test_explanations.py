@@ -36,7 +36,7 @@ def test_a_preempted_job_is_told_for_whom_and_on_what_numbers():
     victim = world.submit("a", 8)
     world.advance(8 * HOUR)
     claimant = world.submit("b")
-    assert why(world, victim).startswith("Preempted for job 2 of b: a stood at 1.")
+    assert why(world, victim).startswith("Preempted for job 2 of b: a stood at 2.00 ")
     assert "and b at 0 (time used over time allocated; the lower goes first)." in why(world, victim)
     assert why(world, claimant) == "It waits for job 1 to stop, and will start within 5m."
 

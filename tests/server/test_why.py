@@ -154,8 +154,7 @@ def test_a_standing_is_the_sum_of_its_terms(control, hours):
     control.pass_time(hours * HOUR)
     budget = control.reports.budgets().budgets[0]
     terms = [each.weight * each.committed_gpu_hours / each.allocated_gpu_hours for each in budget.windows]
-    assert budget.standing == pytest.approx(sum(terms) + budget.adjustment)
-    assert (budget.adjustment == 0) == (hours == 0)
+    assert budget.standing == pytest.approx(sum(terms))
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,14 @@ from rota._model.reasons import (
     DependencyFailed,
     Eligible,
     Exited,
+    Ground,
     LaunchesFailing,
     NodeClosed,
     NodeDraining,
     NodeLost,
     NoReplacement,
     NotLaunched,
+    Preempted,
     ProjectGone,
     Reason,
     Reported,
@@ -287,6 +289,7 @@ class Scheduler:
             self._finish(job, JobState.FAILED, ProjectGone(job.spec.project))
         else:
             job.min_runtime = restore.next_min_runtime(job.spec, job.ran)
+            job.gave_way = isinstance(reason, Preempted) and reason.ground is Ground.USER_SHARE
             self._queue(job, reason)
             if job.mendable and not run.leaving and outcome is not Outcome.LAUNCH_FAILED:
                 self._restarts.begin(run)

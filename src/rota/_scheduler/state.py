@@ -128,6 +128,7 @@ class Job:
     claim: "Claim | None" = None
     voided: Reason | None = None
     awaited: tuple[int, ...] = ()
+    gave_way: bool = False  # to a colleague, last time; its user's standing alone then says when it is back
 
     @property
     def mendable(self) -> bool:

@@ -50,7 +50,7 @@ class Queue:
         key = job.form, job.spec.grace
         if (bucket := self._buckets.get(key)) is None:
             bucket = self._buckets[key] = Bucket(*key)
-        since = job.queued_at + self._resume_lag if job.attempts else job.queued_at
+        since = job.queued_at + self._resume_lag if job.attempts and not job.gave_way else job.queued_at
         entry = self._entries[job] = (-job.spec.priority, since, job.id, job)
         insort(bucket.by_user.setdefault(job.user, []), entry)
         insort(bucket.runtimes, job.min_runtime)
