@@ -5,8 +5,10 @@ from random import Random
 import pytest
 
 from rota._model.cluster import NodeSpec, NodeState
-from rota._model.jobs import Role, Rules
+from rota._model.jobs import Role, Rules, Shape
 from rota._model.units import HOUR, MINUTE
+from rota._scheduler.fleet import Fleet
+from rota._scheduler.placement import seat
 from tests.scheduler.topology.racks import occupy, racks, racks_of
 from tests.support.rules import domain
 from tests.support.scheduling import World, nodes_of
@@ -176,3 +178,15 @@ def test_a_promise_is_for_the_rack_that_opens_first_and_not_the_nodes_that_do():
     assert (job.promise.nodes, job.promise.due) == (("b0", "b1"), 2 * HOUR)
     world.advance(2 * HOUR + MINUTE)
     assert racks_of(job) == "bb"
+
+
+def test_roles_that_are_a_node_short_in_every_rack_are_given_up_on_at_once():
+    fleet, priced = Fleet(World(racks(*[18] * 8)).cluster), []
+
+    def cost(node, need):
+        priced.append(node)
+        return 0.0 if need.gpus <= 8 else None
+
+    form = fleet.forms.of(Shape((Role(80, 10), Role(72, 9)), within="rack"))
+    assert seat(fleet, form, lambda part: [fleet.up], cost) is None
+    assert len(priced) < 10 * len(fleet.nodes)

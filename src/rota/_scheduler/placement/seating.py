@@ -47,16 +47,16 @@ def seat(fleet: Fleet, form: Form, tiers: Tiers, cost: Cost, breadth: int = 1) -
 
 def _seat(fleet: Fleet, form: Form, sets: Sequence[Sequence[NodeSet]], cost: Cost, breadth: int) -> Seats | None:
     if form.within is None:
-        choices = _choose_roles(fleet, form, sets, cost, breadth)
+        choices = _choose_roles(fleet, form, sets, cost, breadth, _MOST_TRIES)
         return _seats(fleet, form, choices) if choices else None
     everything = 0
     for part_sets in sets:
         everything |= part_sets[-1]
     domains = [inside for domain, inside in fleet.topology.split(everything, form.within) if domain]
-    options = []
+    options, tries = [], _MOST_TRIES // max(1, len(domains))
     for inside in sorted(domains, key=int.bit_count):
         narrowed = [[nodes & inside for nodes in part_sets] for part_sets in sets]
-        if choices := _choose_roles(fleet, form, narrowed, cost, breadth):
+        if choices := _choose_roles(fleet, form, narrowed, cost, breadth, tries):
             options.append(choices)
             if len(options) == breadth * _DOMAINS_COMPARED:
                 break
@@ -95,30 +95,44 @@ def _choose(fleet: Fleet, part: Part, sets: Sequence[NodeSet], cost: Cost, bread
 
 
 def _choose_roles(
-    fleet: Fleet, form: Form, sets: Sequence[Sequence[NodeSet]], cost: Cost, breadth: int
+    fleet: Fleet, form: Form, sets: Sequence[Sequence[NodeSet]], cost: Cost, breadth: int, tries: int
 ) -> list[Choice] | None:
     if len(sets) == 1:
         choice = _choose(fleet, form.parts[0], sets[0], cost, breadth)
         return choice and [choice]
-    return _RoleSearch(fleet, form, sets, cost).run()
+    return _RoleSearch(fleet, form, sets, cost, tries).run()
 
 
 class _RoleSearch:
     """Seats the most demanding role first, and goes back on a choice that leaves a later role no room."""
 
-    def __init__(self, fleet: Fleet, form: Form, sets: Sequence[Sequence[NodeSet]], cost: Cost) -> None:
+    def __init__(self, fleet: Fleet, form: Form, sets: Sequence[Sequence[NodeSet]], cost: Cost, tries: int) -> None:
         self._fleet = fleet
         self._parts = parts = form.parts
         self._sets = sets
         self._cost = cost
         self._order = sorted(range(len(parts)), key=lambda role: _slack(parts[role]))
-        self._tries = _MOST_TRIES
+        self._tries = tries
 
     def run(self) -> list[Choice] | None:
-        if not all(self._best(role, self._cost) for role in self._order):
+        if not all(self._best(role, self._cost) for role in self._order) or not self._enough_places():
             return None
         chosen = self._extend(0, {})
         return None if chosen is None else [chosen[role] for role in range(len(self._parts))]
+
+    def _enough_places(self) -> bool:
+        """Counts a node once unless two roles could share it. Without this, a gang one node short tries every way."""
+        wanted, cost = sum([part.count for part in self._parts]), self._cost
+        needs_by_node: dict[Node, list[Need]] = {}
+        for part, sets in zip(self._parts, self._sets, strict=True):
+            for node in self._fleet.members(sets[-1] & part.eligible):
+                needs_by_node.setdefault(node, []).append(part.needs[-1])
+        for node, needs in needs_by_node.items():
+            needs = [need for need in needs if cost(node, need) is not None]
+            shared = any(cost(node, one + other) is not None for one, other in combinations(needs, 2))
+            if (wanted := wanted - (len(needs) if shared else bool(needs))) <= 0:
+                return True
+        return False
 
     def _best(self, role: int, cost: Cost) -> Choice | None:
         return _choose(self._fleet, self._parts[role], self._sets[role], cost, 1)
