@@ -64,7 +64,7 @@ def _restore_run(planner: Planner, job: Job, record: RunRecord) -> None:
     run.short_since = record.short_since
     planner.adopt(run)
     if record.stop_reason:
-        planner.mark_stopping(run, record.stop_reason, record.stopped_at or planner.now)
+        planner.mark_stopping(run, record.stop_reason, planner.now if record.stopped_at is None else record.stopped_at)
 
 
 def _restore_promise(planner: Planner, job: Job, promise: Promise) -> None:
