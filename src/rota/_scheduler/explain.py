@@ -55,7 +55,8 @@ def reason_for(job: Job, planner: Planner, policy: Policy, now: float) -> Reason
 
 def _only_prefers(job: Job, plain: Form, planner: Planner, now: float) -> bool:
     fleet = planner.fleet
-    could_start = open_seats(fleet, plain, planner.usable(job, now)) and not open_seats(fleet, job.form, fleet.up)
+    nodes = planner.usable(job, now) & ~fleet.spares
+    could_start = open_seats(fleet, plain, nodes) and not open_seats(fleet, job.form, fleet.up)
     return bool(could_start) or not _seats_when_empty(fleet, job.form, fleet.up)
 
 

@@ -67,10 +67,12 @@ class Planner:
         nodes = self.fleet.usable(begins + job.min_runtime, job.spec.grace)
         if job.claim and not job.claim.holding:
             nodes |= job.claim.nodes
-        return nodes & ~self.fleet.spares if self.fleet.spares and job.min_runtime else nodes
+        return nodes
 
     def start(self, job: Job, nodes: NodeSet, route: Route) -> bool:
         """Start a job on GPUs that are open now, if it fits there."""
+        if self.fleet.spares and job.min_runtime:
+            nodes &= ~self.fleet.spares
         seats = search.open_seats(self.fleet, job.form, nodes & self.usable(job, self.now), self.now, job.min_runtime)
         if seats is None:
             return False

@@ -246,7 +246,7 @@ class Patches(_Mender):
         group = list(gang.group_of(rank))
         if len(group) == 1 or gang.home(rank):
             return usable
-        nodes = usable & gang.room_for(rank) & ~(self._fleet.spares & ~self._fleet.set_of(gang.spares))
+        nodes = usable & gang.room_for(rank) & ~self._fleet.spares
         found = search.preemption(
             self._fleet, gang.form_for(group), self._licence(job, nodes), nodes, self._planner.now
         )

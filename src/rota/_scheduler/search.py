@@ -68,7 +68,9 @@ def preemption(
     if seats is None:
         return None
     victims = victims_for(needs_by_node(seats), price_at(licence.ground, now))
-    return None if victims is None else (seats, victims)
+    if victims is None:
+        return None
+    return seats, list(dict.fromkeys(victims + [node.spare_for for node, _, _ in seats if node.spare_for]))
 
 
 def victims_for(needs: dict[Node, Need], price: Price) -> list[Run] | None:
@@ -95,14 +97,14 @@ def victim_cost(form: Form, ground: GroundFor, at: float, *, later: bool) -> Cos
         return lost_work(run, at) / min(width, len(run.needs))
 
     def cost(node: Node, need: Need) -> float | None:
-        if later and node.spare_for and price(node.spare_for) is None:  # a spare is had only by stopping its gang
+        if (owner := price(node.spare_for) if node.spare_for else 0.0) is None:  # a spare is had by stopping its gang
             return None
         returning = []
         if later and node.claims:
             claims = node.claims.items()
             returning = [held for claim, held in claims if claim.protected_until <= at and ground(claim.job)]
         found = cheapest_victims(node, need, price, returning=returning)
-        return found[0] if found else None
+        return found[0] + owner if found else None
 
     return cost
 
@@ -110,4 +112,9 @@ def victim_cost(form: Form, ground: GroundFor, at: float, *, later: bool) -> Cos
 def seat_within(
     fleet: Fleet, form: Form, tiers: Sequence[Tally], nodes: NodeSet, cost: Cost, breadth: int = 1
 ) -> Seats | None:
-    return seat(fleet, form, lambda part: [(tally + part.lift) & nodes for tally in tiers], cost, breadth)
+    def candidates(part: Part) -> list[NodeSet]:
+        sets = [(tally + part.lift) & nodes for tally in tiers]
+        # A spare looks idle in every tally, but costs a whole gang.
+        return [*[each & ~fleet.spares for each in sets[:-1]], sets[-1]] if fleet.spares else sets
+
+    return seat(fleet, form, candidates, cost, breadth)

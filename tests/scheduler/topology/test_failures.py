@@ -175,3 +175,12 @@ def test_a_spare_is_taken_only_by_stopping_the_job_that_pays_for_it():
     claimant = world.submit("b", 16)
     world.advance(HOUR + 15 * MINUTE)
     assert claimant.run and owner.attempts[0].signalled == HOUR
+
+
+def test_an_unprotected_gangs_spare_is_preempted_under_a_policy_that_makes_no_promises():
+    world = World(racks(2), policy="priority", protected_limit=0)
+    owner = world.submit("a", 8, spares=1)
+    world.advance(HOUR)
+    claimant = world.submit("b", 16, priority=1)
+    world.advance(MINUTE)
+    assert claimant.run and world.preempted() == [owner]

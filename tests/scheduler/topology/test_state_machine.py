@@ -14,6 +14,7 @@ from rota._errors import InputError
 from rota._model.cluster import NodeState
 from rota._model.jobs import JobState
 from rota._model.units import DAY, HOUR, MINUTE
+from rota._model.waits import LargerThanQuota
 from rota._scheduler.events import Exit, MembersLost
 from rota._scheduler.policies import DEFAULT_POLICY, POLICIES
 from tests.scheduler.topology.chance import seeds, some_nodes, some_shape
@@ -46,8 +47,9 @@ class Racks:
         self.names = list(self.world.mirror.nodes)
 
     def run(self, steps: int) -> None:
-        acts = [self.submit] * 6 + [self.wait] * 4 + [self.lose_a_busy_node] * 3 + [self.restore_a_node] * 3
-        acts += [self.restart] * 2 + [self.change_a_node, self.close_a_node, self.lose_a_member, self.cancel, self.end]
+        acts = [self.submit] * 4 + [self.fill] * 2 + [self.wait] * 4 + [self.restart] * 2
+        acts += [self.lose_a_busy_node] * 3 + [self.restore_a_node] * 4
+        acts += [self.change_a_node, self.close_a_node, self.lose_a_member, self.cancel, self.end]
         for _ in range(steps):
             self.random.choice(acts)()
 
@@ -60,12 +62,20 @@ class Racks:
         terms = {name: random.choice(values) for name, values in TERMS.items()}
         for _ in range(6):
             shape = some_shape(random, world.cluster.nodes)
-            if random.random() < 0.3:
-                shape = replace(shape, roles=(replace(shape.roles[0], gpus=random.randint(1, 2), nodes=1),))
+            if random.random() < 0.85:  # large gangs would mostly wait, and it is running ones that lose nodes
+                role, nodes = shape.roles[0], random.choice((2, 2, 3))
+                shape = replace(shape, roles=(replace(role, gpus=role.gpus // role.nodes * nodes, nodes=nodes),))
             with suppress(InputError):
                 where = {"within": shape.within, "prefer_within": shape.prefer_within}
                 world.submit(random.choice("abc"), roles=shape.roles, **where, **terms)
                 return
+
+    def fill(self) -> None:
+        """Small runs, soon unprotected, for replacements to displace."""
+        terms = {name: self.random.choice(values) for name, values in TERMS.items()}
+        terms["min_runtime"] = self.random.choice((0.0, 2.0, 5 * MINUTE))
+        if len(self.world.mirror.live) < 12:
+            self.world.submit_many(3, self.random.choice("abc"), 2, **terms)
 
     def wait(self) -> None:
         self.world.advance(self.random.choice((1.0, 30.0, 4 * MINUTE, 15 * MINUTE, HOUR)))
@@ -73,7 +83,8 @@ class Racks:
     def lose_a_busy_node(self) -> None:
         mirror, random = self.world.mirror, self.random
         held = [(*run.nodes, *run.spares) for run in mirror.runs.values()]
-        for names in self.one(held + [job.promise.nodes for job in mirror.promised()]):
+        held += [job.promise.nodes for job in mirror.promised()]
+        for names in self.one(names for names in held if len(names) > 1):
             with self.world.at_once():
                 for name in sorted(set(random.choices(names, k=random.choice((1, 1, 2)))) - {""}):
                     state = random.choice((NodeState.DOWN, NodeState.DOWN, NodeState.DRAIN))
@@ -113,16 +124,18 @@ class Racks:
         self.world.close(*self.names, at=None)
         for name in self.names:
             self.world.set_node(name, NodeState.UP)
+        live = self.world.mirror.live
         for _ in range(24 * 7):
-            if self.world.mirror.live:
+            if live:
                 self.world.advance(HOUR)
-        assert not self.world.mirror.live
+                self.world.cancel(*(job for job in live.values() if isinstance(self.world.why(job), LargerThanQuota)))
+        assert not live
 
 
 @pytest.mark.parametrize("policy", POLICIES)
 def test_no_sequence_of_events_bends_a_rule_or_strands_a_gang(policy):
     seen = Counter()
-    for seed in seeds(40 if policy == DEFAULT_POLICY else 12):
+    for seed in seeds(40 if policy == DEFAULT_POLICY else 30):
         racks = Racks(seed, policy)
         try:
             racks.run(steps=40)
