@@ -80,6 +80,18 @@ def test_allocation_follows_healthy_capacity_and_survives_a_restart():
     assert world.budget("a").allocated == 8 + 4
 
 
+def test_standings_are_sound_from_the_moment_that_the_first_node_comes_up():
+    world = World("1x8")
+    world.set_node("n0", NodeState.DOWN)
+    world.submit("a", 8, min_runtime=2)
+    world.submit("b", 1)
+    world.advance(HOUR)
+    world.set_node("n0", NodeState.UP)
+    world.advance(3)
+    (victim,) = world.preempted()
+    assert 0 < victim.run.stop_reason.own_number < 1
+
+
 def test_a_gpu_is_charged_and_allocated_by_the_weight_of_its_type():
     nodes = nodes_of("1x8", "h", gpu_type="H100") + nodes_of("1x8", "a", gpu_type="A100")
     world = World(nodes, gpu_weights={"A100": 0.5})

@@ -159,6 +159,8 @@ class Ledger:
         self._born = min(self._born, allocation.at)
         for path, account in self.budgets.items():
             change = allocation.units_by_budget.get(path, 0) - account.allocated.rate
+            if change and not account.allocated.rate:  # its last standing was measured against nothing
+                self.next_tick = min(self.next_tick, allocation.at)
             account.allocated.change(milliseconds(allocation.at), change)
 
     def replay(self, ended: Iterable[Usage], running: Iterable[Usage]) -> None:
