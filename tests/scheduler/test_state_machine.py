@@ -134,7 +134,7 @@ class Cluster(RuleBasedStateMachine):
     def repeat_old_news(self, pick, exit):
         ended = [attempt for attempt in self.world.attempts() if attempt.outcome]
         self.world.send(
-            *(AttemptEnded(attempt.job.id, attempt.number, exit, self.world.now) for attempt in chosen(ended, pick)),
+            *(AttemptEnded(attempt.job.id, attempt.number, exit, self.world.now) for attempt in ended),
             *(Submitted(job.spec) for job in chosen(self.live(), pick)),
             CancelRequested(10**6, "nobody"),
         )
@@ -174,7 +174,7 @@ def test_no_sequence_of_events_breaks_a_promise_or_strands_a_job(policy):
     run_state_machine_as_test(
         machine,
         settings=settings(
-            max_examples=HUNT or (60 if policy == DEFAULT_POLICY else 15),
+            max_examples=HUNT or (150 if policy == DEFAULT_POLICY else 15),
             stateful_step_count=40,
             derandomize=not HUNT,
             database=None,

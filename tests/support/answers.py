@@ -45,6 +45,8 @@ class Answers:
 
     def check(self, scheduler: Scheduler) -> None:
         self._check_budgets(scheduler)
+        saved = {job.spec.id: (job.attempts, job.ran) for job in scheduler.snapshot().jobs}
+        assert saved == {job.id: (len(job.attempts), job.ran) for job in self._mirror.live.values()}
         for view in scheduler.nodes():
             name = view.spec.name
             assert (view.state, view.idle_gpus) == (self._mirror.node_states[name], self._mirror.unheld[name].gpus)

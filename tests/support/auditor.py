@@ -146,8 +146,19 @@ class Auditor:
         if job.promise and now > job.promise.start_by + SLACK:
             assert job.excused, f"job {job.id} started after the promised {job.promise.start_by}"
             self._excuse_promises_on((*run.nodes, *run.spares))
+        self._check_leaves_in_time(run)
         job.attempts.append(run)
         job.state, job.promise, job.excused, mirror.runs[job.id] = JobState.RUNNING, None, False, run
+
+    def _check_leaves_in_time(self, run: Attempt) -> None:
+        if run.job.promise and run.job.promise.holding:
+            return  # a later reservation may have been planned around it
+        for other in self._mirror.promised():
+            reserved = not other.promise.holding and set(run.nodes) & set(other.promise.nodes)
+            if reserved and other is not run.job and not other.excused:
+                due = max(run.start, other.promise.due)
+                assert run.protected_until <= due + SLACK, f"job {run.job.id} is in the way of job {other.id}"
+                assert other.promise.due + run.job.spec.grace <= other.promise.start_by + SLACK, "its grace is too long"
 
     def _hold(self, member: Member, need: Room, beside: Sequence[Member] = ()) -> None:
         mirror = self._mirror
