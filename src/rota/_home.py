@@ -4,12 +4,12 @@ import fcntl
 import json
 import os
 import secrets
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from rota._disk import open_private, try_lock, write_private
 from rota._errors import InputError, RotaError
 from rota._plain import from_plain, to_plain
 
@@ -76,7 +76,7 @@ class Home:
     def ensure_token(self) -> str:
         if not (token := self.token()):
             token = f"rota_{secrets.token_urlsafe(32)}"
-            _write_private(self.token_file, f"{token}\n")
+            write_private(self.token_file, f"{token}\n")
         return token
 
     def chosen_port(self) -> int:
@@ -87,13 +87,13 @@ class Home:
             return 0
 
     def choose_port(self, port: int) -> None:
-        _write_private(self.path / "port", f"{port}\n")
+        write_private(self.path / "port", f"{port}\n")
 
     def claimed(self) -> bool:
         """Whether a server is alive here, be it starting, serving or stopping."""
         try:
             with self._server_lock.open("rb") as lock:
-                return not _try_lock(lock.fileno(), fcntl.LOCK_SH)
+                return not try_lock(lock.fileno(), fcntl.LOCK_SH)
         except (FileNotFoundError, NotADirectoryError):
             return False
 
@@ -107,7 +107,7 @@ class Home:
             return None
 
     def publish(self, address: Address) -> None:
-        _write_private(self._address_file, json.dumps(to_plain(address)) + "\n")
+        write_private(self._address_file, json.dumps(to_plain(address)) + "\n")
 
     def withdraw(self) -> None:
         self._address_file.unlink(missing_ok=True)
@@ -116,11 +116,8 @@ class Home:
     def claim(self) -> Iterator[None]:
         """Be this home's only server. The kernel gives the claim up if the process dies."""
         with self._lock_file(self._server_lock) as lock:
-            deadline = time.monotonic() + _CLAIM_SECONDS
-            while not _try_lock(lock, fcntl.LOCK_EX):
-                if time.monotonic() > deadline:
-                    raise RotaError(f"A server is already running for {self.path}. Stop it with `rota down`.")
-                time.sleep(0.02)
+            if not try_lock(lock, fcntl.LOCK_EX, _CLAIM_SECONDS):
+                raise RotaError(f"A server is already running for {self.path}. Stop it with `rota down`.")
             self.withdraw()
             try:
                 yield
@@ -147,23 +144,3 @@ class Home:
             yield descriptor
         finally:
             os.close(descriptor)
-
-
-def open_private(path: str | Path, flags: int) -> int:
-    """An `opener` for files that only their owner may read."""
-    return os.open(path, flags, 0o600)
-
-
-def _write_private(path: Path, text: str) -> None:
-    draft = path.with_name(f"{path.name}.new")
-    with open(draft, "w", opener=open_private) as file:
-        file.write(text)
-    draft.replace(path)
-
-
-def _try_lock(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -7,8 +7,9 @@ import sys
 import time
 
 from rota._api.startup import StartRequest, StartResult
+from rota._disk import open_private
 from rota._errors import InputError, RotaError
-from rota._home import Address, Home, open_private
+from rota._home import Address, Home
 from rota._plain import from_plain, to_plain
 
 _PATIENCE_SECONDS = 60.0

@@ -3,10 +3,10 @@
 import fcntl
 import itertools
 import os
-import time
 from contextlib import suppress
 from pathlib import Path
 
+from rota._disk import open_private, try_lock
 from rota._errors import RotaError
 from rota._supervisor.records import RunFolder, Start
 
@@ -59,12 +59,8 @@ def lock_root(root: Path) -> int:
     """Claim the folder, waiting for a dead server's launcher to finish. Closing the result gives it up."""
     root.mkdir(0o700, parents=True, exist_ok=True)
     root.chmod(0o700)
-    descriptor = os.open(root / "lock", os.O_RDWR | os.O_CREAT, 0o600)
-    deadline = time.monotonic() + _LOCK_PATIENCE
-    while time.monotonic() < deadline:
-        with suppress(BlockingIOError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return descriptor
-        time.sleep(0.01)
-    os.close(descriptor)
-    raise RotaError(f"Another Rota server is running jobs from {root}.")
+    descriptor = open_private(root / "lock", os.O_RDWR | os.O_CREAT)
+    if not try_lock(descriptor, fcntl.LOCK_EX, _LOCK_PATIENCE):
+        os.close(descriptor)
+        raise RotaError(f"Another Rota server is running jobs from {root}.")
+    return descriptor

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rota._disk import write_private
 from rota._executors.base import Launch, Rank
 
 _LONGEST_LIST = 100_000  # bytes; Linux starts no program with a much longer variable
@@ -66,10 +67,7 @@ class Peers:
             }
             for index, rank in enumerate(self.launch.ranks)
         ]
-        draft = self.file.with_suffix(".draft")
-        draft.touch(0o600)
-        draft.write_text(json.dumps({"ranks": ranks}) + "\n")
-        draft.rename(self.file)
+        write_private(self.file, json.dumps({"ranks": ranks}) + "\n")
 
 
 def _node_list(ranks: Sequence[Rank]) -> str:
