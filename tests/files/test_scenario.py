@@ -154,6 +154,16 @@ def test_a_simulation_must_leave_time_to_measure(folder):
     assert "3d leaves nothing to measure, as simulation.measure_from is 7d" in message
 
 
+def test_a_bare_number_is_seconds_in_the_simulation_part_only(folder):
+    simulation = "simulation: {until: 3196800, stop_time: 0.5, restart_cost: 0, no_checkpoints: 1}"
+    (folder / "cluster.yaml").write_text(CLUSTER + simulation)
+    expected = SimulationSettings(until=37 * DAY, stop_time=0.5, restart_cost=0, no_checkpoints=1)
+    assert read_scenario(folder).settings == expected
+    assert "is negative" in refusal(folder, "simulation.stop_time=-5")
+    assert "must be above 0" in refusal(folder, "simulation.checkpoint_every=0")
+    assert "has no unit" in refusal(folder, "policy.lookback=7")
+
+
 def test_files_are_found_under_their_other_usual_names(folder):
     (folder / "cluster.yaml").rename(folder / "cluster.yml")
     (folder / "Jobs.csv.gz").write_bytes(gzip.compress((folder / "jobs.csv").read_bytes()))

@@ -122,7 +122,7 @@ def _find(paths: Sequence[Path], stem: str, endings: Sequence[str]) -> Path | No
 
 
 def read_simulation(section: YamlValue) -> SimulationSettings:
-    settings = read_settings(section, SimulationSettings)
+    settings = read_settings(section, SimulationSettings, bare_seconds=True)  # like the times in the tables
     if settings.until is not None and settings.until <= settings.measure_from:
         raise section["until"].error(
             f"{write_duration(settings.until)} leaves nothing to measure, as simulation.measure_from is "

@@ -10,6 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
 
 from rota._errors import InputError
+from rota._files.times import LONGEST_TIME
 from rota._files.values import Parser, is_number, parse_count, parse_flag, parse_number, quote
 from rota._files.yaml_reader import YamlValue
 from rota._model.units import parse_duration
@@ -24,11 +25,17 @@ def setting_names(settings: type["DataclassInstance"]) -> list[str]:
     return list(_kinds(settings))
 
 
-def read_settings(section: YamlValue, settings: type[Settings], beside: Sequence[str] = ()) -> Settings:
-    """`beside` names the section's other keys, which the caller reads."""
+def read_settings(
+    section: YamlValue, settings: type[Settings], beside: Sequence[str] = (), *, bare_seconds: bool = False
+) -> Settings:
+    """`beside` names the section's other keys, which the caller reads. `bare_seconds` makes units optional."""
     kinds = _kinds(settings)
     section.only(*kinds, *beside)
-    given = {key: section[key].required(kind.parse) for key, kind in kinds.items() if not section[key].absent}
+    given = {
+        key: section[key].required(kind.parse_seconds if bare_seconds else kind.parse)
+        for key, kind in kinds.items()
+        if not section[key].absent
+    }
     values = dataclasses.asdict(settings()) | given
     for key, kind in kinds.items():
         cap = key.replace("default_", "max_", 1)
@@ -83,6 +90,10 @@ def parse_fraction(text: str) -> float:
 class _Kind(NamedTuple):
     parse: Parser[Any]
     write: Callable[[Any], object]
+
+    def parse_seconds(self, text: str) -> Any:
+        bare = self.write is write_duration and is_number(text.strip())
+        return self.parse(write_duration(parse_number(text, most=LONGEST_TIME)) if bare else text)
 
 
 _KIND_BY_MARK: dict[object, _Kind] = {
