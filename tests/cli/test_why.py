@@ -3,13 +3,14 @@ import json
 DRY_RUN = "run", "--dry-run"
 
 
-def test_why_estimates_a_start_and_gives_the_flags_that_would_hasten_it(lab):
-    lab.submit("sleep", "60", gpus=6, time_limit=7200)
-    job = lab.submit("true", gpus=4)
-    said = lab("why", job).stdout
+def test_why_estimates_a_start_and_gives_the_flags_that_would_hasten_it(live):
+    live.up()  # a server of its own, as estimates go by the jobs that have ended
+    live.submit("sleep", "60", gpus=6, time_limit=7200)
+    job = live.submit("true", gpus=4)
+    said = live("why", job).stdout
     assert "Estimated start, not a promise: in about 2h.\n" in said
     assert "\n  --gpus 1 (fewer GPUs): at once\n" in said
-    assert "\n".join(lab.client.why(job).text).count("\n") + 1 == said.count("\n")
+    assert "\n".join(live.client.why(job).text).count("\n") + 1 == said.count("\n")
 
 
 def test_a_dry_run_submits_nothing(lab):

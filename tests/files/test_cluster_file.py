@@ -100,7 +100,7 @@ def test_the_simulation_part_is_ignored(read):
         ("{names: a, gpus: 9223372036854775808}", "more than the limit of 1,024"),
         ("{names: a, gpus: 1, cpus: 0}", "'0' is less than 1"),
         ("{names: a, gpus: 1, memory: 512}", "Write it with a unit"),
-        ("{names: a, gpus: 1, memory: 5000T}", "1024T at most"),
+        ("{names: a, gpus: 1, memory: 5000T}", "The limit is 1024T"),
         ("{names: a, gpus: 1, labels: {rack: [1]}}", "labels.rack: expected a single value"),
         ("{names: 'a[1-3]', gpus: 1}, {names: a2, gpus: 1}", "the node 'a2' is already in nodes[0].names"),
     ],
