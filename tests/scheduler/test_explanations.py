@@ -20,7 +20,7 @@ def test_a_running_job_is_told_how_long_it_is_safe():
     assert why(world, funded) == "It cannot be preempted for another 40m."
     assert why(world, free) == "It is free, so it may be preempted for any funded job."
     world.advance(HOUR)
-    assert why(world, funded).startswith("It is past its minimum runtime")
+    assert why(world, funded) == "It is past its minimum runtime, so it is no longer protected from preemption."
 
 
 def test_a_held_job_names_only_the_jobs_that_are_left():

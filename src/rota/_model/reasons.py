@@ -111,7 +111,7 @@ class Unprotected(Reason, kind="unprotected"):
 
     def describe(self) -> str:
         if self.funded:
-            return "It is past its minimum runtime, and may be preempted for a job with a better claim."
+            return "It is past its minimum runtime, so it is no longer protected from preemption."
         return "It is free, so it may be preempted for any funded job."
 
 
