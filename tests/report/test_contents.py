@@ -41,3 +41,15 @@ def test_a_long_history_shows_its_end_in_full(tmp_path):
     trial = simulated(write_scenario(tmp_path, [job(f"j{number}") for number in range(10)]))
     shown = timeline(trial, charts.shown_period(trial), most_bars=3)
     assert (shown.start, shown.end, sorted(name for name, *_ in shown.jobs)) == (700, 1000, ["j7", "j8", "j9"])
+
+
+def test_the_cost_of_faults_is_shown_only_if_there_were_any(tmp_path):
+    def page(*faults):
+        trial = simulated(write_scenario(tmp_path, [job("long", duration=2 * HOUR)], faults, until="4h"))
+        return render_report(trial, summarise(trial))
+
+    troubled = page(("n1", 900, 900 + HOUR, "down"))
+    assert '<dt>Availability</dt><dd class="value">75.00%</dd>' in troubled
+    assert '<dt>Failed attempts</dt><dd class="value">1</dd>' in troubled
+    assert "of held time: 2.27 GPU-hours" in troubled
+    assert "<dt>Availability</dt>" not in page()

@@ -122,7 +122,7 @@ def print_comparison(variants: Sequence[Variant], summaries: Sequence[Summary]) 
         rows.append(["ended at", *(duration(summary.until) for summary in summaries)])
     rows.append(["jobs completed", *(f"{summary.jobs.completed:,}" for summary in summaries)])
     rows.append(["jobs that never ran", *(f"{summary.jobs.never_ran:,}" for summary in summaries)])
-    if any(summary.reliability.availability not in (None, 1) for summary in summaries):
+    if any(summary.reliability.eventful for summary in summaries):
         costs = [summary.reliability for summary in summaries]
         rows.append(["availability", *(percent(cost.availability) for cost in costs)])
         rows.append(["GPU-hours lost to failures", *(hours(cost.work_lost_gpu_hours) for cost in costs)])

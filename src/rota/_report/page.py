@@ -86,6 +86,7 @@ def _template_environment() -> Environment:
     environment.globals |= {"wording": wording, "asset": _asset}
     environment.filters |= {
         "percent": wording.percent,
+        "fine_percent": wording.fine_percent,
         "duration": wording.duration,
         "hours": wording.hours,
         "count": "{:,}".format,

@@ -20,6 +20,10 @@ class Reliability:
     work_lost: float | None  # over all the GPU time held
     repairs: RepairCounts
 
+    @property
+    def eventful(self) -> bool:
+        return self.availability not in (None, 1) or self.failed_attempts > 0 or self.repairs != RepairCounts()
+
 
 def measure_reliability(trial: Trial) -> Reliability:
     period = trial.measure_from, trial.end

@@ -22,6 +22,11 @@ def percent(ratio: float | None) -> str:
     return NOTHING if ratio is None else f"{ratio:,.1%}"
 
 
+def fine_percent(ratio: float | None) -> str:
+    """For figures that lie close to 0 or 1."""
+    return NOTHING if ratio is None else f"{ratio:.2%}"
+
+
 def duration(seconds: float | None) -> str:
     return NOTHING if seconds is None else format_duration(seconds)
 
