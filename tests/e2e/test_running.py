@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -40,6 +41,15 @@ def test_a_detached_job_prints_its_id_alone_and_is_waited_for(lab):
     job = int(lab(*RUN, "--detach", "--", "bash", "-c", "echo done; exit 4").stdout)
     assert lab("wait", job, status=4).stdout == ""
     assert lab("logs", job).stdout == "done\n"
+
+
+def test_a_script_can_have_the_job_as_json_at_each_step(lab):
+    job = json.loads(lab(*RUN, "--detach", "--json", "--", "sleep", 60).stdout)["id"]
+    assert [each["id"] for each in lab.json("cancel", job)] == [job]
+    waited = lab("wait", job, "--json", status=None)
+    ended = json.loads(waited.stdout)
+    assert (ended["state"], ended["exit_code"]) == ("cancelled", waited.returncode)
+    assert "--detach" in lab.refused(*RUN, "--json", "--", "true")
 
 
 def test_flags_after_the_command_are_the_commands_own(lab):

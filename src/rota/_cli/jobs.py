@@ -80,16 +80,19 @@ def logs(
             copy_output(client.logs(job_id, attempt=each.number, rank=rank))
 
 
-def wait(job_id: JobId) -> None:
+def wait(job_id: JobId, as_json: AsJson = False) -> None:
     """Wait for a job to end, and exit as it did."""
     with connect() as client, attached(job_id):
         job = client.wait(job_id)
     note_verdict(job)
+    if as_json:
+        print_json(job)
     raise typer.Exit(job.exit_code or 0)
 
 
 def cancel(
     job_ids: Annotated[list[int], typer.Argument(metavar="ID", parser=whole_number, hidden=True)],
+    as_json: AsJson = False,
 ) -> None:
     """Cancel jobs. One that runs gets its stop signal and its grace period."""
     with connect() as client:
@@ -103,6 +106,8 @@ def cancel(
                 note(f"Job {job.id} is stopping. It was sent {job.signal}, and has {grace} at most to exit.")
             else:
                 note(wording.verdict(job))
+        if as_json:
+            print_json([client.job(job.id) for job in jobs])
 
 
 def why(job_id: JobId, as_json: AsJson = False) -> None:

@@ -30,6 +30,8 @@ class _ShowsByDefault(QuickGroup):
     """Whatever does not begin with one of the group's commands is for `show`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if args[:1] == ["--json"] and args[1:2] and args[1] in self.commands:
+            args = [args[1], "--json", *args[2:]]  # or the command would be taken for a node's name
         named = bool(args) and (args[0] in self.commands or args[0] in ctx.help_option_names)
         return super().parse_args(ctx, args if named else ["show", *args])
 
@@ -123,11 +125,15 @@ def plan(
 
 
 @maintenance.command()
-def cancel(window_id: Annotated[int, typer.Argument(metavar="ID", parser=whole_number, hidden=True)]) -> None:
+def cancel(
+    window_id: Annotated[int, typer.Argument(metavar="ID", parser=whole_number, hidden=True)], as_json: AsJson = False
+) -> None:
     """Call a window off, or end it early."""
     with connect() as client:
         window = client.cancel_maintenance(window_id)
     note(f"Window {window.id} on {','.join(window.nodes)} {'has ended' if window.start < time.time() else 'is off'}.")
+    if as_json:
+        print_json(window)
 
 
 def _once_checked(client: "Client", targets: Sequence[str], nodes: list[Node]) -> list[Node]:

@@ -76,7 +76,7 @@ def run(
     name: Annotated[str | None, _option("TEXT", "What lists call it. Default: its script or program.")] = None,
     detach: Annotated[bool, _switch("Print the job's id and return at once.", "--detach", "-d")] = False,
     dry_run: Annotated[bool, _switch("Submit nothing; say when it would start, and why.", "--dry-run")] = False,
-    as_json: Annotated[bool, _switch("With --dry-run, print JSON.", "--json")] = False,
+    as_json: Annotated[bool, _switch("With --detach or --dry-run, print JSON.", "--json")] = False,
 ) -> None:
     """Run a job, show its output, and exit as it does.
 
@@ -123,10 +123,10 @@ def run(
     check_request(request)  # so that a mistake starts no server
     if dry_run:
         _dry_run(request, as_json)
-    elif as_json:
-        raise InputError("--json goes with --dry-run. For a job that runs, use --detach and `rota show --json`.")
+    elif as_json and not detach:
+        raise InputError("--json goes with --detach or --dry-run. Without them, what is printed is the job's output.")
     else:
-        _submit(request, clean_env or file_wants_clean_env, detach)
+        _submit(request, clean_env or file_wants_clean_env, detach, as_json)
 
 
 def _dry_run(request: JobRequest, as_json: bool) -> None:
@@ -145,13 +145,15 @@ def _dry_run(request: JobRequest, as_json: bool) -> None:
         job_views.print_explanation(explanation)
 
 
-def _submit(request: JobRequest, clean_env: bool, detach: bool) -> None:
+def _submit(request: JobRequest, clean_env: bool, detach: bool, as_json: bool) -> None:
     ensure_personal_server()
     with connect() as client:
         job = client.submit(request, clean_env=clean_env)
         with attached(job.id):
             note(f"Job {job.id}: {wording.size(job)}, project {job.project}. {wording.contract(job)}")
-            if detach:
+            if as_json:
+                print_json(job)
+            elif detach:
                 print(job.id, flush=True)
             else:
                 raise typer.Exit(follow(client, job.id).exit_code or 0)
