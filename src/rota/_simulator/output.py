@@ -1,12 +1,11 @@
 """The folder that a simulation's files go to. Other files in it are never touched."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 
 from rota._errors import InputError, RotaError
+from rota._files.staging import replacing
 from rota._plain import to_plain
 from rota._simulator.runs_file import write_runs
 from rota._simulator.summary import Summary
@@ -32,7 +31,7 @@ def check_folder(folder: Path) -> None:
 def write_results(folder: Path, trial: Trial, summary: Summary, report: str | None) -> list[Path]:
     """Returns the files written. With no report, an old one goes, as it would describe another run."""
     try:
-        with _replacing(folder) as staging:
+        with replacing(folder, _OWN_FILES) as staging:
             write_runs(trial.simulation, staging / RUNS)
             (staging / SUMMARY).write_text(json.dumps(to_plain(summary), indent=2) + "\n", encoding="utf-8")
             if report is not None:
@@ -40,17 +39,3 @@ def write_results(folder: Path, trial: Trial, summary: Summary, report: str | No
     except OSError as error:
         raise RotaError(f"The results could not be written to {folder}: {error.strerror}.") from None
     return [folder / name for name in (RUNS, SUMMARY, REPORT) if (folder / name).exists()]
-
-
-@contextmanager
-def _replacing(folder: Path) -> Iterator[Path]:
-    """A place to write the new files. The old ones stay until all of those are whole."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".rota-", dir=folder) as temporary:
-        staging = Path(temporary)
-        yield staging
-        for name in _OWN_FILES:
-            if (staging / name).exists():
-                (staging / name).replace(folder / name)
-            else:
-                (folder / name).unlink(missing_ok=True)

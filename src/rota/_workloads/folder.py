@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from rota._errors import InputError
 from rota._files.scenario import is_scenario_file
+from rota._files.staging import replacing
 
 _RECEIPT_BY_COMMAND = {"generate": ".rota-generated", "export": ".rota-exported"}  # checksums of what it wrote last
 
@@ -31,18 +31,12 @@ def _own_files(folder: Path, command: str) -> dict[str, str]:
 
 def write_folder(folder: Path, text_by_name: Mapping[str, str], command: str = "generate") -> None:
     earlier, receipt = _own_files(folder, command), _RECEIPT_BY_COMMAND[command]
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=f"{receipt}-", dir=folder) as name:
-        staged = Path(name)
+    # The receipt goes first and lists both sets, so that a run cut short can be repeated.
+    with replacing(folder, [receipt, *text_by_name, *(earlier.keys() - text_by_name.keys())]) as staging:
         for file, text in text_by_name.items():
-            (staged / file).write_bytes(text.encode())
-        # The receipt goes first and lists both sets, so that a run cut short can be repeated.
-        checksums = [*earlier.values(), *(_checksum(staged / file) for file in text_by_name)]
-        (staged / receipt).write_text("".join(f"{checksum}\n" for checksum in dict.fromkeys(checksums)))
-        for file in (receipt, *text_by_name):
-            (staged / file).replace(folder / file)
-    for file in earlier.keys() - text_by_name.keys():
-        (folder / file).unlink()
+            (staging / file).write_bytes(text.encode())
+        checksums = [*earlier.values(), *(_checksum(staging / file) for file in text_by_name)]
+        (staging / receipt).write_text("".join(f"{checksum}\n" for checksum in dict.fromkeys(checksums)))
 
 
 def _checksum(path: Path) -> str:

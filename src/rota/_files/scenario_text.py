@@ -1,0 +1,61 @@
+"""A scenario as the text of its files, in the form that `read_scenario` takes."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from rota._files.nodes import write_memory
+from rota._files.roles import RULE_KEYS, write_roles
+from rota._files.settings import settings_to_dict
+from rota._files.spreadsheet import guard_cell
+from rota._model.scenario import Fault, SimulationSettings, TraceJob
+
+_JOB_COLUMNS = ("submit", "project", "user", "gpus", "duration", "min_runtime", "resumable")
+_OPTIONAL_JOB_COLUMNS = (
+    *("nodes", "after", "priority", "gpu_type", "cpus", "memory", "time_limit"),
+    *(*RULE_KEYS, "prefer_wait", "restart_member", "roles"),
+)
+
+
+def cluster_text(cluster: Mapping[str, Any], settings: SimulationSettings) -> str:
+    """`cluster` is as `cluster_to_dict` gives it."""
+    simulation = {key: value for key, value in settings_to_dict(settings).items() if value is not None}
+    return yaml.safe_dump({**cluster, "simulation": simulation}, sort_keys=False, allow_unicode=True)
+
+
+def table_files(jobs: Sequence[TraceJob], faults: Sequence[Fault]) -> dict[str, str]:
+    columns = [*_JOB_COLUMNS, *(name for name in _OPTIONAL_JOB_COLUMNS if any(getattr(job, name) for job in jobs))]
+    job_rows = ([job.name, *[_field(job, name) for name in columns]] for job in jobs)
+    files = {"jobs.csv": _table(["id", *columns], job_rows)}
+    if faults:
+        fault_rows = ((fault.node, fault.start, fault.until, fault.kind) for fault in faults)
+        files["faults.csv"] = _table(["node", "from", "until", "kind"], fault_rows)
+    return files
+
+
+def _field(job: TraceJob, name: str) -> str | float:
+    value: str | float | None = getattr(job, name)
+    if name == "memory":
+        return write_memory(job.memory) if job.memory else ""
+    if name == "roles":
+        return write_roles(job.roles)
+    return "" if value is None or (name in ("nodes", "group") and not value) else value
+
+
+def _table(header: Sequence[str], rows: Iterable[Iterable[str | float]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: str | float) -> str | float:
+    if isinstance(value, str):
+        return guard_cell(value)
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return int(value) if value % 1 == 0 else value
