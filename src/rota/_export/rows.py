@@ -28,7 +28,7 @@ class Entry:
 class Rows:
     def __init__(self, cluster: ClusterSpec, newest_first: Iterable[PastJob]) -> None:
         ended = [job for job in newest_first if job.state.final and job.attempt_count][:MOST_ENDED]
-        self._durations = Durations(_sample(job.spec, job.ran) for job in ended)
+        self._durations = Durations(Sample.of(job.spec, job.ran) for job in ended)
         self._admission = Admission(cluster)
         self._cap = cluster.policy.max_min_runtime  # the simulator lowers what is above it
         self._entries: dict[int, Entry] = {}
@@ -82,7 +82,7 @@ class Rows:
     def _duration(self, entry: Entry) -> float:
         if entry.ended is not None:
             return entry.ran
-        sample = _sample(entry.spec, entry.ran)
+        sample = Sample.of(entry.spec, entry.ran)
         if self._durations.typical(sample) is None:
             self._guessed += 1
         else:
@@ -104,7 +104,3 @@ def _shape_cells(shape: Shape) -> dict[str, Any]:
         return {"roles": roles, **rule_cells(placement_of(Role(0), shape.within, shape.prefer_within))}
     size = {"nodes": role.nodes, "gpu_type": role.gpu_type or "", "cpus": role.cpus, "memory": role.memory}
     return size | rule_cells(placement_of(role, shape.within, shape.prefer_within))
-
-
-def _sample(spec: JobSpec, ran: float) -> Sample:
-    return Sample(spec.project, spec.min_runtime, spec.resumable, ran)

@@ -5,18 +5,15 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import yaml
-
 from rota._api.history import NodeChange, PastJob, ServedCluster, ServerState
 from rota._export.rows import Entry, Rows
 from rota._files import state_file
 from rota._files.cluster_file import cluster_from_dict, cluster_to_dict
-from rota._files.settings import settings_to_dict
+from rota._files.scenario_text import cluster_text, table_files
 from rota._model.cluster import ClusterSpec, NodeState
 from rota._model.jobs import JobState
 from rota._model.scenario import Fault, FaultKind, SimulationSettings
 from rota._model.units import DAY, counted, format_duration
-from rota._workloads.render import table_files
 
 _ASSUMED_OUTAGE = DAY
 
@@ -44,7 +41,7 @@ def export_history(served: ServedCluster, newest_first: Sequence[PastJob], chang
         notes.append(f"Left out: {counted(never_ran, 'job')} that ended without running.")
     if served.since > origin:
         notes.append(f"The nodes, budgets or policy changed at {_date(served.since)}. The present ones are used.")
-    settings = replace(_settings(cluster), until=max(1.0, math.ceil(now - origin)))
+    settings = replace(SimulationSettings.for_live(cluster), until=max(1.0, math.ceil(now - origin)))
     faults = list(_faults(cluster, changes, origin, now))
     return _export(served, cluster, settings, rows, faults, notes)
 
@@ -62,14 +59,9 @@ def export_present(state: ServerState, newest_ended: Sequence[PastJob]) -> Expor
         notes.append(
             f"{counted(len(faults), 'node')} out of service will be back in {format_duration(_ASSUMED_OUTAGE)}."
         )
-    export = _export(state.served, cluster, _settings(cluster), rows, faults, notes)
+    export = _export(state.served, cluster, SimulationSettings.for_live(cluster), rows, faults, notes)
     export.text_by_file[state_file.NAME] = state_file.state_text(replace(state.opening, jobs=tuple(kept)))
     return export
-
-
-def _settings(cluster: ClusterSpec) -> SimulationSettings:
-    usual = SimulationSettings()
-    return replace(usual, stop_time=min(usual.stop_time, cluster.policy.default_grace))
 
 
 def _faults(cluster: ClusterSpec, changes: Iterable[NodeChange], origin: float, now: float) -> Iterator[Fault]:
@@ -101,10 +93,7 @@ def _export(
         f"{format_duration(settings.restart_cost)} to restart. Change that under `simulation` in cluster.yaml."
     )
     assumptions = [*notes, costs, *(["The cluster is an emulated one."] if served.emulated else [])]
-    simulation = {key: value for key, value in settings_to_dict(settings).items() if value is not None}
-    described = yaml.safe_dump(
-        cluster_to_dict(cluster) | {"simulation": simulation}, sort_keys=False, allow_unicode=True
-    )
+    described = cluster_text(cluster_to_dict(cluster), settings)
     header = "".join(f"# {line}\n" for line in ("Written by rota export.", *assumptions))
     return Export({"cluster.yaml": header + described, **table_files(rows.jobs, faults)}, len(rows.jobs), assumptions)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from math import log2
 
+from rota._model.jobs import JobSpec
 from rota._model.units import HOUR
 
 MOST_ENDED = 5000  # the latest jobs to learn from
@@ -21,6 +22,10 @@ class Sample:
     min_runtime: float
     resumable: bool
     ran: float
+
+    @classmethod
+    def of(cls, spec: JobSpec, ran: float) -> "Sample":
+        return cls(spec.project, spec.min_runtime, spec.resumable, ran)
 
 
 class Durations:

@@ -23,8 +23,7 @@ class Future:
 
 
 def sample_of(job: JobRecord, now: float) -> Sample:
-    ran = job.ran + (now - job.run.start if job.run else 0.0)
-    return Sample(job.spec.project, job.spec.min_runtime, job.spec.resumable, ran)
+    return Sample.of(job.spec, job.ran + (now - job.run.start if job.run else 0.0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +54,7 @@ class World:
         """Go on until the awaited jobs have started, or there is no telling more."""
         snapshot = self.front.snapshot
         # Past durations already include what restarts cost.
-        stop_time = min(SimulationSettings().stop_time, self.cluster.policy.default_grace)
-        settings = SimulationSettings(restart_cost=0.0, stop_time=stop_time)
+        settings = replace(SimulationSettings.for_live(self.cluster), restart_cost=0.0)
         simulation = Simulation(Scheduler(self.cluster, self.now, snapshot), settings, (), self.maintenance)
         work = {job.spec.id: Work("", job.spec, self.now, self.duration_by_job[job.spec.id]) for job in snapshot.jobs}
         resume(simulation, snapshot, work)

@@ -25,6 +25,11 @@ class SimulationSettings:
     periodic_checkpoints: Fraction = 0.0  # of jobs: they save every `checkpoint_every`, but not when signalled
     no_checkpoints: Fraction = 0.0  # of jobs: they start from nothing in every attempt
 
+    @classmethod
+    def for_live(cls, cluster: ClusterSpec) -> "SimulationSettings":
+        """What is assumed of a server's jobs, which cannot take longer to stop than their grace."""
+        return cls(stop_time=min(cls().stop_time, cluster.policy.default_grace))
+
 
 @dataclass(slots=True)  # not frozen, which would make a long trace several times slower to build
 class TraceJob:

@@ -45,7 +45,7 @@ class Inquiry:
         if job is None or job.run:
             return None
         ended = [
-            Sample(past.spec.project, past.spec.min_runtime, past.spec.resumable, past.ran)
+            Sample.of(past.spec, past.ran)
             for past in present.store.histories(_ENDED, before=None, limit=MOST_ENDED)
             if past.attempt_count
         ]
