@@ -12,9 +12,9 @@ from rota._health.records import Finding
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
 from rota._model.settings import PolicySettings
 from rota._scheduler.events import Exit
-from rota._server.admission import Caller
 from rota._server.controller import Controller
 from rota._server.inquiries import Inquiry, inquire_about_job, inquire_about_request
+from rota._server.intake import Caller
 from rota._server.node_orders import NodeOrders
 from rota._server.node_reports import NodeReports
 from rota._server.reports import Reports

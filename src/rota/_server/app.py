@@ -18,9 +18,9 @@ from rota._api.request import RoleRequest
 from rota._errors import InputError, NotFoundError, RotaError, suggest
 from rota._model.units import format_memory
 from rota._server import node_routes
-from rota._server.admission import Caller
 from rota._server.control_loop import ControlLoop
 from rota._server.forecaster import Forecaster
+from rota._server.intake import Caller
 from rota._server.routes import answer, router
 
 LARGEST_BODY = 4 << 20

@@ -22,7 +22,7 @@ from rota._scheduler.decisions import Allocated, Decision, MembersChanged, NodeM
 from rota._scheduler.events import AttemptEnded, CancelRequested, Event, MembersLost, Submitted
 from rota._scheduler.scheduler import Scheduler
 from rota._scheduler.snapshot import Snapshot
-from rota._server.admission import Admission, Caller, digest, latest_job_hint
+from rota._server.intake import Caller, Intake, digest, latest_job_hint
 from rota._server.launches import launch_of
 from rota._server.node_care import NodeCare
 from rota._server.setup import Setup
@@ -124,7 +124,7 @@ class Controller:
             if earlier.request_digest != digest(request):
                 raise InputError(f"That idempotency key made job {earlier.spec.id}, from a different request.")
             return earlier.spec.id
-        job = Admission(self.setup, scheduler, self.store).admit(request, caller, key)
+        job = Intake(self.setup, scheduler, self.store).admit(request, caller, key)
         self._step(scheduler, [Submitted(job.spec)], [job])
         return job.spec.id
 

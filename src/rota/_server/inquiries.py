@@ -13,8 +13,8 @@ from rota._model.reasons import Eligible, NodeLost, NotLaunched
 from rota._model.waits import AfterJobs
 from rota._scheduler.snapshot import JobRecord, Snapshot
 from rota._scheduler.views import BudgetView
-from rota._server.admission import Admission, Caller
 from rota._server.controller import Controller, Present
+from rota._server.intake import Caller, Intake
 from rota._server.reports import Reports, reason_record
 from rota._server.sentences import sentences
 from rota._store.rows import StoredAttempt
@@ -82,7 +82,7 @@ def inquire_about_request(controller: Controller, request: JobRequest, caller: C
     """Raises InputError just as submitting would."""
     check_request(request)
     scheduler = controller.scheduler()
-    spec = Admission(controller.setup, scheduler, controller.store).admit(request, caller, key=None).spec
+    spec = Intake(controller.setup, scheduler, controller.store).admit(request, caller, key=None).spec
     named = controller.store.jobs_by_id([*spec.after, *spec.after_any])
     awaited = tuple(job_id for job_id, job in named.items() if not job.state.final)
     state, reason = (JobState.HELD, AfterJobs(awaited)) if awaited else (JobState.QUEUED, Eligible())

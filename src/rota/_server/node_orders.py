@@ -9,8 +9,8 @@ from rota._health.messages import CalledOff, HealthEvent, Mended, Ordered, Plann
 from rota._health.records import Order, Window
 from rota._model.cluster import NodeState
 from rota._model.units import DAY, MINUTE
-from rota._server.admission import Caller
 from rota._server.controller import Controller
+from rota._server.intake import Caller
 from rota._server.targets import resolve
 
 _LONGEST_REASON = 300

@@ -3,24 +3,20 @@
 from collections.abc import Callable
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import Path, Query, Response
 
-from rota._api import LARGEST_ID, PREFIX, nodes, records
+from rota._api import LARGEST_ID, nodes, records
 from rota._model.cluster import NodeState
-from rota._server.admission import Caller
 from rota._server.control_loop import ControlLoop
 from rota._server.controller import Controller
+from rota._server.intake import Caller
 from rota._server.node_orders import NodeOrders
 from rota._server.node_reports import NodeReports
-from rota._server.routes import DEFAULT_PAGE, Control, Cursor, Limit, Who, answer
+from rota._server.routes import DEFAULT_PAGE, Control, Cursor, Limit, Who, answer, new_router
 
 Targets = Annotated[list[str] | None, Query(description="Names, ranges, or domains such as rack=r01")]
 
-router = APIRouter(
-    prefix=PREFIX,
-    responses={"default": {"model": records.ErrorBody, "description": "Any error"}},
-    generate_unique_id_function=lambda route: route.name,
-)
+router = new_router()
 
 
 @router.get("/nodes", response_model=records.NodePage)

@@ -12,9 +12,9 @@ from rota._care.local import LocalCaretaker
 from rota._executors.local import LocalExecutor
 from rota._forecast.forecast import forecast
 from rota._hardware import discover
-from rota._server.admission import Caller
 from rota._server.controller import Controller
 from rota._server.inquiries import inquire_about_request
+from rota._server.intake import Caller
 from rota._server.setup import real_setup
 from rota._store.database import open_database
 from rota._store.store import Store

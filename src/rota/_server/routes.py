@@ -13,11 +13,11 @@ from rota._api.request import JobRequest
 from rota._model.jobs import JobState
 from rota._plain import to_plain
 from rota._server import exports
-from rota._server.admission import Caller
 from rota._server.control_loop import ControlLoop, wait_for
 from rota._server.controller import Controller
 from rota._server.forecaster import Forecaster
 from rota._server.inquiries import inquire_about_job, inquire_about_request
+from rota._server.intake import Caller
 from rota._server.reports import Reports
 
 # A log is a file that another process writes, so a waiting request looks again: soon, then less often.
@@ -27,11 +27,16 @@ DEFAULT_PAGE = 100
 
 Arguments = TypeVarTuple("Arguments")
 
-router = APIRouter(
-    prefix=PREFIX,
-    responses={"default": {"model": records.ErrorBody, "description": "Any error"}},
-    generate_unique_id_function=lambda route: route.name,
-)
+
+def new_router() -> APIRouter:
+    return APIRouter(
+        prefix=PREFIX,
+        responses={"default": {"model": records.ErrorBody, "description": "Any error"}},
+        generate_unique_id_function=lambda route: route.name,
+    )
+
+
+router = new_router()
 
 
 async def _control(request: Request) -> ControlLoop:

@@ -20,10 +20,10 @@ from rota._executors.folders import highest_job_in
 from rota._executors.local import LocalExecutor
 from rota._hardware import discover
 from rota._home import Address, Home
-from rota._server.admission import Caller
 from rota._server.app import create_app
 from rota._server.control_loop import ControlLoop
 from rota._server.controller import Controller
+from rota._server.intake import Caller
 from rota._server.setup import Setup, emulated_setup, real_setup
 from rota._store.database import open_database
 from rota._store.store import Store

@@ -5,6 +5,7 @@ from typing import Any
 
 from rota._api.startup import Settings
 from rota._errors import InputError
+from rota._files.budgets import DEFAULT_PROJECT
 from rota._files.cluster_file import cluster_from_dict, cluster_to_dict
 from rota._hardware import Machine
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
@@ -12,8 +13,6 @@ from rota._model.jobs import Member
 from rota._model.reasons import listed, listed_jobs
 from rota._model.units import counted, format_memory
 from rota._scheduler.snapshot import Snapshot
-
-PERSONAL_PROJECT = "default"
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +83,7 @@ def emulated_setup(settings: Settings) -> Setup:
 
 def real_setup(settings: Settings, machine: Machine) -> Setup:
     if settings.cluster is None:
-        cluster = ClusterSpec(machine.node.name, (machine.node,), (BudgetSpec(PERSONAL_PROJECT, 1),))
+        cluster = ClusterSpec(machine.node.name, (machine.node,), (BudgetSpec(DEFAULT_PROJECT, 1),))
         cluster = replace(cluster, topology=tuple(machine.node.labels))
         return Setup(cluster, gpu_ids=machine.gpu_ids, why_no_gpus=machine.no_gpu_cause)
     cluster = cluster_from_dict(settings.cluster)

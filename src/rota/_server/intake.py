@@ -40,7 +40,7 @@ class Caller:
 
 
 @dataclass(frozen=True, slots=True)
-class Admission:
+class Intake:
     setup: Setup
     scheduler: Scheduler
     store: Store
