@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from rota._api import LARGEST_ID
 from rota._errors import InputError
 from rota._model.placement import Placement, listed_levels
-from rota._model.units import DAY
+from rota._model.units import LONGEST_DURATION
 
 STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 LARGEST_PRIORITY = 1_000_000
@@ -33,7 +33,6 @@ _MOST_LEVELS = 16
 _LONGEST_NAME = 128
 _LONGEST_PATH = 4095
 _LONGEST_STRING = 128 * 1024 - 1  # bytes; Linux starts no program with a longer argument or variable
-_LONGEST_DURATION = 36500 * DAY
 _LARGEST_AMOUNT = 2**64  # anything smaller is for the scheduler to refuse, as it can say what would fit
 _MOST_DEPENDENCIES = 1000
 
@@ -195,10 +194,10 @@ def _check_string(what: str, text: str, longest: int) -> None:
 
 def _check_numbers(request: JobRequest) -> None:
     _check_range("The priority", request.priority, -LARGEST_PRIORITY, LARGEST_PRIORITY)
-    _check_range("The minimum runtime, in seconds,", request.min_runtime, 0, _LONGEST_DURATION)
-    _check_range("The grace period, in seconds,", request.grace, 0, _LONGEST_DURATION)
-    _check_range("The wait for a preference, in seconds,", request.prefer_wait, 0, _LONGEST_DURATION)
-    _check_range("The time limit, in seconds,", request.time_limit, 0, _LONGEST_DURATION)
+    _check_range("The minimum runtime, in seconds,", request.min_runtime, 0, LONGEST_DURATION)
+    _check_range("The grace period, in seconds,", request.grace, 0, LONGEST_DURATION)
+    _check_range("The wait for a preference, in seconds,", request.prefer_wait, 0, LONGEST_DURATION)
+    _check_range("The time limit, in seconds,", request.time_limit, 0, LONGEST_DURATION)
     if request.time_limit == 0:
         raise InputError("The time limit must be above 0. Leave it out to run without one.")
     dependencies = [*request.after, *request.after_any]

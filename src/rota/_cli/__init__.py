@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import rota
-from rota._cli import cluster, compare, export, generate, jobs, node, run, server, simulate
+from rota._cli import budget, compare, export, generate, jobs, node, run, server, simulate
 from rota._cli.quick import QuickCommand, QuickGroup
 from rota._cli.terminal import complain, discard_output
 from rota._errors import InputError, RotaError
@@ -30,7 +30,7 @@ app.command()(jobs.logs)
 app.command()(jobs.wait)
 app.command()(jobs.cancel)
 app.command()(jobs.why)
-app.command(cls=QuickCommand)(cluster.budget)
+app.command(cls=QuickCommand)(budget.budget)
 app.add_typer(node.app, name="node")
 app.command()(server.up)
 app.command(cls=QuickCommand)(server.down)

@@ -13,7 +13,7 @@ from rota._supervisor.records import Start, StopCause
 
 _RETRY = 0.05  # seconds; used only while a dead supervisor's processes are dying, or descriptors are short
 
-_logger = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -109,7 +109,7 @@ class Watcher:
                 try:
                     self._connect_or_settle(gang, run)
                 except OSError as error:
-                    _logger.debug("Cannot reach a supervisor yet: %s", error)
+                    logger.debug("Cannot reach a supervisor yet: %s", error)
                 if run.descriptor is None and run.result is None:
                     self._unsettled.add(gang)
         results = [run.result for run in gang.runs if run.result]
@@ -151,4 +151,4 @@ def _guarded(action: Callable[..., object], *arguments: object) -> None:
     try:
         action(*arguments)
     except Exception:
-        _logger.exception("The executor could not finish a task")
+        logger.exception("The executor could not finish a task")

@@ -6,9 +6,9 @@ from enum import StrEnum
 
 from rota._errors import InputError
 from rota._files.values import is_number, parse_number, quote
-from rota._model.units import DAY, parse_duration
+from rota._model.units import LONGEST_DURATION, parse_duration
 
-LONGEST_TIME = int(36500 * DAY)
+LONGEST_TIME = int(LONGEST_DURATION)
 
 _SPREADSHEET_DAYS = range(40_000, 55_000)  # the years 2009 to 2050
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:T|$)")

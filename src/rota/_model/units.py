@@ -9,6 +9,7 @@ MINUTE = 60.0
 HOUR = 3600.0
 DAY = 86400.0
 NEVER = float("inf")
+LONGEST_DURATION = 36500 * DAY
 
 # The ledger counts whole units. 2,800 divides a GPU into 4 or 7 slices, and a weight into hundredths.
 UNITS_PER_GPU = 2800
@@ -25,7 +26,6 @@ _SECONDS_BY_UNIT = {
     )
     for name in names.split()
 }
-_LONGEST_DURATION = 36500 * DAY
 _MOST_MEMORY = 1 << 50
 _MOST_ECHOED = 40  # characters of a wrong input
 _NUMBER = r"[0-9]{1,15}(?:\.[0-9]{0,15})?|\.[0-9]{1,15}"
@@ -49,7 +49,7 @@ def parse_duration(text: str) -> float:
         total = 0.0
     else:
         raise InputError(f"{_quoted(text)} is not a duration. Write it like 30s, 90m, 1h30m, 7d or 01:30:00.")
-    if total > _LONGEST_DURATION:
+    if total > LONGEST_DURATION:
         raise InputError(f"{_quoted(text)} is longer than 100 years.")
     return total
 

@@ -5,9 +5,9 @@ import sqlalchemy as sa
 from rota._health.machine import Saved
 from rota._health.messages import Moves
 from rota._health.records import NodeHealth, Window
-from rota._model.cluster import NodeState
 from rota._plain import from_plain, to_plain
-from rota._store.schema import counters, node_health, nodes, windows
+from rota._store.schema import counters, node_health, windows
+from rota._store.snapshots import read_node_states
 
 
 def record_moves(connection: sa.Connection, moves: Moves) -> None:
@@ -22,9 +22,8 @@ def record_moves(connection: sa.Connection, moves: Moves) -> None:
 
 
 def read_health(connection: sa.Connection) -> Saved:
-    not_up = connection.execute(sa.select(nodes.c.name, nodes.c.state).where(nodes.c.state != NodeState.UP))
     return Saved(
-        node_states={name: NodeState(state) for name, state in not_up},
+        node_states=read_node_states(connection),
         records=[from_plain(NodeHealth, plain) for plain in connection.scalars(sa.select(node_health.c.record))],
         windows=[from_plain(Window, plain) for plain in connection.scalars(sa.select(windows.c.record))],
     )

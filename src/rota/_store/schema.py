@@ -129,7 +129,7 @@ steps = sa.Table(
 )
 
 setups = sa.Table(
-    "setups",  # what the server was started with, each time that changed; the journal is replayed under these
+    "setups",  # what the server was started with, each time that changed
     metadata,
     sa.Column("id", _SERIAL, primary_key=True),
     sa.Column("at", sa.Double, nullable=False),

@@ -19,13 +19,18 @@ _UNFINISHED = jobs.c.state.in_([state for state in JobState if not state.final])
 
 
 def read_snapshot(connection: sa.Connection, since: float) -> Snapshot:
-    not_up = connection.execute(sa.select(nodes.c.name, nodes.c.state).where(nodes.c.state != NodeState.UP))
     return Snapshot(
-        node_states={name: NodeState(state) for name, state in not_up},
+        node_states=read_node_states(connection),
         jobs=_unfinished_jobs(connection),
         usage=_usage(connection, since),
         allocations=_allocations(connection, since),
     )
+
+
+def read_node_states(connection: sa.Connection) -> dict[str, NodeState]:
+    """Of the nodes that are not up."""
+    not_up = connection.execute(sa.select(nodes.c.name, nodes.c.state).where(nodes.c.state != NodeState.UP))
+    return {name: NodeState(state) for name, state in not_up}
 
 
 def _unfinished_jobs(connection: sa.Connection) -> list[JobRecord]:

@@ -45,8 +45,7 @@ class Store:
             return read_health(connection)
 
     def next_window_id(self) -> int:
-        last: int = self._scalar(sa.select(counters.c.value).where(counters.c.name == "window"))
-        return last + 1
+        return self._next_id("window")
 
     def last_step_at(self) -> float | None:
         at: float | None = self._scalar(sa.select(steps.c.at).order_by(steps.c.id.desc()).limit(1))
@@ -54,8 +53,7 @@ class Store:
 
     def next_job_id(self) -> int:
         """An id that no job has had. Recording a job takes it."""
-        last: int = self._scalar(sa.select(counters.c.value).where(counters.c.name == "job"))
-        return last + 1
+        return self._next_id("job")
 
     def skip_job_ids(self, through: int) -> None:
         with self._transaction() as connection:
@@ -121,6 +119,10 @@ class Store:
     def record_setup(self, at: float, setup: Mapping[str, Any]) -> None:
         with self._transaction() as connection:
             connection.execute(setups.insert(), {"at": at, "setup": setup})
+
+    def _next_id(self, counter: str) -> int:
+        last: int = self._scalar(sa.select(counters.c.value).where(counters.c.name == counter))
+        return last + 1
 
     def _jobs(self, query: sa.Executable) -> list[StoredJob]:
         with self._transaction() as connection:
