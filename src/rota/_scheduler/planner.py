@@ -58,6 +58,7 @@ class Planner:
         self.protected: list[Opening] = []  # sorted
         self.time_limits: list[tuple[float, int, int]] = []  # a heap of (when, job, attempt)
         self.holding: dict[Claim, None] = {}  # claims whose victims are stopping, oldest first
+        self.patching: dict[Claim, int] = {}  # claims for running gangs' lost members, and the rank of each
         self.withheld: NodeSet = 0  # nodes that the policy is emptying for a job, without a promise
 
     # What policies call
@@ -164,8 +165,8 @@ class Planner:
         return sum(held for _, _, _, held in self._openings())
 
     def _openings(self) -> list[Opening]:
-        openings = self.protected.copy() if self.holding else self.protected
-        for claim in self.holding:
+        openings = self.protected.copy() if self.holding or self.patching else self.protected
+        for claim in (*self.holding, *self.patching):
             insort(openings, (claim.protected_until, claim.job.id, claim.job, self.fleet.tally(claim.needs)))
         return openings
 

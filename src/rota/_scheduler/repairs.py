@@ -177,7 +177,7 @@ class Patches(_Mender):
     def __init__(self, planner: Planner) -> None:
         super().__init__(planner)
         self._deadlines: dict[Run, float] = {}
-        self._claims: dict[Claim, int] = {}  # and the rank that each is for
+        self._claims = planner.patching
 
     def lose(self, run: Run, node: Node) -> None:
         members = tuple(Member("", (), m.role) if m.node == node.spec.name else m for m in run.members)

@@ -177,6 +177,8 @@ class Claim:
     @property
     def protected_until(self) -> float:
         """The latest that the job's protection can end."""
+        if run := self.job.run:  # a replaced member gets none of its own
+            return max(self.start_by, run.protected_until)
         return self.start_by + self.job.min_runtime
 
     def promise(self) -> Promise:

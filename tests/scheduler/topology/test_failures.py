@@ -184,3 +184,11 @@ def test_an_unprotected_gangs_spare_is_preempted_under_a_policy_that_makes_no_pr
     claimant = world.submit("b", 16, priority=1)
     world.advance(MINUTE)
     assert claimant.run and world.preempted() == [owner]
+
+
+def test_a_node_that_is_being_cleared_for_a_lost_member_opens_when_the_gangs_protection_ends():
+    world = World(racks(3), {"a": 1, "b": 1, "c": 9})
+    gang_on_a0_and_a1(world, restart_member=True)
+    occupy(world, "a2", min_runtime=0)
+    fail(world, "a0")
+    assert world.why(world.submit("c", 16)).opens_in == 4 * HOUR
