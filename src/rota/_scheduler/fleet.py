@@ -142,7 +142,7 @@ class Fleet:
         for node in run.needs:
             del node.runs[run]
             self.refresh(node)
-        self.epoch += run.job.form.counts_host or self.awaits_exit
+        self.epoch += run.job.form.counts_host or self.awaits_exit or self.forms.choosy
         self.awaits_exit = False
 
     def give_up_spares(self, run: Run) -> None:
@@ -189,7 +189,7 @@ class Fleet:
             for node in claim.needs:
                 del node.claims[claim]
                 self.refresh(node)
-            self.epoch += claim.job.form.counts_host
+            self.epoch += claim.job.form.counts_host or self.forms.choosy
         else:
             for node in claim.needs:
                 node.reservation = None

@@ -21,11 +21,13 @@ class Forms:
             labelled = tuple([domain is not None for domain in node.domains])
             build = spec.gpu_type, spec.gpus, spec.cpus, spec.memory, spec.islands, labelled
             self._builds[build] = node, self._builds.get(build, (node, 0))[1] | lanes.only(node.index)
+        self.choosy = False  # some job has needed one island, where no tally shows which GPUs have come free
         self.least = lanes.lift(1)  # for the smallest member that any job has had
 
     def of(self, shape: Shape) -> Form:
         if (form := self._form_by_shape.get(shape)) is None:
             form = self._form_by_shape[shape] = self.work_out(shape)
+            self.choosy |= any(part.need.in_islands for part in form.parts)
             if any(not part.need.gpus for part in form.parts):
                 self.least = self._lanes.lift(0)
         return form
