@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.control import Control
 from tests.support.live import Live
+from tests.support.runs import Runs
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -24,6 +25,13 @@ def control(tmp_path):
     with closing(control.store):
         control.start()
         yield control
+
+
+@pytest.fixture
+def runs(tmp_path):
+    """A started executor, for real processes on emulated nodes."""
+    with Runs(tmp_path) as runs:
+        yield runs
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from signal import Signals
 import pytest
 
 from rota._scheduler.events import Exit
-from tests.support.runs import Runs, python
+from tests.support.runs import python
 
 POLL = """
 import time
@@ -16,12 +16,6 @@ while not job.should_stop():
 time.sleep(0.1)  # the signal follows the mark
 print("saved")
 """
-
-
-@pytest.fixture
-def runs(tmp_path):
-    with Runs(tmp_path) as runs:
-        yield runs
 
 
 def test_outside_rota_it_changes_nothing(tmp_path):

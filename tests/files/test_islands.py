@@ -1,12 +1,10 @@
-from pathlib import Path
-
 import pytest
 
 from rota._errors import InputError
 from rota._files.cluster_file import cluster_from_dict, cluster_to_dict, read_cluster
 from rota._files.link_matrix import read_link_matrix
+from tests.support.reference import SAMPLES, needs
 
-SAMPLES = Path(__file__).parents[3] / "shared" / "data" / "formats"
 PAIRS, FOURS = ((0, 1), (2, 3)), ((0, 1, 2, 3), (4, 5, 6, 7))
 CROSSED = """\
 \t\x1b[4mGPU0\tGPU1\tGPU2\tGPU3\tmlx5_0\tCPU Affinity\tNUMA Affinity\tGPU NUMA ID\x1b[0m
@@ -20,7 +18,6 @@ Legend:
 
   X    = Self
 """
-needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the samples in ../shared are absent")
 
 
 @pytest.fixture
@@ -76,7 +73,7 @@ def test_a_mistake_is_named_with_its_place(read, islands, options, cause):
         read(islands, **options)
 
 
-@needs_samples
+@needs(SAMPLES)
 @pytest.mark.parametrize(
     ("sample", "gpus", "nics", "islands"),
     [
@@ -94,7 +91,7 @@ def test_the_output_of_real_machines_is_read(sample, gpus, nics, islands):
     assert (matrix.gpus, len(matrix.nic_links), matrix.islands()) == (gpus, nics, islands)
 
 
-@needs_samples
+@needs(SAMPLES)
 def test_a_summary_of_the_gpus_is_refused_for_having_no_links():
     with pytest.raises(InputError, match="no table of links"):
         read_link_matrix(SAMPLES / "mx_smi" / "summary_8xC500.txt")

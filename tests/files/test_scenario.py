@@ -1,6 +1,5 @@
 import csv
 import gzip
-from pathlib import Path
 
 import pytest
 
@@ -8,8 +7,7 @@ from rota._errors import InputError
 from rota._files.scenario import read_scenario
 from rota._model.scenario import Fault, FaultKind, SimulationSettings, TraceJob
 from rota._model.units import DAY
-
-SHARED_SCENARIOS = Path(__file__).parents[3] / "shared" / "scenarios"
+from tests.support.reference import SCENARIOS, needs
 
 CLUSTER = """\
 topology: [rack]
@@ -179,13 +177,13 @@ def test_a_missing_folder_or_file_is_named(folder):
     assert "has no jobs.csv" in refusal(folder)
 
 
-@pytest.mark.skipif(not SHARED_SCENARIOS.is_dir(), reason="the reference scenarios in ../shared are absent")
+@needs(SCENARIOS)
 @pytest.mark.parametrize("name", ["lab", "nvl72", "tree", "venus"])
 def test_a_reference_scenario_reads_as_a_plain_csv_reader_sees_it(name):
-    with (SHARED_SCENARIOS / name / "jobs.csv").open(newline="") as file:
+    with (SCENARIOS / name / "jobs.csv").open(newline="") as file:
         expected = [
             (row["id"], float(row["submit"]), int(row["gpus"]), float(row["duration"]), row.get("after", ""))
             for row in csv.DictReader(file)
         ]
-    jobs = read_scenario(SHARED_SCENARIOS / name).jobs
+    jobs = read_scenario(SCENARIOS / name).jobs
     assert [(job.name, job.submit, job.gpus, job.duration, job.after) for job in jobs] == expected

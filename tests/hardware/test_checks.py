@@ -5,13 +5,8 @@ import pytest
 
 from rota._hardware.watch import GpuWatch
 from rota._health.records import Finding
-from tests.support.nvml import Card, StandIn
+from tests.support.nvml import Card
 from tests.support.runs import PATIENCE
-
-
-@pytest.fixture(scope="module")
-def nvml(tmp_path_factory):
-    return StandIn(tmp_path_factory.mktemp("nvml"))
 
 
 @pytest.fixture

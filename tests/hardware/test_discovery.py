@@ -1,27 +1,12 @@
 import ctypes.util
-import pickle
-import subprocess
-import sys
 
 import pynvml
 import pytest
 
-from rota._hardware import Machine
 from rota._hardware.gpus import gpu_type
-from tests.support.nvml import Card, StandIn
+from tests.support.nvml import Card, discover
 
 CARDS = Card("GPU-aa11"), Card("GPU-aa22"), Card("GPU-bb33", mig_mode=-1)
-
-
-@pytest.fixture(scope="module")
-def nvml(tmp_path_factory):
-    return StandIn(tmp_path_factory.mktemp("nvml"))
-
-
-def discover(environment: dict[str, str], first: str = "") -> Machine:
-    """In a new process, as the library's search path is read only at start."""
-    source = f"import os, pickle, rota._hardware as h\n{first}\nos.write(1, pickle.dumps(h.discover()))"
-    return pickle.loads(subprocess.check_output([sys.executable, "-c", source], env=environment))
 
 
 def test_the_machine_is_a_node_with_its_gpus(nvml):

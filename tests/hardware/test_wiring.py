@@ -1,27 +1,22 @@
-import pickle
-import subprocess
-import sys
-
 import pytest
 
 from rota._api.startup import Settings
 from rota._hardware import Machine
 from rota._model.cluster import NodeSpec
 from rota._server.setup import Setup, real_setup
-from tests.support.nvml import Card, StandIn
+from tests.support.nvml import Card
+from tests.support.nvml import discover as discover_under
 
 CARDS = [Card(f"GPU-{index}") for index in range(4)]
 
 
 @pytest.fixture(scope="module")
-def discover(tmp_path_factory):
-    environment = StandIn(tmp_path_factory.mktemp("nvml")).environment(*CARDS)
+def discover(nvml):
+    environment = nvml.environment(*CARDS)
 
     def discover(visible="0,1,2,3", **wiring) -> NodeSpec:
         variables = {f"NVML_STAND_IN_{name.upper()}": value for name, value in wiring.items()}
-        source = "import os, pickle, rota._hardware as h; os.write(1, pickle.dumps(h.discover().node))"
-        env = environment | variables | {"CUDA_VISIBLE_DEVICES": visible}
-        return pickle.loads(subprocess.check_output([sys.executable, "-c", source], env=env))
+        return discover_under(environment | variables | {"CUDA_VISIBLE_DEVICES": visible}).node
 
     return discover
 

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,10 +10,10 @@ from rota._model.units import DAY, HOUR, MINUTE
 from rota._model.waits import BehindInLine, BehindOwnJob, BeyondLimit, FirstInLine, LargerThanQuota, OverQuota
 from rota._simulator.replay import prepare
 from rota._simulator.runs_file import write_runs
+from tests.support.reference import REFEREE, SCENARIOS, needs
 from tests.support.scheduling import World
 
 BASELINES = ["priority", "static", "fifo"]
-SHARED = Path(__file__).parents[3] / "shared"
 
 
 def running(jobs):
@@ -53,16 +52,15 @@ def test_a_job_that_waits_for_a_repair_holds_up_nobody(policy):
 
 
 @pytest.mark.parametrize("policy", BASELINES)
+@needs(SCENARIOS, REFEREE)
 def test_the_referee_finds_no_broken_rule_and_a_rerun_is_the_same(policy, tmp_path):
-    if not SHARED.is_dir():
-        pytest.skip("the referee and its scenarios are not beside this checkout")
-    scenario = read_scenario(SHARED / "scenarios/tree")
+    scenario = read_scenario(SCENARIOS / "tree")
     for name in ("first.csv", "second.csv"):
         simulation, _ = prepare(scenario, policy)
         simulation.run(scenario.settings.until)
         write_runs(simulation, tmp_path / name)
     assert (tmp_path / "first.csv").read_bytes() == (tmp_path / "second.csv").read_bytes()
-    command = [sys.executable, SHARED / "referee/schedule.py", SHARED / "scenarios/tree", tmp_path / "first.csv"]
+    command = [sys.executable, REFEREE, SCENARIOS / "tree", tmp_path / "first.csv"]
     verdict = subprocess.run(command, capture_output=True, text=True)
     assert verdict.returncode == 0, verdict.stdout + verdict.stderr
 

@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,9 +10,8 @@ from rota._simulator.figures import measure
 from rota._simulator.runs_file import write_runs
 from rota._simulator.summary import JobCounts, summarise
 from rota._simulator.waits import Waits
+from tests.support.reference import REFEREE, needs
 from tests.support.traces import job, simulated, write_busy_scenario
-
-REFEREE = Path(__file__).parents[3] / "shared" / "referee" / "schedule.py"
 
 
 def test_a_project_is_owed_its_share_only_while_it_asks(simulate):
@@ -58,7 +56,7 @@ def test_it_says_so_when_all_jobs_end_before_measuring_begins(simulate):
     assert summary.notes[0].startswith("Nothing was measured")
 
 
-@pytest.mark.skipif(not REFEREE.exists(), reason="the referee is not beside this checkout")
+@needs(REFEREE)
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_the_referee_finds_no_broken_rule_and_the_same_figures(tmp_path, seed):
     trial = simulated(write_busy_scenario(tmp_path, seed))

@@ -1,11 +1,15 @@
 """Builds the stand-in NVML library, and describes pretend cards to it."""
 
+import pickle
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+from rota._hardware import Machine
 
 
 @dataclass(frozen=True)
@@ -32,3 +36,9 @@ class StandIn:
             "NVML_STAND_IN_INIT": str(init_status),
             "NVML_STAND_IN_CARDS": "\n".join(lines),
         }
+
+
+def discover(environment: dict[str, str], first: str = "") -> Machine:
+    """In a new process, as the library's search path is read only at start."""
+    source = f"import os, pickle, rota._hardware as h\n{first}\nos.write(1, pickle.dumps(h.discover()))"
+    return pickle.loads(subprocess.check_output([sys.executable, "-c", source], env=environment))
