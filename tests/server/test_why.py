@@ -6,7 +6,8 @@ import pytest
 
 from rota._errors import InputError
 from rota._model.cluster import BudgetSpec
-from rota._model.units import DAY, HOUR, MINUTE
+from rota._model.settings import PolicySettings
+from rota._model.units import DAY, HOUR, MINUTE, format_duration
 from rota._scheduler.events import Exit
 from tests.support.control import emulated
 
@@ -112,7 +113,7 @@ def test_a_preemption_for_a_long_wait_says_so(control):
     victim = control.submit(gpus=1)
     control.submit(gpus=8)
     control.pass_time(DAY)
-    assert "after a wait of 3h" in control.why(victim).reason.text
+    assert f"after a wait of {format_duration(PolicySettings().long_wait)}" in control.why(victim).reason.text
 
 
 def test_a_voided_promise_is_reported_even_when_a_new_one_replaces_it(control):
