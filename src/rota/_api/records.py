@@ -138,9 +138,13 @@ class Job(JobSummary):
             raise NotFoundError(f"Job {self.id} has no role '{role}'. {suggest(role, self.role_names)}")
         *before, own = self.roles[: self.role_names.index(role) + 1]
         if not 0 <= rank_in_role < own.nodes:
-            choice = f"Its ranks are 0 to {own.nodes - 1}." if own.nodes > 1 else "Its only rank is 0."
-            raise NotFoundError(f"Role {role} of job {self.id} has no rank {rank_in_role}. {choice}")
+            raise NotFoundError(f"Role {role} of job {self.id} has no rank {rank_in_role}. {rank_choice(own.nodes)}")
         return sum(each.nodes for each in before) + rank_in_role
+
+
+def rank_choice(ranks: int) -> str:
+    """To follow the refusal of a rank that does not exist."""
+    return f"Its ranks are 0 to {ranks - 1}." if ranks > 1 else "Its only rank is 0."
 
 
 @dataclass(frozen=True, slots=True)

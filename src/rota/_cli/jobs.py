@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from rota._api.phrases import state_phrase
+from rota._api.records import rank_choice
 from rota._cli import job_views, wording
 from rota._cli.common import AsJson, JobId, connect, whole_number
 from rota._cli.follow import attached, copy_output, follow, note_start, note_verdict
@@ -60,8 +61,7 @@ def logs(
         if role is not None:
             rank = job.rank_of(role, rank)
         elif not 0 <= rank < job.nodes:
-            choice = f"Its ranks are 0 to {job.nodes - 1}." if job.nodes > 1 else "Its only rank is 0."
-            raise InputError(f"--rank: job {job_id} has no rank {rank}. {choice}")
+            raise InputError(f"--rank: job {job_id} has no rank {rank}. {rank_choice(job.nodes)}")
         if attempt is not None and not 1 <= attempt <= len(job.attempts):
             choice = f"Its latest is {len(job.attempts)}." if job.attempts else "It has not started."
             raise InputError(f"--attempt: job {job_id} has no attempt {attempt}. {choice}")

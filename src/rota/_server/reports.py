@@ -91,8 +91,7 @@ class Reports:
             had = counted(len(attempts), "attempt")
             raise NotFoundError(f"Job {job_id} has no attempt {attempt}. It has had {had}.")
         if rank >= ranks:
-            choice = f"Its ranks are 0 to {ranks - 1}." if ranks > 1 else "Its only rank is 0."
-            raise NotFoundError(f"Job {job_id} has no rank {rank}. {choice}")
+            raise NotFoundError(f"Job {job_id} has no rank {rank}. {records.rank_choice(ranks)}")
         return attempts[attempt - 1].ended_at is not None
 
     def _summaries(self, ids: Sequence[int]) -> tuple[records.JobSummary, ...]:
