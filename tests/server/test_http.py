@@ -106,6 +106,11 @@ def test_an_unknown_field_is_answered_with_the_nearest_one(http):
     assert "Did you mean 'gpus'?" in http.post("/jobs", json=JOB | {"gpu": 1}).json()["error"]["message"]
 
 
+def test_a_command_sent_as_one_string_is_refused_in_plain_words(http):
+    answer = http.post("/jobs", json=JOB | {"command": "python train.py"})
+    assert answer.json()["error"]["message"] == "command: a list is needed, not a string."
+
+
 def test_a_role_is_checked_like_a_job(http):
     answer = http.post("/jobs", json=JOB | {"roles": [{"name": "x", "pack": "node", "gpu": 1}]})
     assert answer.json()["error"]["message"] == "Unknown field 'roles.0.gpu'. Did you mean 'gpus'?"

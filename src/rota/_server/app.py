@@ -124,6 +124,8 @@ def _describe(failure: Mapping[str, Any], request: Request) -> str:
     if failure["type"] == "unexpected_keyword_argument":
         known = fields(RoleRequest if path[0] == "roles" else request.scope["route"].body_field.field_info.annotation)
         return f"Unknown field '{name}'. {suggest(name.rpartition('.')[2], (field.name for field in known))}"
+    if failure["type"] == "sequence_str":
+        return f"{name}: a list is needed, not a string."
     if where == "body" and not path:
         return "The body must be a JSON object, sent with 'Content-Type: application/json'."
     return f"{name}: {failure['msg']}."
