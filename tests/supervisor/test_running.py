@@ -46,6 +46,24 @@ def test_a_command_that_cannot_run_is_the_jobs_failure(runs, command, folder, co
     assert runs.log(ended.job) == line
 
 
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("train.py", "python train.py"),
+        ("./train.py", "python ./train.py"),
+        ("train.sh", "write ./train.sh"),
+        ("./train.sh", "Check its #! line"),
+        ("SEED=1", "--env SEED=VALUE"),
+        ("python train.py", "Leave out the quotes"),
+    ],
+)
+def test_a_usual_mistake_in_a_command_gets_advice(runs, tmp_path, command, advice):
+    (tmp_path / "train.py").touch()
+    (tmp_path / "train.sh").write_bytes(b"#!/bin/sh\r\n")
+    (tmp_path / "train.sh").chmod(0o755)
+    assert advice in runs.log(runs.run((command,), folder=str(tmp_path)).job)
+
+
 def test_an_argument_that_no_program_could_take_is_the_jobs_failure(runs):
     ended = runs.run(("echo", "a\0b"))
     assert ended.exit_code == 126

@@ -60,10 +60,29 @@ def _execute(spec: RunSpec) -> NoReturn:
     try:
         os.execvpe(spec.command[0], spec.command, spec.environment | {FOLDER_VARIABLE: spec.folder})
     except (OSError, ValueError) as error:
-        _fail(f"cannot run '{spec.command[0]}'", error)
+        _fail(f"cannot run '{spec.command[0]}'", error, _advice(spec.command[0], error))
 
 
-def _fail(what: str, error: OSError | ValueError) -> NoReturn:
+def _advice(program: str, error: OSError | ValueError) -> str:
+    """For the usual mistakes, where the system's own words mislead or say too little."""
+    is_file = os.path.isfile(program)  # noqa: PTH113  (Path.is_file raises on a name that is too long)
+    if is_file and program.endswith(".py") and not os.access(program, os.X_OK):
+        return f"Name its interpreter: python {program}"
+    if not isinstance(error, FileNotFoundError):
+        return ""
+    if is_file and "/" in program:
+        return "The file is there, but the interpreter that it names is not. Check its #! line, and its line ends."
+    if is_file:
+        return f"A program is looked for on PATH only. For the file in this folder, write ./{program}"
+    name, has_value, _ = program.partition("=")
+    if has_value and name.isidentifier():
+        return f"To set a variable, write --env {name}=VALUE before the command."
+    if " " in program:
+        return "No shell reads the command. Leave out the quotes, or put bash -c before it."
+    return ""
+
+
+def _fail(what: str, error: OSError | ValueError, advice: str = "") -> NoReturn:
     cause = error.strerror if isinstance(error, OSError) else error
-    os.write(2, os.fsencode(f"rota: {what}: {cause}\n"))
+    os.write(2, os.fsencode(f"rota: {what}: {cause}\n" + (f"rota: {advice}\n" if advice else "")))
     os._exit(_NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN)
