@@ -2,11 +2,12 @@ import signal
 import socket
 import time
 
+import psutil
 import pytest
 
 from rota._store.database import open_database
 from tests.support.live import CLUSTER, held_until
-from tests.support.runs import PATIENCE, until
+from tests.support.runs import PATIENCE, is_running, until
 
 
 def test_a_job_and_its_follower_live_through_kill_9_of_the_server(live):
@@ -99,3 +100,10 @@ def test_a_new_database_beside_old_runs_picks_up_none_of_their_results(live):
     live.home.database.unlink()
     open_database(live.home.database).dispose()
     assert live("run", "--", "bash", "-c", "echo new; exit 3", status=3).stdout == "new\n"
+
+
+def test_down_returns_only_once_the_servers_process_has_ended(live):
+    live.up()
+    server = psutil.Process(live.home.address().pid)
+    live("down")
+    assert not is_running(server)

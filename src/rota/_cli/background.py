@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from pathlib import Path
 
 from rota._api.startup import StartRequest, StartResult
 from rota._disk import open_private
@@ -13,6 +15,7 @@ from rota._home import Address, Home
 from rota._plain import from_plain, to_plain
 
 _PATIENCE_SECONDS = 60.0
+_EXIT_PATIENCE_SECONDS = 5.0
 
 
 def start_unless_running(home: Home, request: StartRequest) -> tuple[Address, bool]:
@@ -42,6 +45,12 @@ def wait_until_gone(home: Home, address: Address) -> None:
         if time.monotonic() > deadline:
             raise RotaError(f"The server (process {address.pid}) has not stopped. See {home.server_log}.")
         time.sleep(0.02)
+    # The server lets go of its home a moment before its process ends.
+    deadline = time.monotonic() + _EXIT_PATIENCE_SECONDS
+    folder = Path(f"/proc/{address.pid}/cwd")  # a process that has ended has none, even before it is reaped
+    with suppress(OSError):
+        while folder.exists() and time.monotonic() < deadline:
+            time.sleep(0.02)
 
 
 def _spawn(home: Home, request: StartRequest) -> None:
