@@ -12,6 +12,7 @@ _RECENT_PART = 7  # the recent window is the last day of a week, or the same par
 _TICKS_IN_LOOKBACK = 336  # half an hour, in a week
 _TICKS_IN_AGE = 50  # standings move fast while a cluster is new
 _SHORTEST_TICK = 1.0
+_TICKS_FOR_USERS = 4  # a user's standing has no recent window, and moves slowly once the cluster is not new
 
 Reading = tuple[int, int, int, int]  # used or promised, and allocated, in the lookback; the same in the recent window
 
@@ -72,7 +73,7 @@ class Account:
 
     __slots__ = (
         "allocated", "children", "counted", "express", "lineage", "path", "protected_rate", "protected_sum",
-        "reading", "reserved", "share", "standing", "tick", "used", "user_shares", "users",
+        "reading", "reserved", "scale", "share", "standing", "tick", "used", "user_shares", "users",
     )  # fmt: skip
 
     def __init__(self, path: str, share: float, parent: "Account | None") -> None:
@@ -92,6 +93,7 @@ class Account:
         self.standing = 0.0  # as of `tick`, plus promises made since
         self.reading: Reading = (0, 1, 0, 1)  # a budget's, at the last tick
         self.counted = 0  # what promises have added to that since; for a user, all that is used or promised
+        self.scale = 1  # a project's allocation in the lookback, as its users' standings have it
         self.tick = -1
 
     def promised(self, now: int) -> int:
@@ -107,7 +109,7 @@ def parting(one: Account, other: Account) -> tuple[Account, Account]:
 
 
 def _user_standing(user: Account) -> float:
-    return max(0, user.counted) / (user.share * user.lineage[-2].reading[1]) if user.share else NEVER
+    return max(0, user.counted) / (user.share * user.lineage[-2].scale) if user.share else NEVER
 
 
 class Ledger:
@@ -119,8 +121,9 @@ class Ledger:
         self._recent = self._lookback // _RECENT_PART
         self.recent_weight = 0.0  # in a standing, against the whole lookback
         self._born = now
-        self._ticked_at = milliseconds(now)
+        self._users_ticked_at = milliseconds(now) - self._lookback
         self.tick = 0
+        self._user_tick = 0
         self.next_tick = now
         self.usage: deque[Usage] = deque()
         self.allocations: deque[Allocation] = deque()
@@ -178,7 +181,7 @@ class Ledger:
 
     def meter(self, user: Account, at: float, units: int) -> None:
         """Start charging a user, and each budget above, for `units` more (or fewer)."""
-        if user.tick != self.tick:
+        if user.tick != self._user_tick:
             self.user_standing(user)
         when = milliseconds(at)
         for account in user.lineage:
@@ -204,7 +207,7 @@ class Ledger:
 
     def _count(self, user: Account, amount: int) -> None:
         """Move standings at once, to what the last tick would have made them."""
-        if user.tick != self.tick:
+        if user.tick != self._user_tick:
             self.user_standing(user)
         if amount:
             user.counted += amount
@@ -219,11 +222,16 @@ class Ledger:
         if now < self.next_tick:
             return
         self.tick += 1
-        self._ticked_at = at = milliseconds(now)
-        period = min(self._settings.lookback / _TICKS_IN_LOOKBACK, (now - self._born) / _TICKS_IN_AGE)
+        at = milliseconds(now)
+        longest = self._settings.lookback / _TICKS_IN_LOOKBACK
+        period = min(longest, (now - self._born) / _TICKS_IN_AGE)
         self.next_tick = now + max(_SHORTEST_TICK, period // 1)
         for account in self.budgets.values():
             account.reading, account.counted = self._read(account, at), 0
+        if at - self._users_ticked_at >= _TICKS_FOR_USERS * 1000 * longest or period < longest:
+            self._user_tick, self._users_ticked_at = self.tick, at
+            for project in self.projects.values():
+                project.scale = project.reading[1]
         self.recent_weight = self._weigh_recent()
         for account in self.budgets.values():
             account.standing = self._standing(account, account.reading, 0)
@@ -275,8 +283,8 @@ class Ledger:
 
         It is worked out when first needed in a tick, and before any change, so when it is asked for has no effect.
         """
-        if user.tick != self.tick:
-            user.tick, at = self.tick, self._ticked_at
+        if user.tick != self._user_tick:
+            user.tick, at = self._user_tick, self._users_ticked_at
             user.counted = self.used(user, at) + user.promised(at)
             user.standing = _user_standing(user)
         return user.standing

@@ -28,7 +28,7 @@ def lost_work(run: Run, at: float) -> float:
 
 
 def cheapest_victims(
-    node: Node, need: Need, price: Price, already: Collection[Run] = (), returning: Iterable[Need] = ()
+    node: Node, need: Need, price: Price, already: Collection[Run] = (), returning: Collection[Need] = ()
 ) -> tuple[float, list[Run]] | None:
     """The cheapest runs to stop, beyond those `already` chosen, and their price. None if too few may be.
 
@@ -41,6 +41,13 @@ def cheapest_victims(
             ways = loads(need.in_islands, [len(island) for island in node.spec.islands])
             options = [_clear_islands(node, need, way, price, already) for way in ways]
             return min(filter(None, options), key=itemgetter(0), default=None)
+    if not (need.cpus or need.memory or already or returning):  # most searches end here
+        if (short := need.gpus - node.spare) <= 0:
+            return 0.0, []
+        if len(node.runs) == 1:
+            ((run, held),) = node.runs.items()
+            cost = None if run.stop_reason or held.gpus < short else price(run)
+            return None if cost is None else (cost, [run])
     return _cheapest(node, need, need.gpus - node.spare, node.runs, price, already, returning)
 
 
@@ -68,7 +75,7 @@ def _cheapest(
     runs: dict[Run, Need],
     price: Price,
     already: Collection[Run],
-    returning: Iterable[Need],
+    returning: Collection[Need],
 ) -> tuple[float, list[Run]] | None:
     short: list[float] = [gpus_short, 0, 0]
     if need.cpus or need.memory:
@@ -82,6 +89,9 @@ def _cheapest(
             _deduct(short, held, 1)
         elif not run.stop_reason and (cost := price(run)) is not None:
             offers.append((cost, run, held))
+    if sum([held.gpus for _, _, held in offers]) == short[0] > 0 and not (need.cpus or need.memory):
+        chosen = [offer for offer in offers if offer[2].gpus]
+        return sum([offer[0] for offer in chosen]), [offer[1] for offer in chosen]
     chosen = []
     while max(short) > 0:
         best, best_rate = None, NEVER

@@ -157,15 +157,18 @@ class BudgetPolicy:
     def _serve_savers(self, nodes: NodeSet) -> bool:
         if not self._tree.saving:
             return False
-        reach = self._rights.cheap()
-        longest = self._fleet.longest_protection(reach, nodes) - self._planner.now
+        fleet, reach = self._fleet, self._rights.cheap()
+        longest = fleet.longest_protection(reach, nodes) - self._planner.now
         if longest <= 0:
             return False
-        licence = Licence(nodes, (reach,), free_ground)
-        for project in sorted(self._tree.saving, key=Project.rank):
+        hopeful = [
+            project for project in self._tree.saving if not fleet.no_more_room(project.no_leftovers, reach, nodes)
+        ]
+        for project in sorted(hopeful, key=Project.rank):
             for job in project.queue.fitting(reach, nodes, longest):
-                if self._planner.take(job, licence, Route.LEFTOVER):
+                if self._planner.take(job, Licence(nodes, (reach,), free_ground), Route.LEFTOVER):
                     return True
+            project.no_leftovers = fleet.room(reach, nodes)
         return False
 
     def _fill(self, kept: NodeSet) -> bool:

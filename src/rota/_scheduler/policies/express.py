@@ -31,6 +31,7 @@ class ExpressLane:
         self._yielding: Tally = 0  # by unprotected funded runs that an express job may stop
         self._peaks: deque[tuple[float, int]] = deque()  # (when, GPUs inside), falling
         self._node_gpus = max((node.spec.gpus for node in planner.fleet.nodes), default=0) or 1
+        self._most_kept = round(settings.express_headroom * planner.fleet.gpus / self._node_gpus)
         self._stuck: tuple[Tally, int, int] | None = None  # what it last failed with
         self.kept: NodeSet = 0  # nodes kept reclaimable for the lane
 
@@ -145,8 +146,7 @@ class ExpressLane:
         fleet = planner.fleet
         while peaks and peaks[0][0] < planner.now - self._settings.lookback / _RECENT_PART:
             peaks.popleft()
-        wanted = min(peaks[0][1] if peaks else 0, self._settings.express_headroom * fleet.gpus)
-        count = int(wanted // self._node_gpus)
+        count = min(-(-peaks[0][1] // self._node_gpus), self._most_kept) if peaks else 0
         cheap = fleet.spare + self._free.held + self._held
         if not count:
             self.kept = 0

@@ -32,6 +32,7 @@ class Project(Branch):
     __slots__ = (
         "contests",
         "large",
+        "no_leftovers",
         "passed_over",
         "queue",
         "reserved",
@@ -51,6 +52,7 @@ class Project(Branch):
         self.passed_over: Job | None = None  # what it was saving for at the last tick
         # What has been tried in vain, so that it is not tried again until something changes:
         self.stuck: Room | None = None  # starting a job in this much room
+        self.no_leftovers: Room | None = None  # and, while it saves, any of its other jobs
         self.tried: Job | None = None  # a reservation for this job
         # Its jobs that may stop some of its own runs, and what those hold. None when that must be worked out again.
         self.contests: list[tuple[Job, Tally]] | None = None
@@ -180,7 +182,8 @@ class Tree:
             self._unsettle(project)
 
     def _unsettle(self, project: Project) -> None:
-        project.stuck, project.contests, self.changed, self._usual = None, None, True, None
+        project.stuck = project.no_leftovers = project.contests = self._usual = None
+        self.changed = True
 
     # Standing
 
