@@ -16,7 +16,10 @@ class JobState(StrEnum):
 
     @property
     def final(self) -> bool:
-        return self not in (JobState.HELD, JobState.QUEUED, JobState.RUNNING, JobState.STOPPING)
+        return self not in _LIVE
+
+
+_LIVE = frozenset({JobState.HELD, JobState.QUEUED, JobState.RUNNING, JobState.STOPPING})
 
 
 class Outcome(StrEnum):

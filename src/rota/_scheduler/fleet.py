@@ -62,7 +62,7 @@ class Fleet:
 
     def set_of(self, nodes: Iterable[Node]) -> NodeSet:
         """Each node may be given only once."""
-        return sum([self.lanes.only(node.index) for node in nodes])
+        return sum([1 << node.shift for node in nodes]) * self.lanes.top
 
     def members(self, nodes: NodeSet) -> Iterator[Node]:
         return map(self.nodes.__getitem__, self.lanes.indexes(nodes))

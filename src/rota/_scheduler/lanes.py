@@ -16,23 +16,23 @@ class Lanes:
         """Lanes for `count` nodes, each able to count to `most`."""
         self._count = count
         self._width = max(most, 1).bit_length() + 1
-        self._top = 1 << self._width - 1
+        self.top = 1 << self._width - 1
         self._ones = ((1 << count * self._width) - 1) // ((1 << self._width) - 1)
         self._lift_by_count: dict[int, Tally] = {}
-        self.everyone: NodeSet = self._ones * self._top
+        self.everyone: NodeSet = self._ones * self.top
 
     def shift(self, index: int) -> int:
         """Where a node's lane begins. The first node has the highest lane, which `bit_length` finds at once."""
         return (self._count - 1 - index) * self._width
 
     def only(self, index: int) -> NodeSet:
-        return self._top << self.shift(index)
+        return self.top << self.shift(index)
 
     def lift(self, count: int) -> Tally:
         """Added to a tally, this carries into the top bit of just those lanes that hold `count` or more."""
         if (lift := self._lift_by_count.get(count)) is None:
-            lift = self._lift_by_count[count] = self._ones * max(0, self._top - count)
-        return lift if count < self._top else 0
+            lift = self._lift_by_count[count] = self._ones * max(0, self.top - count)
+        return lift if count < self.top else 0
 
     def at_least(self, tally: Tally, count: int) -> NodeSet:
         return (tally + self.lift(count)) & self.everyone
@@ -43,7 +43,7 @@ class Lanes:
 
     def lowest(self, count: int) -> NodeSet:
         """The set of the `count` lowest lanes."""
-        return ((1 << count * self._width) - 1) // ((1 << self._width) - 1) * self._top
+        return ((1 << count * self._width) - 1) // ((1 << self._width) - 1) * self.top
 
     def first(self, nodes: NodeSet) -> int:
         return self._count - nodes.bit_length() // self._width

@@ -9,10 +9,10 @@ from rota._model.units import NEVER, milliseconds
 from rota._scheduler.snapshot import Allocation, Usage
 
 _RECENT_PART = 7  # the recent window is the last day of a week, or the same part of another lookback
-_TICKS_IN_LOOKBACK = 336  # half an hour, in a week
-_TICKS_IN_AGE = 50  # standings move fast while a cluster is new
+_TICKS_IN_LOOKBACK = 252  # 40 minutes, in a week
+_TICKS_IN_AGE = 30  # standings move fast while a cluster is new
 _SHORTEST_TICK = 1.0
-_TICKS_FOR_USERS = 4  # a user's standing has no recent window, and moves slowly once the cluster is not new
+_TICKS_FOR_USERS = 3  # a user's standing has no recent window, and moves slowly once the cluster is not new
 
 Reading = tuple[int, int, int, int]  # used or promised, and allocated, in the lookback; the same in the recent window
 

@@ -16,7 +16,7 @@ class Allocation:
     units_by_budget: Mapping[str, int]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Usage:
     """A funded attempt that has ended."""
 
@@ -28,7 +28,7 @@ class Usage:
     express: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Promise:
     job: int
     nodes: tuple[str, ...]  # in rank order, then any spares

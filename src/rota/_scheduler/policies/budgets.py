@@ -136,9 +136,10 @@ class BudgetPolicy:
 
     def _take(self, job: Job, reach: Tally, nodes: NodeSet) -> bool:
         planner = self._planner
-        if not may_fit(job.form, reach, nodes) or not may_fit(
-            job.form, reach, nodes & planner.usable(job, planner.now)
-        ):
+        part = job.form.parts[0]
+        if ((reach + part.lift) & nodes).bit_count() < part.count:
+            return False
+        if not may_fit(job.form, reach, nodes & planner.usable(job, planner.now)):
             return False
         licence = Licence(nodes, (self._rights.cheap(), reach), self._rights.ground(job, own=False))
         return planner.take(job, licence, job.claim.route if job.claim else Route.TURN)

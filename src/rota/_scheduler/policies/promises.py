@@ -13,7 +13,7 @@ from rota._scheduler.state import Job
 
 _SMALL_JOB_PATIENCE = 5  # times the long wait; standing alone nearly always serves a small job sooner
 _WIDE = 4  # nodes, from which a gang is hard to fit into the room that comes free by itself
-_TINY = 0.01  # of the cluster; room for a job this small opens every few minutes
+_TINY = 0.016  # of the cluster; room for a job this small opens every few minutes
 
 
 class Promises:
@@ -66,7 +66,7 @@ class Promises:
         # A job of one GPU gets the first that opens in its turn. Any other could be nibbled at for ever.
         if (job.form.gpus <= 1 and not job.form.counts_host) or not self._has_room_for(project, job):
             return False
-        tiny = job.form.width == 1 and job.form.gpus <= _TINY * self._fleet.gpus
+        tiny = job.form.width <= 2 and job.form.gpus <= _TINY * self._fleet.gpus
         if (not tiny or project.passed_over is job) and self._promise(project, job, nodes):
             return True
         self._tree.save(project, job)

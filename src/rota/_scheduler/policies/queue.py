@@ -54,9 +54,10 @@ class Queue:
         entry = self._entries[job] = (-job.spec.priority, since, job.id, job)
         insort(bucket.by_user.setdefault(job.user, []), entry)
         insort(bucket.runtimes, job.min_runtime)
-        if bucket.first:
-            bucket.first = min(bucket.first, (self._rank(entry), job))
-        self._head = None
+        if bucket.first or self._head:
+            ranked = self._rank(entry), job
+            bucket.first = bucket.first and min(bucket.first, ranked)
+            self._head = self._head and min(self._head, ranked)
 
     def remove(self, job: Job) -> None:
         entry, key = self._entries.pop(job), (job.form, job.spec.grace)
@@ -90,14 +91,14 @@ class Queue:
             bucket.first = min([(self._rank(entries[0]), entries[0][3]) for entries in bucket.by_user.values()])
         return bucket.first
 
-    def _follow_ticks(self) -> None:
-        if self._tick != self._planner.ledger.tick:
-            self._tick, self._head = self._planner.ledger.tick, None
-            for bucket in self._buckets.values():
-                bucket.first = None
+    def _forget_order(self) -> None:
+        self._tick, self._head = self._planner.ledger.tick, None
+        for bucket in self._buckets.values():
+            bucket.first = None
 
     def head(self) -> Job | None:
-        self._follow_ticks()
+        if self._tick != self._planner.ledger.tick:
+            self._forget_order()
         if self._head is None and self._buckets:
             self._head = min([bucket.first or self._first(bucket) for bucket in self._buckets.values()])
         return self._head[1] if self._head else None
@@ -110,7 +111,8 @@ class Queue:
 
     def heads(self) -> list[Job]:
         """The first job of each kind, in order."""
-        self._follow_ticks()
+        if self._tick != self._planner.ledger.tick:
+            self._forget_order()
         return [job for _, job in sorted([bucket.first or self._first(bucket) for bucket in self._buckets.values()])]
 
     def fitting(self, reach: Tally, nodes: NodeSet, longest: float) -> list[Job]:
@@ -118,22 +120,21 @@ class Queue:
 
         `longest` is a minimum runtime known to be the most that could fit.
         """
-        self._follow_ticks()
+        if self._tick != self._planner.ledger.tick:
+            self._forget_order()
         fleet, now = self._planner.fleet, self._planner.now
         found = []
         for bucket in self._buckets.values():
-            form = bucket.form
-            if bucket.runtimes[0] > longest or not may_fit(form, reach, nodes):
+            part = bucket.form.parts[0]  # a test of the first role alone turns most kinds away
+            if bucket.runtimes[0] > longest or ((reach + part.lift) & nodes).bit_count() < part.count:
                 continue
-            if not may_fit(form, reach, nodes & fleet.usable(now + bucket.runtimes[0], bucket.grace)):
-                continue
-            first = self._first(bucket)
-            if may_fit(form, reach, nodes & fleet.usable(now + first[1].min_runtime, bucket.grace)):
+            form, first = bucket.form, bucket.first or self._first(bucket)
+            runtime, shortest = first[1].min_runtime, bucket.runtimes[0]
+            if may_fit(form, reach, nodes & fleet.usable(now + runtime, bucket.grace)):
                 found.append(first)
-            elif short_enough := self._backfill(bucket, reach, nodes, first[1].min_runtime):
-                found.append(min(short_enough))
-        found.sort()
-        return [job for _, job in found]
+            elif shortest < runtime and may_fit(form, reach, nodes & fleet.usable(now + shortest, bucket.grace)):
+                found += sorted(self._backfill(bucket, reach, nodes, runtime))[:1]
+        return [job for _, job in sorted(found)] if found else []
 
     def _backfill(self, bucket: Bucket, reach: Tally, nodes: NodeSet, too_long: float) -> list[tuple[Rank, Job]]:
         fleet, now = self._planner.fleet, self._planner.now
