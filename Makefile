@@ -19,3 +19,13 @@ lint: .venv/installed
 
 test: lint
 	$(BIN)/pytest
+
+# SUITE holds the scenarios, their referee and the fault trace; docs/figures.md says what each run measures.
+SUITE ?= ../shared
+
+bench: .venv/installed
+	@test -f $(SUITE)/referee/schedule.py || { echo "No referee in $(SUITE). Name its folder: make bench SUITE=DIR"; exit 2; }
+	@missed=0; for run in "sharing.py $(SUITE)" "speed.py $(SUITE)" decisions.py \
+		"estimates.py $(SUITE)/scenarios/lab $(SUITE)/scenarios/venus" \
+		"faults.py $(SUITE)/data/traces/infinitehbd_faults.json --referee $(SUITE)/referee/schedule.py"; \
+	do echo "== $$run"; $(BIN)/python benchmarks/$$run || missed=1; done; exit $$missed
