@@ -36,10 +36,7 @@ def test_a_flood_of_express_jobs_costs_a_colleague_under_five_points(bobs_share,
     assert world.part("bob") / world.part("a") > part - 0.05
 
 
-GANGS_JUMP = pytest.mark.xfail(strict=True, reason="a long wait earns a gang its nodes whatever its user's share")
-
-
-@pytest.mark.parametrize("nodes", [1, pytest.param(2, marks=GANGS_JUMP)])
+@pytest.mark.parametrize("nodes", [1, 2])
 def test_a_user_with_many_large_jobs_gets_no_more_than_their_share(nodes):
     world = World("2x4", {"a": 1}, user_shares={"a": {"bob": 3}})
     world.submit_many(100, "a", 4, nodes=nodes, user="ann")

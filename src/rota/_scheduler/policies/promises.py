@@ -2,7 +2,6 @@
 
 from rota._model.reasons import Route
 from rota._scheduler.lanes import NodeSet
-from rota._scheduler.ledger import Account
 from rota._scheduler.placement import may_fit
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.free import FreeJobs, free_ground
@@ -12,6 +11,7 @@ from rota._scheduler.search import Licence
 from rota._scheduler.state import Job
 
 _SMALL_JOB_PATIENCE = 5  # times the long wait; standing alone nearly always serves a small job sooner
+_MAIN_RUNS = 2
 _WIDE = 4  # nodes, from which a gang is hard to fit into the room that comes free by itself
 _TINY = 0.016  # of the cluster; room for a job this small opens every few minutes
 
@@ -30,26 +30,27 @@ class Promises:
     def next_job(self, project: Project) -> Job | None:
         """The head of the project's queue, unless a large job has waited long behind it."""
         head = project.queue.head()
-        if project.large and head:
-            over_share: dict[Account, bool] = {}
-            for job in project.large:
-                if not self._waited_long(job):
-                    break
-                if job.spec.priority >= head.spec.priority and not self._bound_by_share(project, job, over_share):
-                    return job
+        if not project.large or head is None:
+            return head
+        oldest = [next(iter(jobs)) for jobs in project.large.values()]
+        for job in sorted(oldest, key=lambda job: (job.queued_at, job.id)):
+            if (
+                job.spec.priority >= head.spec.priority
+                and self._waited_long(job)
+                and not self._bound_by_share(project, job)
+            ):
+                return job
         return head
 
-    def _bound_by_share(self, project: Project, job: Job, over_share: dict[Account, bool]) -> bool:
+    def _bound_by_share(self, project: Project, job: Job) -> bool:
         """Waiting earns nothing for a user over their share, or a deep queue would shut their colleagues out.
 
-        Gangs are excepted: they are hard to place, and bound by this they waited twice as long.
+        A user's one or two gangs are excepted: a project's main runs are seldom within one person's share.
         """
-        if job.form.width > 1:
+        if job.form.width > 1 and len(project.large.get(job.user, ())) <= _MAIN_RUNS:
             return False
-        if job.user not in over_share:
-            due = project.queue.part_of(job.user) * (1 + self._settings.preemption_margin)
-            over_share[job.user] = self._planner.ledger.user_part(job.user) > due
-        return over_share[job.user]
+        due = project.queue.part_of(job.user) * (1 + self._settings.preemption_margin)
+        return self._planner.ledger.user_part(job.user) > due
 
     def _waited_long(self, job: Job) -> bool:
         patience = 1.0 if job.form.gpus >= self._tree.large else _SMALL_JOB_PATIENCE
@@ -84,13 +85,11 @@ class Promises:
         is_large = job.form.gpus >= self._tree.large
         if is_large:
             nodes = fleet.up  # the express lane's headroom must not keep out a job that needs everything
-        if self._starved and (self._starved is job or self._starved not in self._tree.project(self._starved).large):
+        if self._starved and (self._starved is job or not self._tree.project(self._starved).has_large(self._starved)):
             self._starved = None
         if self._starved:
             return False
-        long_wait = (
-            self._waited_long(job) and self._within_budget(project) and not self._bound_by_share(project, job, {})
-        )
+        long_wait = self._waited_long(job) and self._within_budget(project) and not self._bound_by_share(project, job)
         # A large job's soonest start is by the long wait. Others pass better-placed budgets only as a last resort.
         by_standing = not (long_wait and is_large)
         by_standing = by_standing and may_fit(job.form, self._rights.at_most(project), nodes & fleet.unreserved)

@@ -46,7 +46,7 @@ class Project(Branch):
         super().__init__(account, parent)
         self.queue = Queue(planner)
         self.reserved: list[Job] = []
-        self.large: dict[Job, None] = {}  # those of the queue, oldest first
+        self.large: dict[Account, dict[Job, None]] = {}  # those of the queue, by user, oldest first
         self.runs_exposed: dict[Run, Weakness] = {}  # as of the last tick
         self.saving_for: Job | None = None  # its next job, if that can neither start nor get a promise
         self.passed_over: Job | None = None  # what it was saving for at the last tick
@@ -56,6 +56,9 @@ class Project(Branch):
         self.tried: Job | None = None  # a reservation for this job
         # Its jobs that may stop some of its own runs, and what those hold. None when that must be worked out again.
         self.contests: list[tuple[Job, Tally]] | None = None
+
+    def has_large(self, job: Job) -> bool:
+        return job in self.large.get(job.user, ())
 
     def rank(self) -> list[float]:
         return [branch.account.standing for branch in self.lineage]
@@ -109,7 +112,7 @@ class Tree:
         else:
             project.queue.add(job)
             if job.form.gpus >= self.large:
-                project.large[job] = None
+                project.large.setdefault(job.user, {})[job] = None
         for branch in project.lineage:
             branch.waiting += 1
         self._unsettle(project)
@@ -134,7 +137,10 @@ class Tree:
 
     def _unlist(self, project: Project, job: Job) -> None:
         project.queue.remove(job)
-        project.large.pop(job, None)
+        if project.has_large(job):
+            del project.large[job.user][job]
+            if not project.large[job.user]:
+                del project.large[job.user]
         if project.tried is job:
             project.tried = None
             self.save(project, None)
