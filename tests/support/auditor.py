@@ -229,7 +229,10 @@ class Auditor:
                 return claimant.under_repair or "" in claimant.nodes
             case Ground.PROMISE:
                 due = claimant.promise is not None and claimant.promise.due <= now
-                return due or (now - claimant.queued_at >= settings.long_wait and victim.gpus < claimant.gpus)
+                long_wait = settings.long_wait / (
+                    8 if claimant.spec.shape.nodes >= 4 else 1
+                )  # if its project is behind
+                return due or (now - claimant.queued_at >= long_wait and victim.gpus < claimant.gpus)
         return reason.ground is Ground.FREE
 
     def _is_express(self, job: Job) -> bool:

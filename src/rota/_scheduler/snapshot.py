@@ -28,7 +28,7 @@ class Usage:
     express: bool
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Promise:
     job: int
     nodes: tuple[str, ...]  # in rank order, then any spares

@@ -67,6 +67,7 @@ class BudgetPolicy:
 
     def decide(self) -> None:
         fleet, lane = self._fleet, self._lane
+        self._tree.usual = None  # whatever a question since the last step worked out
         if self._tick < 0:
             lane.count_claimants()
         if self._tick != self._planner.ledger.tick:
@@ -80,10 +81,8 @@ class BudgetPolicy:
             lane.keep_headroom()
             nodes = fleet.up & ~lane.kept
             # 3. Projects, the most underserved first.
-            while self._serve_next(nodes):
-                pass
             # 4. What nobody could use in turn goes even to a project that is saving for a larger job.
-            while self._serve_savers(nodes):
+            while self._serve_next(nodes) or self._serve_savers(nodes):
                 pass
         # 5. Free jobs.
         self._free.serve()
@@ -117,7 +116,7 @@ class BudgetPolicy:
         return False
 
     def _serve(self, project: Project, reach: Tally, nodes: NodeSet) -> bool:
-        head = self._promises.next_job(project)
+        head = self._promises.next_job(project, project.queue.head())
         longest = self._fleet.longest_protection(reach, nodes) - self._planner.now
         if longest > 0:
             for job in project.reserved:
@@ -186,7 +185,7 @@ class BudgetPolicy:
 
     def order(self) -> Iterator[Job]:
         for project, _ in self._tree.turns(0):
-            if head := self._promises.next_job(project):
+            if head := self._promises.next_job(project, project.queue.peek()):
                 yield head
                 yield from (job for job in project.queue if job is not head)
         yield from self._free.order()
@@ -195,7 +194,8 @@ class BudgetPolicy:
         return self._rights.licence(job)
 
     def objection(self, job: Job, room: str) -> Reason | None:
-        head = self._promises.next_job(self._tree.project(job))
+        project = self._tree.project(job)
+        head = self._promises.next_job(project, project.queue.peek())
         if head and head is not job:
             return BehindOwnJob(head.id, room)
         nodes, kept = self._fleet.unreserved, self._lane.kept

@@ -11,6 +11,7 @@ from rota._scheduler.search import Licence
 from rota._scheduler.state import Job
 
 _SMALL_JOB_PATIENCE = 5  # times the long wait; standing alone nearly always serves a small job sooner
+_LEAST_PATIENCE = 1 / 8
 _MAIN_RUNS = 2
 _WIDE = 4  # nodes, from which a gang is hard to fit into the room that comes free by itself
 _TINY = 0.016  # of the cluster; room for a job this small opens every few minutes
@@ -27,9 +28,8 @@ class Promises:
         self._spare_before = 0
         self._starved: Job | None = None  # a long waiter that only others' reservations keep from its own
 
-    def next_job(self, project: Project) -> Job | None:
+    def next_job(self, project: Project, head: Job | None) -> Job | None:
         """The head of the project's queue, unless a large job has waited long behind it."""
-        head = project.queue.head()
         if not project.large or head is None:
             return head
         oldest = [next(iter(jobs)) for jobs in project.large.values()]
@@ -55,9 +55,9 @@ class Promises:
     def _waited_long(self, job: Job) -> bool:
         patience = 1.0 if job.form.gpus >= self._tree.large else _SMALL_JOB_PATIENCE
         if job.form.width >= _WIDE and (usual := self._tree.usual_standing()):
-            # The further its project is behind the others, the less it waits; by the margin, not at all.
+            # The further its project is behind the others, the less it waits.
             behind = 1 - job.project.standing / usual
-            patience *= min(1.0, 1 - behind / max(self._settings.preemption_margin, 1e-9))
+            patience *= min(1.0, max(_LEAST_PATIENCE, 1 - behind / max(self._settings.preemption_margin, 1e-9)))
         return self._planner.now - job.queued_at >= self._settings.long_wait * patience
 
     def offer(self, project: Project, job: Job, nodes: NodeSet) -> bool:

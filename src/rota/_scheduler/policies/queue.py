@@ -88,8 +88,11 @@ class Queue:
 
     def _first(self, bucket: Bucket) -> tuple[Rank, Job]:
         if bucket.first is None:
-            bucket.first = min([(self._rank(entries[0]), entries[0][3]) for entries in bucket.by_user.values()])
+            bucket.first = self._work_out_first(bucket)
         return bucket.first
+
+    def _work_out_first(self, bucket: Bucket) -> tuple[Rank, Job]:
+        return min([(self._rank(entries[0]), entries[0][3]) for entries in bucket.by_user.values()])
 
     def _forget_order(self) -> None:
         self._tick, self._head = self._planner.ledger.tick, None
@@ -102,6 +105,12 @@ class Queue:
         if self._head is None and self._buckets:
             self._head = min([bucket.first or self._first(bucket) for bucket in self._buckets.values()])
         return self._head[1] if self._head else None
+
+    def peek(self) -> Job | None:
+        """The head, for an answer. Ranks move with time, so remembering one now would change a later decision."""
+        fresh = self._tick == self._planner.ledger.tick
+        firsts = [(fresh and bucket.first) or self._work_out_first(bucket) for bucket in self._buckets.values()]
+        return min(firsts)[1] if firsts else None
 
     def part_of(self, user: Account) -> float:
         """The part of the project that is a user's, if only those who wait here want the rest."""

@@ -80,7 +80,7 @@ class Tree:
         self.projects: dict[Account, Project] = {}
         self.large = max(2, planner.settings.large_job * planner.fleet.gpus)  # GPUs
         self._large_margin = large_margin(planner.settings)
-        self._usual: float | None = None
+        self.usual: float | None = None  # see usual_standing
         self.saving: dict[Project, None] = {}
         self.stuck: Room | None = None  # in which no project could do anything
         self.changed = False  # some project has, since then
@@ -188,7 +188,7 @@ class Tree:
             self._unsettle(project)
 
     def _unsettle(self, project: Project) -> None:
-        project.stuck = project.no_leftovers = project.contests = self._usual = None
+        project.stuck = project.no_leftovers = project.contests = self.usual = None
         self.changed = True
 
     # Standing
@@ -198,13 +198,13 @@ class Tree:
 
     def usual_standing(self) -> float:
         """The mean over the waiting projects. It is above 1 when idle budgets leave everyone a surplus."""
-        if self._usual is None:
+        if self.usual is None:
             rivals = [
                 project.account for project in self.projects.values() if project.waiting and project.account.share
             ]
             shares = sum([rival.share for rival in rivals]) or 1
-            self._usual = sum([rival.standing * rival.share for rival in rivals]) / shares
-        return self._usual
+            self.usual = sum([rival.standing * rival.share for rival in rivals]) / shares
+        return self.usual
 
     def turns(self, reach: Tally) -> list[tuple[Project, Tally]]:
         """Each project that waits, the most underserved first, with `reach` plus the exposed GPUs it outranks."""
