@@ -21,9 +21,9 @@ class PolicySettings:
     default_grace: Duration = 5 * MINUTE
     max_grace: Duration = 15 * MINUTE
     preemption_margin: Ratio = 0.05
-    payback: Ratio = 0.15
-    resume_lag: Duration = 7 * HOUR
-    long_wait: Duration = 2 * HOUR
+    payback: Ratio = 0.12
+    resume_lag: Duration = 9 * HOUR
+    long_wait: Duration = HOUR
     long_wait_standing: Ratio = 1.0
     large_job: Fraction = 0.1
     express_gpus: Count = 8

@@ -5,16 +5,18 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from rota._model.cluster import ClusterSpec
-from rota._model.units import NEVER, milliseconds
+from rota._model.units import NEVER, UNITS_PER_GPU, milliseconds
 from rota._scheduler.snapshot import Allocation, Usage
 
 _RECENT_PART = 7  # the recent window is the last day of a week, or the same part of another lookback
 _TICKS_IN_LOOKBACK = 252  # 40 minutes, in a week
 _TICKS_IN_AGE = 30  # standings move fast while a cluster is new
 _SHORTEST_TICK = 1.0
+_ROUNDING = 1e-12
 _TICKS_FOR_USERS = 3  # a user's standing has no recent window, and moves slowly once the cluster is not new
 
 Reading = tuple[int, int, int, int]  # used or promised, and allocated, in the lookback; the same in the recent window
+Term = tuple[int, float, int, int]  # a window's length and weight, its use with promises, and its allocation
 
 
 class Meter:
@@ -119,7 +121,10 @@ class Ledger:
         self._settings = cluster.policy
         self._lookback = milliseconds(cluster.policy.lookback)
         self._recent = self._lookback // _RECENT_PART
-        self.recent_weight = 0.0  # in a standing, against the whole lookback
+        self._recent_weight = 0.0  # in a standing, against the whole lookback
+        self._size = UNITS_PER_GPU * sum(
+            node.gpus * cluster.gpu_weights.get(node.gpu_type, 1) for node in cluster.nodes
+        )
         self._born = now
         self._users_ticked_at = milliseconds(now) - self._lookback
         self.tick = 0
@@ -232,25 +237,30 @@ class Ledger:
             self._user_tick, self._users_ticked_at = self.tick, at
             for project in self.projects.values():
                 project.scale = project.reading[1]
-        self.recent_weight = self._weigh_recent()
+        self._recent_weight = self._weigh_recent((project, project.reading) for project in self.projects.values())
         for account in self.budgets.values():
             account.standing = self._standing(account, account.reading, 0)
         if self.tick % _TICKS_IN_AGE == 0:
             self._forget(now - self._settings.lookback)
 
-    def _weigh_recent(self) -> float:
+    def _weigh_recent(self, readings: Iterable[tuple[Account, Reading]]) -> float:
         """The wider projects have drifted apart over the lookback, the more the recent window must count.
 
         That keeps payback gentle after a burst or an idle spell, yet evens out small differences in full.
         """
-        ratios = [(project.share, project.reading[0] / project.reading[1]) for project in self.projects.values()]
+        ratios = [(project.share, reading[0] / reading[1]) for project, reading in readings]
         mean = sum([share * ratio for share, ratio in ratios])
         spread = sum([share * abs(ratio - mean) for share, ratio in ratios])
-        return spread / (spread + self._settings.payback) if spread else 0.0
+        return spread**2 / (spread**2 + self._settings.payback**2) if spread > _ROUNDING else 0.0
 
-    def measure(self, budget: Account, now: int) -> float:
-        """A budget's standing at this very moment."""
-        return self._standing(budget, self._read(budget, now), 0)
+    def measure(self, now: int) -> dict[Account, list[Term]]:
+        """The terms of each budget's standing at this very moment."""
+        readings = {budget: self._read(budget, now) for budget in self.budgets.values()}
+        weight = self._weigh_recent((project, readings[project]) for project in self.projects.values())
+        return {
+            budget: [(self._lookback, 1 - weight, *reading[:2]), (self._recent, weight, *reading[2:])]
+            for budget, reading in readings.items()
+        }
 
     def _read(self, budget: Account, now: int) -> Reading:
         used = budget.used
@@ -266,16 +276,11 @@ class Ledger:
         if not budget.share:
             return NEVER
         whole, recent = (reading[0] + more) / reading[1], (reading[2] + more) / reading[3]
-        return max(0.0, whole + self.recent_weight * (recent - whole))
-
-    def windows(self, budget: Account, now: int) -> list[tuple[int, float, int, int]]:
-        """What `measure` blends: each window's length and weight, its use with promises, and its allocation."""
-        reading, weight = self._read(budget, now), self.recent_weight
-        return [(self._lookback, 1 - weight, *reading[:2]), (self._recent, weight, *reading[2:])]
+        return max(0.0, whole + self._recent_weight * (recent - whole))
 
     def _allocated(self, budget: Account, now: int, window: int) -> int:
         # A new budget is credited ahead for as long as a promise can run, or its first job would look huge.
-        ahead = budget.allocated.rate * min(window, milliseconds(self._settings.max_min_runtime))
+        ahead = round(budget.share * self._size) * min(window, milliseconds(self._settings.max_min_runtime))
         return max(budget.allocated.total(now) - budget.allocated.total(now - window), ahead, 1)
 
     def user_standing(self, user: Account) -> float:

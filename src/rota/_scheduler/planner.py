@@ -1,4 +1,7 @@
-"""What a policy can do: start a job, preempt for it, or promise it nodes. Every such act is checked here."""
+"""What a policy can do: start a job, preempt for it, or promise it nodes.
+
+Whatever it asks, no GPU is given twice, no job starts on a node out of service, and no protected run is stopped.
+"""
 
 from bisect import bisect_left, insort
 from heapq import heappush

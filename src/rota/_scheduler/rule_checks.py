@@ -58,7 +58,7 @@ def describe_rules(role: Role, within: str | None = None) -> str:
     if within:
         clauses.append(f"all in one {within}")
     if rules.pack:
-        clauses.append(f"each {rules.group} in one {rules.pack}" if rules.group else f"in one {rules.pack}")
+        clauses.append(f"each {rules.group} nodes in one {rules.pack}" if rules.group else f"in one {rules.pack}")
     if rules.spread:
         unit = "group" if rules.pack else f"group of {rules.group}"
         clauses.append(f"each {unit if rules.group else 'node'} in a different {rules.spread}")

@@ -289,7 +289,7 @@ class Scheduler:
             self._finish(job, JobState.FAILED, ProjectGone(job.spec.project))
         else:
             job.min_runtime = restore.next_min_runtime(job.spec, job.ran)
-            job.gave_way = isinstance(reason, Preempted) and reason.ground is Ground.USER_SHARE
+            job.gave_way = _gave_way(job, reason)
             self._queue(job, reason)
             if job.mendable and not run.leaving and outcome is not Outcome.LAUNCH_FAILED:
                 self._restarts.begin(run)
@@ -360,6 +360,12 @@ class Scheduler:
         if allocation := planner.ledger.allocation_for(planner.fleet.capacity, planner.now):
             planner.ledger.allocate(allocation)
             planner.decisions.append(Allocated(allocation))
+
+
+def _gave_way(job: Job, reason: Reason) -> bool:
+    if not isinstance(reason, Preempted) or reason.for_project != job.spec.project:
+        return False
+    return reason.ground in (Ground.USER_SHARE, Ground.PROMISE) and not reason.long_wait
 
 
 def _judge(run: Run, event: AttemptEnded) -> tuple[Outcome, Reason]:

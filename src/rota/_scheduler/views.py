@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rota._model.cluster import NodeSpec, NodeState
 from rota._model.jobs import JobState
-from rota._model.units import gpu_hours, milliseconds
+from rota._model.units import NEVER, gpu_hours, milliseconds
 from rota._scheduler.fleet import Fleet
 from rota._scheduler.ledger import Account, Ledger
 from rota._scheduler.state import Job, Node
@@ -60,6 +60,7 @@ def budgets(ledger: Ledger, jobs: Iterable[Job], now: float) -> list[BudgetView]
             for budget in job.project.lineage:
                 gpus[budget.path, kind] += job.form.gpus
     at = milliseconds(now)
+    terms = ledger.measure(at)
     return [
         BudgetView(
             path,
@@ -68,14 +69,16 @@ def budgets(ledger: Ledger, jobs: Iterable[Job], now: float) -> list[BudgetView]
             allocated=gpu_hours(ledger.allocated(budget, at)),
             used=gpu_hours(ledger.used(budget, at)),
             promised=gpu_hours(budget.promised(at)),
-            standing=ledger.measure(budget, at),
+            standing=sum(weight * used / allocated for _, weight, used, allocated in terms[budget])
+            if budget.share
+            else NEVER,
             funded_gpus=gpus[path, "funded"],
             free_gpus=gpus[path, "free"],
             queued_gpus=gpus[path, "queued"],
             contending=budget in contenders,
             windows=tuple(
                 WindowView(length / 1000, weight, gpu_hours(committed), gpu_hours(allocated))
-                for length, weight, committed, allocated in ledger.windows(budget, at)
+                for length, weight, committed, allocated in terms[budget]
             ),
         )
         for path, budget in ledger.budgets.items()

@@ -41,7 +41,7 @@ def rank_records(shape: Shape, attempt: StoredAttempt, run: RunInfo | None, atla
 
 
 def describe_placement(shape: Shape) -> str:
-    """'all in one pod, each 16 in one rack'. Named roles describe their own rules."""
+    """'all in one pod, each 16 nodes in one rack'. Named roles describe their own rules."""
     clauses = [f"all in one {shape.within}"] if shape.within else []
     if not shape.roles[0].name:
         clauses += _clauses(shape.roles[0])
@@ -55,7 +55,7 @@ def _clauses(role: Role) -> Iterator[str]:
     if strict := describe_rules(role).removeprefix(", "):
         yield strict
     if rules.prefer_pack:
-        yield f"preferably {f'each {rules.group} ' if rules.group else ''}in one {rules.prefer_pack}"
+        yield f"preferably {f'each {rules.group} nodes ' if rules.group else ''}in one {rules.prefer_pack}"
     if rules.prefer_spread:
         yield f"preferably spread by {rules.prefer_spread}"
 

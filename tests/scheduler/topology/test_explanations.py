@@ -139,7 +139,7 @@ def test_a_running_gang_is_told_how_long_it_waits_for_a_lost_members_node():
         ),
         (
             {"gpus": 64, "pack": "rack", "group": 4},
-            "each 4 in one rack. The largest that fits is 24 GPUs on 3 nodes, or all 8 nodes in groups of 3.",
+            "each 4 nodes in one rack. The largest that fits is 24 GPUs on 3 nodes, or all 8 nodes in groups of 3.",
             {"group": 3},
         ),
         (

@@ -73,6 +73,7 @@ class BudgetPolicy:
         if self._tick != self._planner.ledger.tick:
             self._tick = self._planner.ledger.tick
             self._tree.standings_moved()
+            self._promises.improve(fleet.up & ~lane.kept)
         if self._tree.root.waiting:
             # 1. Promised gangs get first call on GPUs that have just come free, before smaller jobs break them up.
             self._promises.bring_forward(fleet.up & ~lane.kept)

@@ -5,14 +5,14 @@ from rota._scheduler.lanes import NodeSet
 from rota._scheduler.placement import may_fit
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.free import FreeJobs, free_ground
+from rota._scheduler.policies.queue import MAIN_RUNS
 from rota._scheduler.policies.rights import Rights
 from rota._scheduler.policies.tree import Project, Tree
 from rota._scheduler.search import Licence
 from rota._scheduler.state import Job
 
-_SMALL_JOB_PATIENCE = 5  # times the long wait; standing alone nearly always serves a small job sooner
-_LEAST_PATIENCE = 1 / 8
-_MAIN_RUNS = 2
+_LEAST_PATIENCE, _MOST_PATIENCE = 1 / 8, 10  # times the long wait
+_PATIENCE_BELOW_LARGE = 2.5  # and more as a job is smaller, since standing alone then serves it sooner
 _WIDE = 4  # nodes, from which a gang is hard to fit into the room that comes free by itself
 _TINY = 0.016  # of the cluster; room for a job this small opens every few minutes
 
@@ -26,6 +26,7 @@ class Promises:
         self._rights = rights
         self._free = free
         self._spare_before = 0
+        self._starved_at = 0  # a tick
         self._starved: Job | None = None  # a long waiter that only others' reservations keep from its own
 
     def next_job(self, project: Project, head: Job | None) -> Job | None:
@@ -47,13 +48,14 @@ class Promises:
 
         A user's one or two gangs are excepted: a project's main runs are seldom within one person's share.
         """
-        if job.form.width > 1 and len(project.large.get(job.user, ())) <= _MAIN_RUNS:
+        if job.form.width > 1 and len(project.large.get(job.user, ())) <= MAIN_RUNS:
             return False
         due = project.queue.part_of(job.user) * (1 + self._settings.preemption_margin)
         return self._planner.ledger.user_part(job.user) > due
 
     def _waited_long(self, job: Job) -> bool:
-        patience = 1.0 if job.form.gpus >= self._tree.large else _SMALL_JOB_PATIENCE
+        gpus, large = max(1, job.form.gpus), self._tree.large
+        patience = 1.0 if gpus >= large else min(_MOST_PATIENCE, _PATIENCE_BELOW_LARGE * large / gpus)
         if job.form.width >= _WIDE and (usual := self._tree.usual_standing()):
             # The further its project is behind the others, the less it waits.
             behind = 1 - job.project.standing / usual
@@ -85,23 +87,27 @@ class Promises:
         is_large = job.form.gpus >= self._tree.large
         if is_large:
             nodes = fleet.up  # the express lane's headroom must not keep out a job that needs everything
-        if self._starved and (self._starved is job or not self._tree.project(self._starved).has_large(self._starved)):
-            self._starved = None
-        if self._starved:
+        if self._makes_way(job):
             return False
-        long_wait = self._waited_long(job) and self._within_budget(project) and not self._bound_by_share(project, job)
-        # A large job's soonest start is by the long wait. Others pass better-placed budgets only as a last resort.
-        by_standing = not (long_wait and is_large)
-        by_standing = by_standing and may_fit(job.form, self._rights.at_most(project), nodes & fleet.unreserved)
-        if by_standing and self._try(project, job, self._rights.licence(job), nodes, Route.TURN):
-            return True
-        if not long_wait:
-            return False
+        if not self._has_earned_more(project, job):
+            could = may_fit(job.form, self._rights.at_most(project), nodes & fleet.unreserved)
+            return could and self._try(project, job, self._rights.licence(job), nodes, Route.TURN)
         licence = self._rights.long_wait_licence(job)
         if self._try(project, job, licence, nodes, Route.LONG_WAIT):
             return True
         if is_large and planner.soonest(job, licence, nodes):
-            self._starved = job
+            self._starved, self._starved_at = job, planner.ledger.tick
+        return False
+
+    def _has_earned_more(self, project: Project, job: Job) -> bool:
+        return self._waited_long(job) and self._within_budget(project) and not self._bound_by_share(project, job)
+
+    def _makes_way(self, job: Job) -> bool:
+        """No promise is made while a starved job still asks, each tick, for the nodes that promises hold."""
+        starved = self._starved
+        if starved and starved is not job and self._tree.project(starved).has_large(starved):
+            return self._planner.ledger.tick <= self._starved_at + 1
+        self._starved = None
         return False
 
     def _try(self, project: Project, job: Job, licence: Licence, nodes: NodeSet, route: Route) -> bool:
@@ -134,6 +140,19 @@ class Promises:
             if _WIDE * job.form.gpus >= self._tree.large:  # for less, the search costs more than it gains
                 licence = rights.long_wait_licence(job) if route is Route.LONG_WAIT else rights.licence(job)
                 self._reserve(job, licence, route)
+
+    def improve(self, nodes: NodeSet) -> None:
+        """Look for a sooner start for each gang that has come to have waited long since it was promised one."""
+        for claim in list(self._fleet.reservations):
+            job = claim.job
+            if (
+                claim.route is Route.TURN
+                and job.form.width >= _WIDE
+                and self._has_earned_more(self._tree.project(job), job)
+            ):
+                licence = self._rights.long_wait_licence(job)
+                licence.nodes = nodes
+                self._reserve(job, licence, Route.LONG_WAIT)
 
     def note_spare(self) -> None:
         self._spare_before = self._fleet.spare_gpus

@@ -11,8 +11,11 @@ from rota._scheduler.planner import Planner
 from rota._scheduler.state import Form, Job
 
 Entry = tuple[int, float, int, Job]  # minus its priority, when it counts as queued, its id
-Rank = tuple[int, bool, float, float, int]
+Rank = tuple[int, int, float, float, int]
 
+MAIN_RUNS = 2
+_OVERDUE, _DUE, _RESUMING = range(3)
+_OVERDUE_LAGS = 2.25
 _BACKFILL_DEPTH = 16  # how far into one user's jobs to look for one short enough
 
 
@@ -78,13 +81,17 @@ class Queue:
     def _rank(self, entry: Entry) -> Rank:
         priority, since, job_id, job = entry
         planner = self._planner
-        return (
-            priority,
-            since > planner.now,
-            planner.ledger.user_standing(job.user),
-            since,
-            job_id,
-        )
+        if since > planner.now:
+            tier = _RESUMING
+        elif job.attempts and planner.now - job.queued_at > _OVERDUE_LAGS * self._resume_lag and self._is_main_run(job):
+            tier = _OVERDUE
+        else:
+            tier = _DUE
+        return priority, tier, planner.ledger.user_standing(job.user), since, job_id
+
+    def _is_main_run(self, job: Job) -> bool:
+        """One of few such jobs of its user's. Were a deep queue to go by age, it would shut colleagues out."""
+        return len(self._buckets[job.form, job.spec.grace].by_user[job.user]) <= MAIN_RUNS
 
     def _first(self, bucket: Bucket) -> tuple[Rank, Job]:
         if bucket.first is None:

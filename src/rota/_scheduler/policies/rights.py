@@ -37,7 +37,9 @@ class Rights:
                 return self._own_ground(claimant, victim) if own else None
             if (standings := rivals.get(victim.project)) is None:
                 mine, theirs = parting(project, victim.project)
-                standings = rivals[victim.project] = mine.standing, theirs.standing
+                # A project does not answer for its siblings when it is itself behind the claimant's side.
+                standings = mine.standing, min(theirs.standing, victim.project.standing * self._margin)
+                rivals[victim.project] = standings
             margin = self._large_margin if victim.form.gpus >= large > claimant.form.gpus else self._margin
             return Ground.STANDING if standings[1] > standings[0] * margin else None
 
@@ -72,7 +74,7 @@ class Rights:
         return self.cheap() + project.held + sum([branch.held for branch in self._tree.outranked(project)])
 
     def long_wait_licence(self, job: Job) -> Licence:
-        """Also any smaller job, unless its own project has put that one higher."""
+        """Also any smaller job, unless its own project put that higher. Only a large job may pass a better standing."""
         usual = self.licence(job)
         usual_ground, gpus = usual.ground, job.form.gpus
 
@@ -80,6 +82,8 @@ class Rights:
             if found := usual_ground(victim):
                 return found
             put_higher = victim.project is job.project and victim.spec.priority > job.spec.priority
+            if gpus < self._tree.large and victim.project.standing * self._margin < job.project.standing:
+                return None
             return Ground.PROMISE if victim.form.gpus < gpus and not put_higher else None
 
         exposed = (run for project in self._tree.projects.values() for run in project.runs_exposed)

@@ -69,7 +69,7 @@ _place = attrgetter("account.standing")
 
 def large_margin(settings: PolicySettings) -> float:
     """A large job that is stopped takes hours to get its nodes back, so a smaller one needs a wider lead."""
-    return 1 + 3 * settings.preemption_margin
+    return 1 + 2.5 * settings.preemption_margin
 
 
 class Tree:
