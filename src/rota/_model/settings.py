@@ -22,8 +22,8 @@ class PolicySettings:
     max_grace: Duration = 15 * MINUTE
     preemption_margin: Ratio = 0.05
     payback: Ratio = 0.12
-    resume_lag: Duration = 9 * HOUR
-    long_wait: Duration = HOUR
+    resume_lag: Duration = 10 * HOUR
+    long_wait: Duration = 30 * MINUTE
     long_wait_standing: Ratio = 1.0
     large_job: Fraction = 0.1
     express_gpus: Count = 8

@@ -1,6 +1,6 @@
 """The scheduler's one entry point, and the life of a job from submission to its end."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from heapq import heappop
 
 from rota._model.cluster import ClusterSpec, NodeState
@@ -289,7 +289,7 @@ class Scheduler:
             self._finish(job, JobState.FAILED, ProjectGone(job.spec.project))
         else:
             job.min_runtime = restore.next_min_runtime(job.spec, job.ran)
-            job.gave_way = _gave_way(job, reason)
+            job.gave_way = _gave_way(job, reason, self._jobs)
             self._queue(job, reason)
             if job.mendable and not run.leaving and outcome is not Outcome.LAUNCH_FAILED:
                 self._restarts.begin(run)
@@ -362,10 +362,14 @@ class Scheduler:
             planner.decisions.append(Allocated(allocation))
 
 
-def _gave_way(job: Job, reason: Reason) -> bool:
+def _gave_way(job: Job, reason: Reason, jobs: Mapping[int, Job]) -> bool:
+    """To a colleague's share. A gang that has waited long goes ahead whatever its user's share, and is left out."""
     if not isinstance(reason, Preempted) or reason.for_project != job.spec.project:
         return False
-    return reason.ground in (Ground.USER_SHARE, Ground.PROMISE) and not reason.long_wait
+    if reason.long_wait:
+        claimant = jobs.get(reason.for_job)
+        return claimant is None or claimant.form.width == 1
+    return reason.ground in (Ground.USER_SHARE, Ground.PROMISE, Ground.EXPRESS)
 
 
 def _judge(run: Run, event: AttemptEnded) -> tuple[Outcome, Reason]:

@@ -11,7 +11,7 @@ from rota._scheduler.policies.tree import Project, Tree
 from rota._scheduler.search import Licence
 from rota._scheduler.state import Job
 
-_LEAST_PATIENCE, _MOST_PATIENCE = 1 / 8, 10  # times the long wait
+_LEAST_PATIENCE, _MOST_PATIENCE = 1 / 8, 20  # times the long wait
 _PATIENCE_BELOW_LARGE = 2.5  # and more as a job is smaller, since standing alone then serves it sooner
 _WIDE = 4  # nodes, from which a gang is hard to fit into the room that comes free by itself
 _TINY = 0.016  # of the cluster; room for a job this small opens every few minutes

@@ -15,7 +15,7 @@ Rank = tuple[int, int, float, float, int]
 
 MAIN_RUNS = 2
 _OVERDUE, _DUE, _RESUMING = range(3)
-_OVERDUE_LAGS = 2.25
+_OVERDUE_LAGS = 2.1
 _BACKFILL_DEPTH = 16  # how far into one user's jobs to look for one short enough
 
 

@@ -19,7 +19,6 @@ class Rights:
         self._tree = tree
         self._free = free
         self._margin = 1 + planner.settings.preemption_margin
-        self._large_margin = large_margin(planner.settings)
 
     def cheap(self) -> Tally:
         """The GPUs that any funded job may have."""
@@ -28,7 +27,7 @@ class Rights:
     def ground(self, claimant: Job, *, own: bool = True) -> GroundFor:
         """Free jobs, jobs of budgets that stand worse by the margin and, with `own`, some of its own project's."""
         project, large = claimant.project, self._tree.large
-        rivals: dict[Account, tuple[float, float]] = {}
+        rivals: dict[Account, tuple[float, float, Account]] = {}
 
         def ground(victim: Job) -> Ground | None:
             if not victim.min_runtime:
@@ -38,10 +37,13 @@ class Rights:
             if (standings := rivals.get(victim.project)) is None:
                 mine, theirs = parting(project, victim.project)
                 # A project does not answer for its siblings when it is itself behind the claimant's side.
-                standings = mine.standing, min(theirs.standing, victim.project.standing * self._margin)
+                standings = mine.standing, min(theirs.standing, victim.project.standing * self._margin), theirs
                 rivals[victim.project] = standings
-            margin = self._large_margin if victim.form.gpus >= large > claimant.form.gpus else self._margin
-            return Ground.STANDING if standings[1] > standings[0] * margin else None
+            own_standing, their_standing, budget = standings
+            margin = self._margin
+            if victim.form.gpus >= large > claimant.form.gpus:
+                margin = large_margin(budget, self._planner.settings)
+            return Ground.STANDING if their_standing > own_standing * margin else None
 
         return ground
 

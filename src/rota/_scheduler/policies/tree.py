@@ -64,12 +64,17 @@ class Project(Branch):
         return [branch.account.standing for branch in self.lineage]
 
 
+_WIDER = 3
 _place = attrgetter("account.standing")
 
 
-def large_margin(settings: PolicySettings) -> float:
-    """A large job that is stopped takes hours to get its nodes back, so a smaller one needs a wider lead."""
-    return 1 + 2.5 * settings.preemption_margin
+def large_margin(budget: Account, settings: PolicySettings) -> float:
+    """The lead that a smaller job needs to stop one of a budget's large jobs.
+
+    A large job takes hours to get its nodes back, so the lead is wider while the budget is short of its allocation.
+    """
+    used, allocated = budget.reading[:2]
+    return 1 + settings.preemption_margin * (_WIDER if used < allocated else 1)
 
 
 class Tree:
@@ -79,7 +84,6 @@ class Tree:
         self.root = Branch(planner.ledger.root, None)
         self.projects: dict[Account, Project] = {}
         self.large = max(2, planner.settings.large_job * planner.fleet.gpus)  # GPUs
-        self._large_margin = large_margin(planner.settings)
         self.usual: float | None = None  # see usual_standing
         self.saving: dict[Project, None] = {}
         self.stuck: Room | None = None  # in which no project could do anything
@@ -225,7 +229,8 @@ class Tree:
                 reach -= holders.pop().exposed
             if parent.exposed_large:
                 for other in holders:
-                    if other.exposed_large and other.account.standing <= standing * self._large_margin:
+                    rival = other.account
+                    if other.exposed_large and rival.standing <= standing * large_margin(rival, self._planner.settings):
                         too_close += other.exposed_large
             if type(child) is Project:
                 turns.append((child, reach - too_close if too_close and not child.large else reach))
