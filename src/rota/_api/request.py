@@ -80,6 +80,8 @@ class JobRequest(Placement):
     roles: Sequence[RoleRequest] = ()  # started as one gang; the job then gives no size, and no rule but packs
     prefer_wait: float | None = None  # how long to hold out for the preferred rules
     restart_member: bool = False  # when a node fails, restart only its ranks
+    image: str | None = None  # run the command in this container image
+    ray: bool = False  # give the job a Ray cluster of its own, and run the command once, on its first node
 
     __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}  # read by the server alone
 
@@ -94,6 +96,10 @@ def check_request(request: JobRequest) -> None:
     stop_signal_name(request.signal)
     _check_label("name", request.name)
     _check_label("project", request.project)
+    if request.image is not None:
+        _check_string("The image", request.image, _LONGEST_PATH)
+        if not request.image.strip() or request.image.startswith("-") or not request.image.isprintable():
+            raise InputError(f"{request.image[:80]!r} is not the name of an image.")
     if request.folder is not None:
         _check_string("The folder", request.folder, _LONGEST_PATH)
         if not request.folder.startswith("/"):

@@ -13,10 +13,11 @@ class Settings:
     cluster: dict[str, Any] | None = None  # in the cluster file's form; None for this machine as it is found
     config: str | None = None  # the file that it came from
     emulated: bool = False
+    many_machines: bool = False  # its nodes are those that join over Ray
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps([self.cluster, self.emulated]).encode()).hexdigest()
+        return hashlib.sha256(json.dumps([self.cluster, self.emulated, self.many_machines]).encode()).hexdigest()
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,6 +73,8 @@ def run(
         list[str] | None, _option("NAME[=VALUE]", "Set a variable, or pass on this shell's.", "--env", "-e")
     ] = None,
     clean_env: Annotated[bool, _switch("Do not inherit this shell's variables.", "--clean-env")] = False,
+    image: Annotated[str | None, _option("IMAGE", "Run it in this container image.")] = None,
+    ray: Annotated[bool, _switch("Give it a Ray cluster of its own, over its nodes.", "--ray")] = False,
     name: Annotated[str | None, _option("TEXT", "What lists call it. Default: its script or program.")] = None,
     detach: Annotated[bool, _switch("Print the job's id and return at once.", "--detach", "-d")] = False,
     dry_run: Annotated[bool, _switch("Submit nothing; say when it would start, and why.", "--dry-run")] = False,
@@ -108,6 +110,8 @@ def run(
         "prefer_wait": parsed("--prefer-wait", prefer_wait, parse_duration),
         "spares": spares,
         "restart_member": restart_member or None,
+        "image": image,
+        "ray": ray or None,
         "min_runtime": 0.0 if free else protection,
         "resumable": False if no_resume else None,
         "time_limit": parsed("--time-limit", time_limit, parse_duration),

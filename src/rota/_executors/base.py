@@ -10,6 +10,9 @@ from dataclasses import dataclass, field
 from signal import Signals
 from typing import Protocol
 
+from rota._model.cluster import ClusterSpec, NodeSpec
+from rota._model.containers import ContainerSettings
+from rota._model.job_settings import JobSettings
 from rota._model.jobs import Member
 from rota._model.positions import Position
 from rota._scheduler.events import Exit
@@ -41,6 +44,11 @@ class Launch:
     grace: float  # seconds between the stop signal and SIGKILL
     protected_until: float
     restart_member: bool = False  # the other ranks outlive one that is lost
+    account: str | None = None  # the Unix account that it runs as; None for that of whoever runs the node
+    image: str | None = None
+    ray: bool = False  # it gets a Ray cluster of its own
+    settings: JobSettings = field(default_factory=JobSettings)
+    containers: ContainerSettings = field(default_factory=ContainerSettings)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +82,39 @@ class RanksLost:
     restarts: int  # that rank's; they tell a repeated report from a new loss on the same node
 
 
+@dataclass(frozen=True, slots=True)
+class NodeSeen:
+    """A node has joined, or answers again, and nothing is left on it of attempts that were ended meanwhile."""
+
+    node: NodeSpec  # as it found itself
+    gpu_ids: tuple[str, ...]
+    emulated: bool  # its GPUs are pretend ones
+    separates_accounts: bool  # it can run a job as any Unix account
+    versions: Mapping[str, str]  # of "rota" and "ray"
+
+
+@dataclass(frozen=True, slots=True)
+class NodeSilent:
+    """A node does not answer, so it can take no new work. What runs on it may be running still."""
+
+    node: str
+    since: float
+
+
 Report = Ended | RanksLost
+NodeNews = NodeSeen | NodeSilent
+
+
+class Channel(Protocol):
+    """A two-way stream of bytes to a rank's supervisor. One thread may send while another receives."""
+
+    def send(self, data: bytes) -> None:
+        """Raises RotaError once the other end is gone."""
+
+    def receive(self, timeout: float) -> bytes | None:
+        """None if nothing came in time; empty once the other end is gone."""
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +137,7 @@ class RunInfo:
 class Executor(Protocol):
     """Runs attempts. Every method may be called from any thread, and none waits for a job."""
 
-    def start(self, on_ended: Callable[[Report], None]) -> None:
+    def start(self, on_ended: Callable[[Report], None], on_node: Callable[[NodeNews], None] = lambda _: None) -> None:
         """Begin work. Call this first, and once.
 
         `on_ended` is called from a thread of the executor's, never from inside another method, and should
@@ -141,6 +181,18 @@ class Executor(Protocol):
 
     def inspect(self, job: int, attempt: int) -> RunInfo | None:
         """The attempt's rendezvous addresses and limits, or None until it has launched."""
+
+    def configure(self, cluster: ClusterSpec) -> None:
+        """Take in the cluster's nodes and settings: before `recover`, and whenever they change."""
+
+    def declare_off(self, node: str) -> None:
+        """An operator vouches that nothing runs on a silent node. Its attempts are then reported LOST."""
+
+    def open_channel(self, job: int, attempt: int, rank: int) -> Channel:
+        """Connect to the door of a rank's supervisor. It waits for the node; RotaError if the rank is not running."""
+
+    def lacking_account(self, account: str) -> Mapping[str, str]:
+        """By node, why it could not run a job as this account. It waits for the nodes, and leaves out silent ones."""
 
     def close(self) -> None:
         """Carry out the launches and stops already asked for, then stop reporting. Jobs keep running."""

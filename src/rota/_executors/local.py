@@ -9,16 +9,17 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rota._executors.base import Ended, Launch, Limits, RanksLost, Report, RunInfo
-from rota._executors.environment import job_environment
+from rota._executors.base import Channel, Ended, Launch, Limits, NodeNews, RanksLost, Report, RunInfo
 from rota._executors.folders import AttemptFolder, lock_root
 from rota._executors.peers import Peers
 from rota._executors.rendezvous import free_port
+from rota._executors.specs import Site, run_spec
 from rota._executors.verdict import judge
 from rota._executors.watcher import Gang, Watcher
+from rota._model.cluster import ClusterSpec
 from rota._scheduler.events import Exit
 from rota._supervisor.handles import Launcher, Refusal, Result, Supervised
-from rota._supervisor.records import RunFolder, RunSpec, Start, StopCause
+from rota._supervisor.records import RunFolder, Start, StopCause
 
 _HOST = "127.0.0.1"
 
@@ -36,15 +37,13 @@ class LocalExecutor:
         self, folder: Path, *, gpu_ids: Sequence[str] = (), emulated: bool = False, log_limit: int = 1 << 30
     ) -> None:
         self._root = folder.resolve()
-        self._gpu_ids = gpu_ids
-        self._emulated = emulated
-        self._log_limit = log_limit
+        self._site = Site(tuple(gpu_ids), emulated, log_limit)
         self._started = False
         # Only the watcher's thread touches these.
         self._gangs: dict[_Key, Gang] = {}
         self._ports: dict[_Key, Sequence[int]] = {}  # by rank
 
-    def start(self, on_ended: Callable[[Report], None]) -> None:
+    def start(self, on_ended: Callable[[Report], None], on_node: Callable[[NodeNews], None] = lambda _: None) -> None:
         self._on_ended = on_ended
         self._lock = lock_root(self._root)
         self._launcher = Launcher(self._lock)
@@ -81,6 +80,18 @@ class LocalExecutor:
         limits = tuple(Limits(start.cpus, start.memory, start.why_not_limited) for start in starts)
         return RunInfo(tuple(start.rendezvous for start in starts), limits)
 
+    def configure(self, cluster: ClusterSpec) -> None:
+        """Each launch carries all that this executor needs."""
+
+    def declare_off(self, node: str) -> None:
+        """No node of this machine is ever silent."""
+
+    def open_channel(self, job: int, attempt: int, rank: int) -> Channel:
+        raise NotImplementedError
+
+    def lacking_account(self, account: str) -> dict[str, str]:
+        raise NotImplementedError
+
     def close(self) -> None:
         if self._started:
             self._started = False
@@ -116,7 +127,7 @@ class LocalExecutor:
             runs = folder.create(len(launch.ranks))
             peers = Peers(launch, _HOST, self._choose_ports(launch), folder.peers_file)
             peers.write()
-            specs = [self._spec(peers, rank, run) for rank, run in enumerate(runs)]
+            specs = [run_spec(peers, rank, run, self._site) for rank, run in enumerate(runs)]
         except (OSError, LookupError) as error:
             folder.withdraw()
             self._on_ended(_refused(launch, Refusal(0, str(error))))
@@ -149,39 +160,13 @@ class LocalExecutor:
     def _restart(self, peers: Peers, rank: int, run: RunFolder) -> str | None:
         """Why it could not, if it could not."""
         try:
-            spec = self._spec(peers, rank, run)
+            spec = run_spec(peers, rank, run, self._site)
             run.forget_end()
         except (OSError, LookupError) as error:
             return str(error)
         run.add_to_log(f"Rank {rank} was lost, and restarts on {spec.node}.")
         refusal = self._launcher.launch([spec])
         return refusal.cause if refusal else None
-
-    def _spec(self, peers: Peers, rank: int, run: RunFolder) -> RunSpec:
-        launch, own = peers.launch, peers.launch.ranks[rank]
-        devices = [self._device(index) for index in own.member.gpus]
-        return RunSpec(
-            folder=str(run.path),
-            node=own.member.node,
-            rendezvous=f"{_HOST}:{peers.ports[rank]}",
-            command=list(own.command),
-            working_folder=launch.folder,
-            environment=job_environment(peers, rank, devices=devices, emulated=self._emulated),
-            stop_signal=launch.stop_signal,
-            grace=launch.grace,
-            cpus=own.cpus,
-            memory=own.memory,
-            log_limit=self._log_limit,
-            replaceable=launch.restart_member,
-            restarts=own.restarts,
-        )
-
-    def _device(self, index: int) -> str:
-        if self._emulated:
-            return str(index)
-        if index >= len(self._gpu_ids):
-            raise LookupError(f"this machine has no GPU {index}")
-        return self._gpu_ids[index]
 
     def _stop(self, key: _Key) -> None:
         if not self._adopt(key):

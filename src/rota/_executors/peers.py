@@ -19,6 +19,9 @@ class Peers:
     ports: Sequence[int]  # each rank's rendezvous, which is its role's
     file: Path
 
+    def rendezvous(self, rank: int) -> str:
+        return f"{self.host}:{self.ports[rank]}"
+
     def variables(self, rank: int) -> dict[str, object]:
         ranks, own = self.launch.ranks, self.launch.ranks[rank].position
         role = [other for other, each in enumerate(ranks) if each.position.role == own.role]

@@ -7,7 +7,10 @@ from typing import Any
 
 from rota._errors import InputError, suggest
 from rota._files.budgets import budgets_to_dict, read_budgets
+from rota._files.containers import containers_to_dict, read_containers
+from rota._files.faults import faults_to_dict, read_faults
 from rota._files.health import health_to_dict, read_health_scripts, read_health_settings
+from rota._files.job_settings import job_settings_to_dict, read_job_settings
 from rota._files.nodes import nodes_to_list, read_nodes
 from rota._files.overrides import apply_overrides
 from rota._files.settings import read_settings, settings_to_dict
@@ -19,7 +22,10 @@ from rota._model.settings import PolicySettings
 
 VERSION = 1
 
-CLUSTER_KEYS = ("version", "name", "topology", "nodes", "budgets", "gpu_weights", "policy", "health", "simulation")
+CLUSTER_KEYS = (
+    *("version", "name", "topology", "nodes", "budgets", "gpu_weights", "policy"),
+    *("health", "jobs", "containers", "faults", "simulation"),
+)
 _parse_weight = partial(parse_number, least=0.01, most=1000)  # the ledger counts a weight in hundredths
 
 
@@ -48,6 +54,9 @@ def cluster_to_dict(spec: ClusterSpec) -> dict[str, Any]:
         "gpu_weights": dict(spec.gpu_weights),
         "policy": settings_to_dict(spec.policy),
         "health": health_to_dict(spec.health, spec.scripts),
+        "jobs": job_settings_to_dict(spec.jobs),
+        "containers": containers_to_dict(spec.containers),
+        "faults": faults_to_dict(spec.faults),
     }
     return {key: part for key, part in parts.items() if part}
 
@@ -65,6 +74,9 @@ def cluster_from_document(document: YamlValue) -> ClusterSpec:
         policy=read_settings(document["policy"], PolicySettings),
         health=read_health_settings(document["health"]),
         scripts=read_health_scripts(document["health"]),
+        jobs=read_job_settings(document["jobs"]),
+        containers=read_containers(document["containers"]),
+        faults=read_faults(document["faults"]),
     )
 
 

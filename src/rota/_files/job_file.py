@@ -16,7 +16,7 @@ from rota._model.units import parse_duration
 _ROLE_KEYS = ("command", "env", *SIZE_KEYS, *RULE_KEYS, RAY_KEY)
 _KEYS = (
     *_ROLE_KEYS,
-    *("name", "project", "folder", "clean_env", "roles", "prefer_wait", "restart_member"),
+    *("name", "project", "folder", "clean_env", "roles", "prefer_wait", "restart_member", "image", "ray"),
     *("min_runtime", "resumable", "time_limit", "priority", "after", "after_any", "signal", "grace"),
 )
 
@@ -44,6 +44,8 @@ def read_job_file(path: Path) -> JobFile:
         **read_rules(job),
         prefer_wait=job["prefer_wait"].optional(parse_duration, None),
         restart_member=job["restart_member"].optional(parse_flag, False),
+        image=job["image"].optional(str, None),
+        ray=job["ray"].optional(parse_flag, False),
         min_runtime=job["min_runtime"].optional(parse_duration, None),
         resumable=job["resumable"].optional(parse_flag, True),
         time_limit=job["time_limit"].optional(parse_duration, None),

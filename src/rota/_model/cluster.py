@@ -4,7 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from rota._model.containers import ContainerSettings
+from rota._model.faults import FaultSettings
 from rota._model.health import HealthScripts, HealthSettings
+from rota._model.job_settings import JobSettings
 from rota._model.settings import PolicySettings
 
 
@@ -45,6 +48,9 @@ class ClusterSpec:
     policy: PolicySettings = field(default_factory=PolicySettings)
     health: HealthSettings = field(default_factory=HealthSettings)
     scripts: HealthScripts = field(default_factory=HealthScripts)
+    jobs: JobSettings = field(default_factory=JobSettings)
+    containers: ContainerSettings = field(default_factory=ContainerSettings)
+    faults: FaultSettings = field(default_factory=FaultSettings)
 
     @property
     def gpus(self) -> int:

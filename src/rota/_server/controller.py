@@ -230,7 +230,7 @@ class Controller:
             self.executor.fail_node(job_id, job.attempt_count, node)
 
     def _launch(self, job: StoredJob) -> None:
-        self.executor.launch(launch_of(job, self.store, self.atlas))
+        self.executor.launch(launch_of(job, self.store, self.setup.cluster, self.atlas))
 
     def _is_stale(self, report: Report) -> bool:
         """A loss that has been made good since, perhaps on the very same node."""

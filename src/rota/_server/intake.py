@@ -69,6 +69,8 @@ class Intake:
             roles=tuple(RoleProgram(tuple(part.command), part.cpus is not None) for part in parts),
             folder=request.folder or caller.home,
             stop_signal=stop_signal_name(request.signal),
+            image=request.image,
+            ray=request.ray,
         )
         return NewJob(
             spec=self.scheduler.admit(spec),

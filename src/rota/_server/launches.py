@@ -3,12 +3,13 @@
 from signal import Signals
 
 from rota._executors.base import Launch, Rank
+from rota._model.cluster import ClusterSpec
 from rota._model.positions import Atlas
 from rota._store.rows import StoredJob
 from rota._store.store import Store
 
 
-def launch_of(job: StoredJob, store: Store, atlas: Atlas) -> Launch:
+def launch_of(job: StoredJob, store: Store, cluster: ClusterSpec, atlas: Atlas) -> Launch:
     """The job's latest attempt, with its members as they are now."""
     attempt, environment = store.attempts(job.spec.id)[-1], store.environment(job.spec.id)
     program, shape = job.program, job.spec.shape
@@ -37,4 +38,9 @@ def launch_of(job: StoredJob, store: Store, atlas: Atlas) -> Launch:
         grace=job.spec.grace,
         protected_until=attempt.protected_until,
         restart_member=job.spec.restart_member,
+        account=program.account,
+        image=program.image,
+        ray=program.ray,
+        settings=cluster.jobs,
+        containers=cluster.containers,
     )

@@ -7,12 +7,13 @@ from fastapi import Path, Query, Response
 
 from rota._api import LARGEST_ID, nodes, records
 from rota._model.cluster import NodeState
+from rota._server.access import Who
 from rota._server.control_loop import ControlLoop
 from rota._server.controller import Controller
 from rota._server.intake import Caller
 from rota._server.node_orders import NodeOrders
 from rota._server.node_reports import NodeReports
-from rota._server.routes import DEFAULT_PAGE, Control, Cursor, Limit, Who, answer, new_router
+from rota._server.routes import DEFAULT_PAGE, Control, Cursor, Limit, answer, new_router
 
 Targets = Annotated[list[str] | None, Query(description="Names, ranges, or domains such as rack=r01")]
 

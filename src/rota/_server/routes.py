@@ -13,11 +13,11 @@ from rota._api.request import JobRequest
 from rota._model.jobs import JobState
 from rota._plain import to_plain
 from rota._server import exports
+from rota._server.access import Who
 from rota._server.control_loop import ControlLoop, wait_for
 from rota._server.controller import Controller
 from rota._server.forecaster import Forecaster
 from rota._server.inquiries import inquire_about_job, inquire_about_request
-from rota._server.intake import Caller
 from rota._server.reports import Reports
 
 # A log is a file that another process writes, so a waiting request looks again: soon, then less often.
@@ -49,14 +49,8 @@ async def _forecaster(request: Request) -> Forecaster:
     return forecaster
 
 
-async def _caller(request: Request) -> Caller:
-    caller: Caller = request.scope["user"]
-    return caller
-
-
 Control = Annotated[ControlLoop, Depends(_control)]
 Forecasts = Annotated[Forecaster, Depends(_forecaster)]
-Who = Annotated[Caller, Depends(_caller)]
 JobId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
 Cursor = Annotated[int, Query(ge=0, le=LARGEST_ID, description="The `next` of the page before")]
 Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]

@@ -31,6 +31,9 @@ class Program:
     roles: tuple[RoleProgram, ...]  # in the order of its shape's
     folder: str
     stop_signal: str
+    image: str | None = None
+    ray: bool = False
+    account: str | None = None  # the Unix account that it runs as; None on a personal server
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,23 +25,24 @@ _IDS_PER_QUERY = 1000  # databases limit a statement's parameters
 class Store:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
+        self.term = 0  # rises each time that a server takes over the database
 
     def close(self) -> None:
         self._engine.dispose()
 
     def record(self, step: Step) -> None:
         """Keep all of a step or none of it. After a StoreError it may be either."""
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             Recorder(connection, step).record()
             record_moves(connection, step.health)
 
     def snapshot(self, since: float) -> Snapshot:
         """Unfinished jobs, and the usage and allocations that bear on the time from `since`."""
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             return read_snapshot(connection, since)
 
     def health(self) -> Saved:
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             return read_health(connection)
 
     def next_window_id(self) -> int:
@@ -56,7 +57,7 @@ class Store:
         return self._next_id("job")
 
     def skip_job_ids(self, through: int) -> None:
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             behind = counters.update().where(counters.c.name == "job", counters.c.value < through)
             connection.execute(behind.values(value=through))
 
@@ -78,23 +79,23 @@ class Store:
 
     def histories(self, states: Collection[JobState], before: int | None, limit: int) -> list[JobHistory]:
         """Like `newest_jobs`, with how long each has run."""
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             return read_histories(connection, _newest(states, before, limit))
 
     def node_changes(self, after: int, limit: int) -> list[NodeChange]:
         query = sa.select(node_changes).where(node_changes.c.id > after).order_by(node_changes.c.id).limit(limit)
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             return [NodeChange(row.id, row.at, row.node, NodeState(row.state)) for row in connection.execute(query)]
 
     def running_ids(self) -> list[int]:
         """The jobs that have a live attempt, stopping or not."""
         live = jobs.c.state.in_([JobState.RUNNING, JobState.STOPPING])
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             return list(connection.scalars(sa.select(jobs.c.id).where(live).order_by(jobs.c.id)))
 
     def attempts(self, job_id: int) -> list[StoredAttempt]:
         query = sa.select(attempts).where(attempts.c.job_id == job_id).order_by(attempts.c.number)
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             return [StoredAttempt.from_row(row) for row in connection.execute(query)]
 
     def environment(self, job_id: int) -> Environment:
@@ -104,7 +105,7 @@ class Store:
 
     def reasons_for_nodes_not_up(self) -> dict[str, PlainReason]:
         query = sa.select(nodes.c.name, nodes.c.reason).where(nodes.c.state != NodeState.UP)
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             return {row.name: row.reason for row in connection.execute(query)}
 
     def last_setup(self) -> dict[str, Any] | None:
@@ -117,7 +118,7 @@ class Store:
         return at
 
     def record_setup(self, at: float, setup: Mapping[str, Any]) -> None:
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             connection.execute(setups.insert(), {"at": at, "setup": setup})
 
     def _next_id(self, counter: str) -> int:
@@ -125,15 +126,15 @@ class Store:
         return last + 1
 
     def _jobs(self, query: sa.Executable) -> list[StoredJob]:
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             return [StoredJob.from_row(row) for row in connection.execute(query)]
 
     def _scalar(self, query: sa.Executable) -> Any:
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             return connection.scalar(query)
 
     @contextmanager
-    def _transaction(self) -> Iterator[sa.Connection]:
+    def transaction(self) -> Iterator[sa.Connection]:
         try:
             with self._engine.begin() as connection:
                 yield connection

@@ -34,6 +34,7 @@ class RunSpec:
     log_limit: int
     replaceable: bool  # if it is lost its peers go on, and another run takes its place
     restarts: int  # runs that had this folder before it
+    lease_file: str = ""  # holds the second on CLOCK_BOOTTIME at which the run is killed; empty for no lease
 
 
 class StopCause(StrEnum):
@@ -41,6 +42,7 @@ class StopCause(StrEnum):
     PEER_FAILED = "peer_failed"
     INTERRUPTED = "interrupted"  # the supervisor was itself told to terminate, as at shutdown
     NODE_DOWN = "node_down"  # its node was declared failed, so it got no signal and no grace
+    LEASE = "lease"  # its node had not heard from a server for the length of the lease; likewise
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class RunFolder:
         self.path = path
         self.log = path / "output.log"
         self.control = path / "control"
+        self.door = path / "door"  # a Unix socket on which the supervisor takes requests, such as `rota exec`
         self.stop_mark = path / "stop"  # rota.job knows these two by name
         self.finished_mark = path / "finished"
         self._start = path / "start.json"

@@ -1,0 +1,1 @@
+"""Runs attempts on many machines, over any `Links`."""
