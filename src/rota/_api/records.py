@@ -204,6 +204,7 @@ class Node:
     ignored_checks: tuple[str, ...]  # since a forced resume, until they pass
     repairs: RepairCounts
     emulated: bool
+    versions: Mapping[str, str] | None = None  # of "rota" and "ray", on a node that has joined
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,18 +29,18 @@ CLUSTER_KEYS = (
 _parse_weight = partial(parse_number, least=0.01, most=1000)  # the ledger counts a weight in hundredths
 
 
-def read_cluster(path: str | Path, overrides: Sequence[str] = ()) -> ClusterSpec:
+def read_cluster(path: str | Path, overrides: Sequence[str] = (), *, nodes_optional: bool = False) -> ClusterSpec:
     """`overrides` are `--set` strings, such as 'policy.lookback=3d'. The `simulation` part is ignored."""
-    return cluster_from_document(read_cluster_document(path, overrides))
+    return cluster_from_document(read_cluster_document(path, overrides), nodes_optional=nodes_optional)
 
 
 def read_cluster_document(path: str | Path, overrides: Sequence[str] = ()) -> YamlValue:
     return apply_overrides(read_yaml(path), overrides)
 
 
-def cluster_from_dict(data: Mapping[str, Any]) -> ClusterSpec:
+def cluster_from_dict(data: Mapping[str, Any], *, nodes_optional: bool = False) -> ClusterSpec:
     """Read what `cluster_to_dict` gave, or any data shaped like the file, with the same checks."""
-    return cluster_from_document(from_data(data, "the cluster's description"))
+    return cluster_from_document(from_data(data, "the cluster's description"), nodes_optional=nodes_optional)
 
 
 def cluster_to_dict(spec: ClusterSpec) -> dict[str, Any]:
@@ -61,16 +61,17 @@ def cluster_to_dict(spec: ClusterSpec) -> dict[str, Any]:
     return {key: part for key, part in parts.items() if part}
 
 
-def cluster_from_document(document: YamlValue) -> ClusterSpec:
+def cluster_from_document(document: YamlValue, *, nodes_optional: bool = False) -> ClusterSpec:
+    """`nodes_optional` is for a server that finds nodes itself, whose GPUs may be of types that the file lacks."""
     document["version"].optional(_check_version, None)  # first, since a later version may have other keys
     document.only(*CLUSTER_KEYS)
-    nodes = read_nodes(document["nodes"])
+    nodes = () if nodes_optional and not document["nodes"].sequence() else read_nodes(document["nodes"])
     return ClusterSpec(
         name=document["name"].optional(parse_name, "cluster"),
         nodes=nodes,
         budgets=read_budgets(document["budgets"]),
         topology=_read_topology(document["topology"]),
-        gpu_weights=_read_weights(document["gpu_weights"], nodes),
+        gpu_weights=_read_weights(document["gpu_weights"], None if nodes_optional else nodes),
         policy=read_settings(document["policy"], PolicySettings),
         health=read_health_settings(document["health"]),
         scripts=read_health_scripts(document["health"]),
@@ -101,11 +102,11 @@ def _read_topology(section: YamlValue) -> tuple[str, ...]:
     return tuple(levels)
 
 
-def _read_weights(section: YamlValue, nodes: Sequence[NodeSpec]) -> dict[str, float]:
-    gpu_types = {node.gpu_type for node in nodes if node.gpu_type}
+def _read_weights(section: YamlValue, nodes: Sequence[NodeSpec] | None) -> dict[str, float]:
+    gpu_types = {node.gpu_type for node in nodes or () if node.gpu_type}
     weights = {}
     for gpu_type, weight in section.mapping().items():
-        if gpu_type not in gpu_types:
+        if nodes is not None and gpu_type not in gpu_types:
             raise weight.error(f"no node has the GPU type {quote(gpu_type)}. {suggest(gpu_type, gpu_types)}")
         weights[gpu_type] = weight.required(_parse_weight)
     return weights

@@ -15,6 +15,7 @@ class NodeState(StrEnum):
     UP = "up"
     DRAIN = "drain"  # takes no new runs; those on it leave as their protection ends
     DOWN = "down"
+    SILENT = "silent"  # takes no new runs; those on it may be running still, and are left alone
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,6 +47,8 @@ class Intake:
 
     def admit(self, request: JobRequest, caller: Caller, key: str | None) -> NewJob:
         """The job as it would be recorded, or an InputError. Nothing is changed."""
+        if not self.setup.cluster.nodes:
+            raise InputError(f"{self.setup.why_no_gpus} Until then no job can be taken.")
         policy, roles = self.setup.cluster.policy, [_completed(role, request) for role in request.roles]
         spec = JobSpec(
             id=self.store.next_job_id(),
