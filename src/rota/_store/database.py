@@ -1,99 +1,75 @@
-"""Opens the SQLite database: creating it, migrating it, or refusing it untouched."""
+"""Opens a database of either kind: creating it, migrating it after a backup, or refusing it untouched."""
 
-import os
-import sqlite3
-from contextlib import closing
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from itertools import count
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 
-from rota._errors import RotaError
+from rota._store.copying import clone
+from rota._store.errors import StoreError, cause_of
+from rota._store.postgres import Postgres
 from rota._store.schema import SCHEMA_VERSION
+from rota._store.sqlite import SqliteFile, built_aside, transaction_on
+from rota._store.versions import migrate, refuse_newer, version_of
 
+__all__ = ["Database", "StoreError", "connect", "failing_as", "new_backup_path", "open_database", "reading", "upgrade"]
 
-class StoreError(RotaError):
-    """The database could not be read or written."""
+logger = logging.getLogger(__name__)
+
+Database = SqliteFile | Postgres
 
 
 def open_database(path: Path) -> sa.Engine:
-    try:
-        if not path.exists():
-            _create(path)
-        version = _checked_version(path)
-        path.chmod(0o600)  # SQLite gives its side files the same mode
-        engine = _engine(path)
-        if version != SCHEMA_VERSION:
-            _migrate(engine)
-    except (OSError, sa.exc.DBAPIError) as error:
-        raise StoreError(f"Cannot open the database {path}: {getattr(error, 'orig', error)}.") from error
+    """An SQLite file that no other server uses, at the current version."""
+    engine = connect(SqliteFile(path))
+    with failing_as(f"Cannot open the database {path}"), engine.begin() as connection:
+        upgrade(connection, path.parent / "backups")
     return engine
 
 
-def _create(path: Path) -> None:
-    """Build it aside, so that a file at `path` without tables can only mean damage."""
-    draft = path.with_name(f"{path.name}.new")
-    for leftover in path.parent.glob(f"{draft.name}*"):
-        leftover.unlink()
-    draft.touch(mode=0o600)
-    engine = _engine(draft)
+def connect(database: Database) -> sa.Engine:
+    """Older tables are left for `upgrade`, as an older server may be using them."""
+    with failing_as(f"Cannot open the database {database}"):
+        if (version := database.version()) is None:
+            database.create()
+        else:
+            refuse_newer(version, f"The database {database}")
+        return database.engine()
+
+
+def upgrade(connection: sa.Connection, backups: Path) -> None:
+    if (version := version_of(connection)) == SCHEMA_VERSION:
+        return
+    with failing_as(f"The database was not migrated, as it could not first be backed up in {backups}"):
+        backup = new_backup_path(backups, f"schema-{version}")
+        with built_aside(backup) as copy:
+            clone(connection, copy)
+    logger.info("Migrating the database from schema %s to %s. It is backed up as %s.", version, SCHEMA_VERSION, backup)
+    migrate(connection)
+
+
+def reading(database: Database) -> AbstractContextManager[sa.Connection]:
+    """One moment of a database that exists, whatever its version, and whoever uses it."""
+    return database.transaction() if isinstance(database, Postgres) else transaction_on(database.path)
+
+
+def new_backup_path(folder: Path, label: str) -> Path:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    stem = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{label}"
+    paths = (folder / f"{stem}{f'-{number}' * (number > 1)}.db" for number in count(1))
+    return next(path for path in paths if not path.exists())
+
+
+@contextmanager
+def failing_as(what: str) -> Iterator[None]:
+    """The driver's error is not chained, as a traceback would print the rows that it quotes."""
     try:
-        _migrate(engine)
-    finally:
-        engine.dispose()
-    draft.rename(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
-
-
-def _checked_version(path: Path) -> str:
-    try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as reader:
-            (verdict,) = reader.execute("PRAGMA quick_check(1)").fetchone()
-            if verdict != "ok":
-                raise sqlite3.DatabaseError(verdict.splitlines()[-1])
-            row = reader.execute("SELECT version_num FROM alembic_version").fetchone()
-            if row is None:
-                raise sqlite3.DatabaseError("it has no version")
-    except sqlite3.DatabaseError as error:
-        raise StoreError(
-            f"The database {path} is damaged, or is not Rota's ({error}). It was left as it is. "
-            f"Restore it from a backup, or move {path.parent} aside to start afresh."
-        ) from error
-    version = str(row[0])
-    if version > SCHEMA_VERSION:  # versions are numbers of one width
-        raise StoreError(
-            f"The database {path} was written by a newer Rota (schema {version}; this one reads up to "
-            f"{SCHEMA_VERSION}). It was left as it is. Upgrade Rota to use it."
-        )
-    return version
-
-
-def _engine(path: Path) -> sa.Engine:
-    # Parameters are hidden so that no error or log can quote a job's environment.
-    engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), hide_parameters=True)
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _record: Any) -> None:
-        connection.isolation_level = None  # left to itself, sqlite3 keeps reads and DDL out of transactions
-        for setting in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
-            connection.execute(f"PRAGMA {setting}")
-
-    @sa.event.listens_for(engine, "begin")
-    def begin(connection: sa.Connection) -> None:
-        connection.exec_driver_sql("BEGIN")
-
-    return engine
-
-
-def _migrate(engine: sa.Engine) -> None:
-    from alembic import command, config  # slow to import, and most starts need no migration
-
-    settings = config.Config()
-    settings.set_main_option("script_location", "rota._store:migrations")
-    with engine.begin() as connection:
-        settings.attributes["connection"] = connection
-        command.upgrade(settings, "head")
+        yield
+    except OSError as error:
+        raise StoreError(f"{what}: {error.strerror or error}.") from error
+    except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+        raise StoreError(f"{what}: {cause_of(error)}.") from None

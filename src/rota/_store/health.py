@@ -22,8 +22,10 @@ def record_moves(connection: sa.Connection, moves: Moves) -> None:
 
 
 def read_health(connection: sa.Connection) -> Saved:
+    records = connection.scalars(sa.select(node_health.c.record).order_by(node_health.c.node))
+    planned = connection.scalars(sa.select(windows.c.record).order_by(windows.c.id))
     return Saved(
         node_states=read_node_states(connection),
-        records=[from_plain(NodeHealth, plain) for plain in connection.scalars(sa.select(node_health.c.record))],
-        windows=[from_plain(Window, plain) for plain in connection.scalars(sa.select(windows.c.record))],
+        records=[from_plain(NodeHealth, plain) for plain in records],
+        windows=[from_plain(Window, plain) for plain in planned],
     )

@@ -29,8 +29,8 @@ def read_snapshot(connection: sa.Connection, since: float) -> Snapshot:
 
 def read_node_states(connection: sa.Connection) -> dict[str, NodeState]:
     """Of the nodes that are not up."""
-    not_up = connection.execute(sa.select(nodes.c.name, nodes.c.state).where(nodes.c.state != NodeState.UP))
-    return {name: NodeState(state) for name, state in not_up}
+    not_up = sa.select(nodes.c.name, nodes.c.state).where(nodes.c.state != NodeState.UP).order_by(nodes.c.name)
+    return {name: NodeState(state) for name, state in connection.execute(not_up)}
 
 
 def _unfinished_jobs(connection: sa.Connection) -> list[JobRecord]:

@@ -11,13 +11,15 @@ from rota._model.cluster import NodeState
 from rota._model.jobs import JobState
 from rota._plain import from_plain
 from rota._scheduler.snapshot import Snapshot
-from rota._store.database import StoreError
+from rota._store.database import failing_as
 from rota._store.health import read_health, record_moves
 from rota._store.histories import read_histories
+from rota._store.postgres import is_postgres
 from rota._store.recorder import Recorder
 from rota._store.rows import Environment, JobHistory, NodeChange, PlainReason, Step, StoredAttempt, StoredJob
 from rota._store.schema import attempts, counters, environments, jobs, node_changes, nodes, setups, steps
 from rota._store.snapshots import read_snapshot
+from rota._store.terms import fence
 
 _IDS_PER_QUERY = 1000  # databases limit a statement's parameters
 
@@ -25,7 +27,7 @@ _IDS_PER_QUERY = 1000  # databases limit a statement's parameters
 class Store:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
-        self.term = 0  # rises each time that a server takes over the database
+        self.term = 0  # rises each time that a server takes over the database; 0 until this one has
 
     def close(self) -> None:
         self._engine.dispose()
@@ -39,6 +41,8 @@ class Store:
     def snapshot(self, since: float) -> Snapshot:
         """Unfinished jobs, and the usage and allocations that bear on the time from `since`."""
         with self.transaction() as connection:
+            if is_postgres(connection):  # a step whose connection was lost may be committing still
+                connection.exec_driver_sql("LOCK TABLE steps IN SHARE MODE")
             return read_snapshot(connection, since)
 
     def health(self) -> Saved:
@@ -104,7 +108,7 @@ class Store:
         return from_plain(Environment, self._scalar(query) or {})
 
     def reasons_for_nodes_not_up(self) -> dict[str, PlainReason]:
-        query = sa.select(nodes.c.name, nodes.c.reason).where(nodes.c.state != NodeState.UP)
+        query = sa.select(nodes.c.name, nodes.c.reason).where(nodes.c.state != NodeState.UP).order_by(nodes.c.name)
         with self.transaction() as connection:
             return {row.name: row.reason for row in connection.execute(query)}
 
@@ -135,11 +139,12 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
-        try:
-            with self._engine.begin() as connection:
-                yield connection
-        except sa.exc.DBAPIError as error:
-            raise StoreError(f"The server cannot use its database: {error.orig}.") from error
+        """Once another server has taken over, it commits nothing and raises DeposedError, even if it only read."""
+        term = self.term
+        with failing_as("The server cannot use its database"), self._engine.begin() as connection:
+            yield connection
+            if term:
+                fence(connection, term)
 
 
 def _newest(states: Collection[JobState], before: int | None, limit: int) -> sa.Select[Any]:

@@ -1,0 +1,50 @@
+"""Which database a home uses, and the last term that it held there."""
+
+import os
+
+from rota._disk import write_private
+from rota._home import Home
+from rota._store.database import Database
+from rota._store.postgres import Postgres
+from rota._store.sqlite import SqliteFile
+
+URL_VARIABLE = "ROTA_DATABASE_URL"
+OWN_FILE = "sqlite"  # in place of a URL
+
+
+def chosen_database(home: Home, asked: str | None) -> Database:
+    """The one asked for, or named by the variable, or else the last one used."""
+    from_variable = os.environ.pop(URL_VARIABLE, "")  # so that no process which this one starts has the password
+    url = from_variable if asked is None else asked
+    return _named(home, url) if url or asked is not None else last_database(home)
+
+
+def last_database(home: Home) -> Database:
+    return _named(home, _read(home, "database-url") or OWN_FILE)
+
+
+def last_term(home: Home) -> int:
+    text = _read(home, "term")
+    return int(text) if text.isdecimal() else 0
+
+
+def remember_database(home: Home, database: Database) -> None:
+    if isinstance(database, Postgres):
+        write_private(home.path / "database-url", f"{database.url}\n")
+    else:
+        (home.path / "database-url").unlink(missing_ok=True)
+
+
+def remember_term(home: Home, term: int) -> None:
+    write_private(home.path / "term", f"{term}\n")
+
+
+def _named(home: Home, url: str) -> Database:
+    return SqliteFile(home.database) if url == OWN_FILE else Postgres(url.strip())
+
+
+def _read(home: Home, name: str) -> str:
+    try:
+        return (home.path / name).read_text(errors="replace").strip()
+    except (FileNotFoundError, NotADirectoryError):
+        return ""

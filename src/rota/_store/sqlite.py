@@ -1,0 +1,114 @@
+"""A database in an SQLite file. Backups are such files too."""
+
+import os
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from rota._store.errors import StoreError
+from rota._store.text import escape_text_for, to_json
+from rota._store.versions import VERSION_TABLE, migrate
+
+SIDE_FILES = ("-wal", "-shm", "-journal")
+
+
+@dataclass(frozen=True, slots=True)
+class SqliteFile:
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def version(self) -> str | None:
+        """None if there is no database yet. Nothing is changed."""
+        if not self.path.exists():
+            return None
+        try:
+            return checked_version(self.path)
+        except sqlite3.DatabaseError as error:
+            raise StoreError(
+                f"The database {self.path} is damaged, or is not Rota's ({error}). It was left as it is. "
+                f"Restore it from a backup, or move {self.path.parent} aside to start afresh."
+            ) from error
+
+    def create(self) -> None:
+        """Build it aside, so that a file without tables can only mean damage."""
+        for leftover in self.path.parent.glob(f"{self.path.name}.new*"):
+            leftover.unlink()
+        with built_aside(self.path) as connection:
+            migrate(connection)
+
+    def engine(self) -> sa.Engine:
+        self.path.chmod(0o600)  # SQLite gives its side files the same mode
+        return _engine(self.path, "journal_mode=WAL")
+
+
+def checked_version(path: Path) -> str:
+    """Raises sqlite3.DatabaseError for a file that is damaged, or not Rota's."""
+    with closing(_reader(path)) as reader:
+        (verdict,) = reader.execute("PRAGMA quick_check(1)").fetchone()
+        if verdict != "ok":
+            raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+        row = reader.execute(f"SELECT version_num FROM {VERSION_TABLE}").fetchone()
+        if row is None:
+            raise sqlite3.DatabaseError("it has no version")
+    return str(row[0])
+
+
+@contextmanager
+def built_aside(path: Path) -> Iterator[sa.Connection]:
+    """A transaction on an empty, private database, which appears at `path` whole or not at all."""
+    descriptor, name = tempfile.mkstemp(prefix=f"{path.name}.new", dir=path.parent)
+    os.close(descriptor)
+    draft = Path(name)
+    try:
+        with transaction_on(draft) as connection:
+            yield connection
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+@contextmanager
+def transaction_on(path: Path) -> Iterator[sa.Connection]:
+    """Leaves the file's kind of journal as it is, so that a backup stays one file."""
+    engine = _engine(path)
+    try:
+        with engine.begin() as connection:
+            yield connection
+    finally:
+        engine.dispose()
+
+
+def _reader(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+
+
+def _engine(path: Path, *settings: str) -> sa.Engine:
+    # Parameters are hidden so that no error or log can quote a job's environment.
+    url = sa.URL.create("sqlite", database=str(path))
+    engine = sa.create_engine(url, hide_parameters=True, json_serializer=to_json)
+    escape_text_for(engine)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _record: Any) -> None:
+        connection.isolation_level = None  # left to itself, sqlite3 keeps reads and DDL out of transactions
+        for setting in (*settings, "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+            connection.execute(f"PRAGMA {setting}")
+
+    @sa.event.listens_for(engine, "begin")
+    def begin(connection: sa.Connection) -> None:
+        connection.exec_driver_sql("BEGIN")
+
+    return engine
