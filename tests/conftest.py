@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.control import Control
 from tests.support.live import Live
+from tests.support.postgres import PostgresServer
 from tests.support.runs import Runs
 
 
@@ -53,3 +54,10 @@ def lab(_lab):
     """The `rota` command and an idle emulated cluster. Its server and its history are shared between tests."""
     yield _lab
     _lab.clear_queue()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A real PostgreSQL, shared between tests. `new_database()` gives the URL of an empty database."""
+    with PostgresServer() as server:
+        yield server
