@@ -21,7 +21,7 @@ from pathlib import Path
 
 __all__ = ["attempt", "finished", "should_stop"]
 
-# The supervisor's folder. Files there, unlike a signal, reach every worker however it was started.
+# Shared with the supervisor. Files there, unlike a signal, reach every worker however it was started.
 _folder = os.environ.get("ROTA_RUN_DIR")
 _stop_mark = f"{_folder}/stop"
 _polling_pid = 0

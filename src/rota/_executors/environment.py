@@ -1,7 +1,7 @@
 """The variables that a job starts with. docs/running.md lists them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rota._executors.peers import Peers
 
@@ -21,8 +21,10 @@ _NEVER_INHERITED_PREFIXES = (
 )
 
 
-def job_environment(peers: Peers, rank: int, *, devices: Sequence[str], emulated: bool) -> dict[str, str]:
-    """`devices` names the rank's GPUs as CUDA knows them."""
+def job_environment(
+    peers: Peers, rank: int, *, devices: Sequence[str], emulated: bool, local: Mapping[str, str]
+) -> dict[str, str]:
+    """`devices` names the rank's GPUs as CUDA knows them. `local` has the folders and account that it has here."""
     launch = peers.launch
     inherited = {
         name: value
@@ -39,6 +41,7 @@ def job_environment(peers: Peers, rank: int, *, devices: Sequence[str], emulated
         "CUDA_VISIBLE_DEVICES": ",".join(devices),
         "PWD": launch.folder,
         **peers.variables(rank),
+        **local,
         "PET_NPROC_PER_NODE": len(devices) or 1,
         # torchrun kills its workers this long after SIGTERM. Let the grace period be what runs out.
         "TORCH_ELASTIC_SHUTDOWN_TIMEOUT": math.ceil(launch.grace) + 1,

@@ -1,10 +1,19 @@
 """From one rank of a launch to what its supervisor is told. This runs on the rank's node."""
 
-from dataclasses import dataclass
+import os
+import secrets
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
+from rota._executors.base import Launch
 from rota._executors.environment import job_environment
+from rota._executors.gpu_places import GpuPlace, locate_gpus, near_cores, others_devices
 from rota._executors.peers import Peers
+from rota._supervisor import accounts
 from rota._supervisor.records import RunFolder, RunSpec
+from rota._supervisor.workplace import Workplace
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,19 +24,32 @@ class Site:
     emulated: bool = False  # its GPUs are named by their indexes
     log_limit: int = 1 << 30  # the most bytes that one rank of one attempt may add to the disk
     lease_file: str = ""  # see RunSpec
+    places: Mapping[str, GpuPlace] = field(init=False)
+
+    def __post_init__(self) -> None:
+        # Asked now and not at a launch, as NVML can take seconds, and hangs on a GPU that has failed since.
+        object.__setattr__(self, "places", locate_gpus() if self.gpu_ids and not self.emulated else {})
 
 
 def run_spec(peers: Peers, rank: int, run: RunFolder, site: Site) -> RunSpec:
     """Raises LookupError or OSError if the node lacks something that the rank needs."""
-    launch, own = peers.launch, peers.launch.ranks[rank]
+    launch, own, settings = peers.launch, peers.launch.ranks[rank], peers.launch.settings
     devices = [_device(index, site) for index in own.member.gpus]
+    workplace = _workplace(launch)
+    local = {
+        "ROTA_RUN_DIR": str(workplace.marks),
+        "ROTA_PEERS_FILE": str(workplace.peers_file),
+        "ROTA_SCRATCH": str(workplace.scratch),
+        "TMPDIR": str(workplace.scratch),
+        **(accounts.find(launch.account).variables() if launch.account else {}),
+    }
     return RunSpec(
         folder=str(run.path),
         node=own.member.node,
         rendezvous=peers.rendezvous(rank),
         command=list(own.command),
         working_folder=launch.folder,
-        environment=job_environment(peers, rank, devices=devices, emulated=site.emulated),
+        environment=job_environment(peers, rank, devices=devices, emulated=site.emulated, local=local),
         stop_signal=launch.stop_signal,
         grace=launch.grace,
         cpus=own.cpus,
@@ -35,6 +57,17 @@ def run_spec(peers: Peers, rank: int, run: RunFolder, site: Site) -> RunSpec:
         log_limit=site.log_limit,
         replaceable=launch.restart_member,
         restarts=own.restarts,
+        workplace=str(workplace.path),
+        peers_file=str(peers.file),
+        account=launch.account or "",
+        cores=near_cores(site.places, devices, own.cpus, os.sched_getaffinity(0)) if settings.near_cores else [],
+        denied_devices=others_devices(site.places, devices),
+        why_not_denied=_why_not_denied(site, devices),
+        before=list(settings.before),
+        after=list(settings.after),
+        before_timeout=settings.before_timeout,
+        after_timeout=settings.after_timeout,
+        facts=_facts(launch, rank, devices, workplace),
         lease_file=site.lease_file,
     )
 
@@ -45,3 +78,31 @@ def _device(index: int, site: Site) -> str:
     if index >= len(site.gpu_ids):
         raise LookupError(f"this machine has no GPU {index}")
     return site.gpu_ids[index]
+
+
+def _workplace(launch: Launch) -> Workplace:
+    """The name is short, as programs put Unix sockets in TMPDIR, whose paths may have only 107 bytes."""
+    # Root's own TMPDIR may well be closed to other accounts.
+    root = launch.settings.scratch or ("/tmp" if launch.account else tempfile.gettempdir())
+    return Workplace(Path(os.path.realpath(root), f"rota-{launch.job}.{launch.attempt}-{secrets.token_hex(5)}"))
+
+
+def _why_not_denied(site: Site, devices: Sequence[str]) -> str:
+    others = () if site.emulated else set(site.gpu_ids).difference(devices)
+    unknown = any(gpu not in site.places or site.places[gpu].minor is None for gpu in others)
+    return "the driver does not say which device files are theirs" if unknown else ""
+
+
+def _facts(launch: Launch, rank: int, devices: Sequence[str], workplace: Workplace) -> dict[str, str]:
+    """For the operator's scripts, which may run as root. So none of these is text that the job's owner chose."""
+    facts = {
+        "ROTA_JOB_ID": launch.job,
+        "ROTA_ATTEMPT": launch.attempt,
+        "ROTA_NODE": launch.ranks[rank].member.node,
+        "ROTA_NODE_RANK": rank,
+        "ROTA_NODES": len(launch.ranks),
+        "ROTA_ACCOUNT": launch.account or accounts.own().name,
+        "ROTA_GPUS": ",".join(devices),
+        "ROTA_SCRATCH": workplace.scratch,
+    }
+    return {name: str(value) for name, value in facts.items()}

@@ -23,10 +23,10 @@ def read_health_scripts(section: YamlValue) -> HealthScripts:
             raise entry.error(f"{quote(name)} cannot name a check. Use up to 64 letters, digits and any of _ . -")
         if name in BUILT_IN_CHECKS:
             raise entry.error(f"{quote(name)} is the name of a built-in check. Choose another.")
-        if not (command := _read_command(entry)):
+        if not (command := read_command(entry)):
             raise entry.error("there is nothing to run.")
         checks[name] = command
-    return HealthScripts(checks, _read_command(section["repair"]), _read_command(section["notify"]))
+    return HealthScripts(checks, read_command(section["repair"]), read_command(section["notify"]))
 
 
 def health_to_dict(settings: HealthSettings, scripts: HealthScripts) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def health_to_dict(settings: HealthSettings, scripts: HealthScripts) -> dict[str
     return settings_to_dict(settings) | given if given or settings != HealthSettings() else {}
 
 
-def _read_command(entry: YamlValue) -> tuple[str, ...]:
+def read_command(entry: YamlValue) -> tuple[str, ...]:
     """As in a job file: text is a script for bash, and a list is run as it is."""
     words = tuple(word.required(str) for word in entry.sequence())
     if words and not words[0].strip():

@@ -55,3 +55,12 @@ def find(name: str) -> Account:
     if entry.pw_uid != os.getuid() and not can_switch():
         raise PermissionError(f"Rota does not run as root, so it cannot switch to the account {name!r}")
     return Account(entry.pw_name, entry.pw_uid, entry.pw_gid, os.getgrouplist(name, entry.pw_gid), entry.pw_dir)
+
+
+def own() -> Account:
+    """This process's account, which in a container may have no name."""
+    try:
+        entry = pwd.getpwuid(os.getuid())
+    except KeyError:
+        return Account(str(os.getuid()), os.getuid(), os.getgid(), os.getgroups(), "/")
+    return Account(entry.pw_name, os.getuid(), os.getgid(), os.getgroups(), entry.pw_dir)

@@ -1,11 +1,12 @@
-"""CPU and memory limits, set only in control groups that Rota makes beneath the one it was started in."""
+"""CPU, memory and device limits, set only in control groups that Rota makes beneath the one it was started in."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rota._supervisor import devices
 from rota._supervisor.processes import ProcessTable
 
 _CPU_PERIOD = 100_000  # microseconds; the kernel's default
@@ -35,6 +36,9 @@ class Confinement:
     limits: dict[str, int] = field(default_factory=dict)  # by controller
     why_not: str = ""
 
+    def note_lack(self, sentence: str) -> None:
+        self.why_not = f"{self.why_not} {sentence}".lstrip()
+
     def ran_out_of_memory(self) -> bool:
         for group in self.groups:
             for name in ("memory.events", "memory.oom_control"):
@@ -48,16 +52,29 @@ class Confinement:
 def confine(pid: int, name: str, requests: dict[str, int], parents: Parents) -> Confinement:
     """Limit a process and all it starts, as far as the system allows. A request of 0 asks for no limit."""
     confinement = Confinement()
-    problems = []
     for controller, amount in requests.items():
         if not amount:
             continue
         try:
             _limit(pid, name, controller, amount, parents[controller], confinement)
         except (OSError, _UnavailableError) as error:
-            problems.append(f"No {'CPU' if controller == 'cpu' else controller} limit: {_cause(error)}.")
-    confinement.why_not = " ".join(problems)
+            confinement.note_lack(f"No {'CPU' if controller == 'cpu' else controller} limit: {_cause(error)}.")
     return confinement
+
+
+def deny_devices(
+    pid: int, name: str, denied: Sequence[devices.Device], into: Confinement, proc: Path = Path("/proc/self")
+) -> None:
+    """Keep a process and all it starts from opening these devices, as far as the system allows."""
+    try:
+        parent = _current_group("devices", proc)
+        # In v2 a process has one group for everything, so this must be the one that any limits are on.
+        above = parent.path.parent if parent.unified and parent.path.name == _OWN_LEAF else parent.path
+        group = _make_group(above / name, into)
+        (devices.deny_in_v2 if parent.unified else devices.deny_in_v1)(group, denied)
+        (group / "cgroup.procs").write_text(str(pid))
+    except (OSError, _UnavailableError) as error:
+        into.note_lack(f"Nothing keeps it off other GPUs: {_cause(error)}.")
 
 
 def find_parent(controller: str, server: int, proc: Path = Path("/proc/self")) -> Parent | str:
@@ -86,10 +103,7 @@ def remove(groups: Iterable[Path]) -> None:
 def _limit(pid: int, name: str, controller: str, amount: int, parent: Parent | str, into: Confinement) -> None:
     if isinstance(parent, str):
         raise _UnavailableError(parent)
-    group = parent.path / name
-    if group not in into.groups:  # controllers may share a hierarchy
-        group.mkdir()
-        into.groups.append(group)
+    group = _make_group(parent.path / name, into)
     if controller == "cpu":
         (group / ("cpu.max" if parent.unified else "cpu.cfs_quota_us")).write_text(str(amount * _CPU_PERIOD))
     else:
@@ -99,6 +113,13 @@ def _limit(pid: int, name: str, controller: str, amount: int, parent: Parent | s
             (group / swap).write_text(str(allowed))
     (group / "cgroup.procs").write_text(str(pid))
     into.limits[controller] = amount
+
+
+def _make_group(group: Path, into: Confinement) -> Path:
+    if group not in into.groups:  # controllers may share a hierarchy
+        group.mkdir(0o755)
+        into.groups.append(group)
+    return group
 
 
 def _current_group(controller: str, proc: Path) -> Parent:

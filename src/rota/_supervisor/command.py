@@ -1,26 +1,62 @@
-"""The job's main process: forked early and held, so that it is confined and recorded before it runs."""
+"""How a job's commands start. The main one is forked early and held, to be confined and recorded before it runs."""
 
 import os
 import signal
-import warnings  # noqa: F401  (os.execvpe imports it, which would cost every launch a millisecond)
+import stat
+import warnings  # noqa: F401  (os.execvpe imports it, and by then the job's account may not read Python's files)
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NoReturn
 
+from rota._supervisor.accounts import Account
 from rota._supervisor.records import FOLDER_VARIABLE, RunSpec
 
 _CANNOT_RUN = 126  # as shells report them
 _NOT_FOUND = 127
+_ALTERED_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the main command has in common with those of `rota exec`. The methods are for a new child process."""
+
+    spec: RunSpec
+    account: Account | None
+    groups: list[Path] = field(default_factory=list)  # control groups
+
+    def join_groups(self) -> None:
+        try:
+            for group in self.groups:
+                (group / "cgroup.procs").write_text(str(os.getpid()))
+        except OSError as error:
+            _fail("cannot come under the job's limits", error)
+
+    def run(self, command: Sequence[str]) -> NoReturn:
+        if self.spec.cores:
+            with suppress(OSError):  # they may have been taken from the node since
+                os.sched_setaffinity(0, self.spec.cores)
+        if self.account:
+            try:
+                for stream in range(3):
+                    if stat.S_ISFIFO(os.fstat(stream).st_mode):  # or the job could not open /dev/stdout
+                        os.fchown(stream, self.account.uid, -1)
+                self.account.assume()
+            except OSError as error:
+                _fail(f"cannot switch to the account '{self.account.name}'", error)
+        execute(command, self.spec.working_folder, self.spec.environment | {FOLDER_VARIABLE: self.spec.folder})
 
 
 class HeldCommand:
-    def __init__(self, spec: RunSpec, output: int) -> None:
+    def __init__(self, surroundings: Surroundings, output: int) -> None:
         hold, self._release = os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                _detach(hold, output)
+                detach({1: output, 2: output}, keep=[hold])
                 if os.read(hold, 1):
-                    _execute(spec)
+                    surroundings.run(surroundings.spec.command)
             finally:
                 os._exit(_CANNOT_RUN)
         os.close(hold)
@@ -32,7 +68,8 @@ class HeldCommand:
 
     def abandon(self) -> None:
         os.close(self._release)
-        os.waitpid(self.pid, 0)
+        with suppress(ChildProcessError):  # it was killed while held, and has been reaped
+            os.waitpid(self.pid, 0)
 
 
 def close_all_but(*kept: int) -> None:
@@ -43,24 +80,26 @@ def close_all_but(*kept: int) -> None:
             os.close(descriptor)
 
 
-def _detach(hold: int, output: int) -> None:
+def detach(streams: Mapping[int, int], keep: Sequence[int] = ()) -> None:
+    """Rid a new child of what is its parent's. `streams` gives what to put in place of standard descriptors."""
     os.setsid()  # so that the job's `kill 0` does not reach its supervisor
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.dup2(output, 1)
-    os.dup2(output, 2)
-    close_all_but(hold)
+    signal.set_wakeup_fd(-1)
+    for number in _ALTERED_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    for standard, descriptor in streams.items():
+        os.dup2(descriptor, standard)
+    close_all_but(*keep)
 
 
-def _execute(spec: RunSpec) -> NoReturn:
+def execute(command: Sequence[str], folder: str, environment: Mapping[str, str]) -> NoReturn:
     try:
-        os.chdir(spec.working_folder)
+        os.chdir(folder)
     except (OSError, ValueError) as error:
-        _fail(f"cannot enter the folder '{spec.working_folder}'", error)
+        _fail(f"cannot enter the folder '{folder}'", error)
     try:
-        os.execvpe(spec.command[0], spec.command, spec.environment | {FOLDER_VARIABLE: spec.folder})
+        os.execvpe(command[0], list(command), environment)
     except (OSError, ValueError) as error:
-        _fail(f"cannot run '{spec.command[0]}'", error, _advice(spec.command[0], error))
+        _fail(f"cannot run '{command[0]}'", error, _advice(command[0], error))
 
 
 def _advice(program: str, error: OSError | ValueError) -> str:

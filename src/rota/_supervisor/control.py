@@ -12,6 +12,7 @@ from rota._supervisor.records import RunFolder, StopCause
 
 _BYTE_BY_CAUSE = {  # of orders that arrive together, the first here wins
     StopCause.NODE_DOWN: b"k",
+    StopCause.LEASE: b"l",
     StopCause.ORDERED: b"s",
     StopCause.PEER_FAILED: b"p",
     StopCause.INTERRUPTED: b"i",

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 FORMAT = 1
-FOLDER_VARIABLE = "ROTA_RUN_DIR"  # tells rota.job where to look, and marks a process as the run's
+FOLDER_VARIABLE = "ROTA_RUN_KEY"  # holds the run's folder, and so marks a process as the run's
 _ROOM_FOR_END = 1024
 
 
@@ -34,6 +34,19 @@ class RunSpec:
     log_limit: int
     replaceable: bool  # if it is lost its peers go on, and another run takes its place
     restarts: int  # runs that had this folder before it
+    workplace: str  # the folder to make for the job, with a name that nobody could guess
+    peers_file: str  # to copy there
+    account: str = ""  # empty for the supervisor's own
+    cores: list[int] = field(default_factory=list)  # empty for any
+    denied_devices: list[list[int]] = field(default_factory=list)  # the major and minor number of others' GPUs
+    why_not_denied: str = ""  # why that list may lack some
+    before: list[str] = field(default_factory=list, repr=False)  # the operator's scripts
+    after: list[str] = field(default_factory=list, repr=False)
+    before_timeout: float = 0.0
+    after_timeout: float = 0.0
+    facts: dict[str, str] = field(default_factory=dict)  # the scripts' variables
+    cleanup: list[str] = field(default_factory=list)  # run as the account once the job's processes are gone
+    exec_prefix: list[str] = field(default_factory=list)  # put before a visitor's command, to enter a container
     lease_file: str = ""  # holds the second on CLOCK_BOOTTIME at which the run is killed; empty for no lease
 
 
@@ -60,6 +73,13 @@ class Start:
     why_not_limited: str
     replaceable: bool = False
     restarts: int = 0
+    # As in RunSpec, for whoever clears up if the supervisor dies.
+    workplace: str = ""
+    account: str = ""
+    cleanup: list[str] = field(default_factory=list)
+    after: list[str] = field(default_factory=list, repr=False)
+    after_timeout: float = 0.0
+    facts: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -73,6 +93,7 @@ class End:
     killed_after_grace: bool = False
     out_of_memory: bool = False
     declared_finished: bool = False
+    node_fault: str = ""  # why the node could not get ready for the command, as a clause
 
 
 _Record = TypeVar("_Record", Start, End)
@@ -84,8 +105,9 @@ class RunFolder:
         self.log = path / "output.log"
         self.control = path / "control"
         self.door = path / "door"  # a Unix socket on which the supervisor takes requests, such as `rota exec`
-        self.stop_mark = path / "stop"  # rota.job knows these two by name
-        self.finished_mark = path / "finished"
+        self.scripts_log = path / "scripts.log"  # the operator's, so kept out of the job's log
+        self.ready_mark = path / "ready"  # the `before` script has succeeded
+        self.cleared_mark = path / "cleared"  # someone has cleared up for a dead supervisor
         self._start = path / "start.json"
         self._end = path / "end.json"
 
@@ -108,12 +130,15 @@ class RunFolder:
 
     def forget_end(self) -> None:
         """Make way for a replacement. Until that has written its start, the old run still reads as lost."""
-        for path in (self._end, self.stop_mark, self.finished_mark):
+        for path in (self._end, self.ready_mark, self.cleared_mark):
             path.unlink(missing_ok=True)
 
     def add_to_log(self, sentence: str) -> None:
-        with suppress(OSError), self.log.open("a", errors="backslashreplace") as log:
-            log.write(f"rota: {sentence}\n")
+        with (
+            suppress(OSError),
+            os.fdopen(os.open(self.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as log,
+        ):
+            log.write(f"rota: {sentence}\n".encode(errors="backslashreplace"))
 
     def peers(self) -> list["RunFolder"]:
         """The other runs of the gang have the folders beside this one."""

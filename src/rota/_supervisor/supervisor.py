@@ -1,45 +1,54 @@
 """The life of one run: prepare, wait for the rest of the gang, run, stop if told, clear up, record."""
 
-import ctypes
 import os
+import resource
 import select
 import signal
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from rota._supervisor import cgroups, control, processes, signalling
-from rota._supervisor.command import HeldCommand
+from rota._supervisor import accounts, aftermath, cgroups, control, errands, parenthood, processes, signalling
+from rota._supervisor.attendant import attend
+from rota._supervisor.command import HeldCommand, Surroundings
+from rota._supervisor.door import Door
+from rota._supervisor.lease import Lease
 from rota._supervisor.log import Log
 from rota._supervisor.processes import Process, ProcessTable
-from rota._supervisor.records import End, RunFolder, RunSpec, Start, StopCause
-
-_PR_SET_NAME = 15
-_PR_SET_CHILD_SUBREAPER = 36
-_prctl = ctypes.CDLL(None, use_errno=True).prctl
+from rota._supervisor.records import FOLDER_VARIABLE, End, RunFolder, RunSpec, Start, StopCause
+from rota._supervisor.workplace import Workplace
 
 _INTERRUPTS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+_GRACELESS = (StopCause.NODE_DOWN, StopCause.LEASE)  # the job may be about to start elsewhere
 _HEARTBEAT = 60.0  # seconds; how closely the end of a run lost to a reboot is known
 _RECHECK = 0.05  # seconds between looks at processes that may not be children, whose end raises no SIGCHLD
 
 
 class Supervisor:
     def __init__(self, spec: RunSpec, parents: cgroups.Parents) -> None:
-        """Do all that can fail through the node's fault, short of running the command."""
+        """Do all that is quick and can fail through the node's fault."""
         self._spec = spec
         self._folder = RunFolder(Path(spec.folder))
+        self._workplace = Workplace(Path(spec.workplace))
+        self._lease = Lease(spec.lease_file)
         self._status: int | None = None
         self._exited_at = 0.0
         self._stop_cause: StopCause | None = None
         self._killed_after_grace = False
         self._handles_by_signalled: dict[Process, bool] = {}
+        self._script: int | None = None  # the process of `before`, once started
+        self._script_status: int | None = None
+        self._node_fault = ""
+        account = accounts.find(spec.account) if spec.account else None
 
-        _adopt_orphans()
+        parenthood.adopt_orphans(b"rota-supervisor")
+        why_not_locked = _allow_locked_memory()
         self._log = Log(self._folder.log, spec.log_limit)
         os.dup2(self._log.file, 2)  # the only place where a crash of the supervisor could be read
-        self._command = HeldCommand(spec, self._log.sink)
-        self._signals = _signals_as_pipe()
+        self._command = HeldCommand(Surroundings(spec, account), self._log.sink)
+        self._signals = parenthood.signals_as_pipe([signal.SIGCHLD, *_INTERRUPTS])
         self._control = control.listen(self._folder)
         self._poll = select.poll()
         for descriptor in (self._log.source, self._signals, self._control):
@@ -48,33 +57,78 @@ class Supervisor:
         main = processes.find(self._command.pid)
         if main is None:
             raise ChildProcessError("the job's process was killed before it could start")
-        requests = {"cpu": spec.cpus, "memory": spec.memory}
-        self._confinement = cgroups.confine(main.pid, f"rota-{main.pid}-{main.start_ticks}", requests, parents)
+        self._confinement = _confine(main, spec, parents)
+        if why_not_locked:
+            self._confinement.note_lack(why_not_locked)
+        self._start = _start_record(main, spec, self._confinement)
         try:
-            self._folder.write_start(self._start_record(main))
+            surroundings = Surroundings(spec, account, self._confinement.groups)
+            self._door = Door(self._folder, partial(attend, surroundings=surroundings))
+            self._workplace.create(account)
+            self._workplace.copy_peers(Path(spec.peers_file))
+            self._folder.write_start(self._start)
         except OSError:
             self._command.abandon()
+            self._workplace.remove()
             cgroups.remove(self._confinement.groups)
             raise
 
+    def get_ready(self) -> bool:
+        """Run the operator's `before` script, once. If the command is not to run, this ends the run and says False."""
+        if self._spec.before and self._script is None:
+            self._run_before()
+        if self._lease.has_run_out():
+            self._stop_cause = StopCause.LEASE
+        if not (self._node_fault or self._stop_cause):
+            return True
+        if self._node_fault:
+            self._folder.add_to_log(f"Node {self._spec.node} could not start it: {self._node_fault}.")
+        if self._node_fault or not self._spec.replaceable:
+            self._stop_peers()
+        self.abandon()
+        return False
+
     def run(self) -> None:
+        if not self.get_ready():
+            return
         self._command.release()
+        self._poll.register(self._door.descriptor, select.POLLIN)
         self._folder.sync()
         self._stop_cause = self._wait_for_exit_or_stop()
-        if self._stop_cause is StopCause.NODE_DOWN:
-            pass  # nothing on a failed node is given time
+        if self._stop_cause in _GRACELESS:
+            pass
         elif self._stop_cause:
             self._stop()
         elif self._status != 0:
             self._stop_peers()
-        self._kill_what_is_left()
-        self._log.finish()
-        self._record_end()
+        self._poll.unregister(self._door.descriptor)
+        self._finish()
 
     def abandon(self) -> None:
-        """Another rank could not be prepared, so this one never runs."""
+        """This rank or another could not be prepared, so the command never runs."""
         self._command.abandon()
-        self._record_end()
+        self._finish()
+
+    def _run_before(self) -> None:
+        timeout = self._spec.before_timeout
+        try:
+            variables = self._spec.facts | {FOLDER_VARIABLE: self._spec.folder}
+            self._script = errands.start_script(self._spec.before, variables, self._folder.scripts_log)
+            self._wait_until(lambda: self._script_status is not None, timeout)
+            if not self._stop_cause:
+                self._node_fault = errands.failure("before", self._script_status, timeout)
+            if not (self._stop_cause or self._node_fault):
+                self._folder.ready_mark.touch(0o600)
+                self._wait_until(lambda: not any(map(_is_getting_ready, self._folder.peers())), timeout)
+        except OSError as error:
+            self._node_fault = f"its before script could not be run ({error})"
+
+    def _wait_until(self, condition: Callable[[], bool], timeout: float) -> None:
+        """Or until there is a cause to stop."""
+        deadline = time.monotonic() + timeout
+        while not (self._stop_cause or condition()) and time.monotonic() < deadline:
+            self._stop_cause = self._wait(_RECHECK)
+        self._stop_cause = self._stop_cause or self._wait(0)  # a peer that fails says so before it goes
 
     def _wait_for_exit_or_stop(self) -> StopCause | None:
         next_heartbeat = time.monotonic() + _HEARTBEAT
@@ -93,28 +147,28 @@ class Supervisor:
         """Signal the job, and wait out the grace period for it and for whatever handles the signal."""
         deadline = time.monotonic() + self._spec.grace
         table = ProcessTable()
-        with suppress(OSError):
-            self._folder.stop_mark.touch(0o600)
+        self._workplace.mark_stop()
         self._signal(table, (child for child in table.children(os.getpid()) if child.pid == self._command.pid))
         if self._stop_cause is StopCause.INTERRUPTED and not self._spec.replaceable:
             self._stop_peers()
 
         while self._status is None and time.monotonic() < deadline:
-            if self._node_fails_within(deadline - time.monotonic()):
+            if self._loses_grace_within(deadline - time.monotonic()):
                 return
         if self._status == -self._spec.stop_signal:
             # It may be a wrapper, such as make, that handled the signal without passing it all the way down.
             table = ProcessTable()
-            self._signal(table, set(table.children(os.getpid())) - self._handles_by_signalled.keys())
+            orphans = {child for child in table.children(os.getpid()) if child.pid not in self._door.attendants}
+            self._signal(table, orphans - self._handles_by_signalled.keys())
         while self._is_winding_down() and time.monotonic() < deadline:
-            if self._node_fails_within(min(_RECHECK, deadline - time.monotonic())):
+            if self._loses_grace_within(min(_RECHECK, deadline - time.monotonic())):
                 return
         self._killed_after_grace = self._is_winding_down()
 
-    def _node_fails_within(self, timeout: float) -> bool:
-        if self._wait(timeout) is StopCause.NODE_DOWN:
-            self._stop_cause = StopCause.NODE_DOWN
-        return self._stop_cause is StopCause.NODE_DOWN
+    def _loses_grace_within(self, timeout: float) -> bool:
+        if (cause := self._wait(timeout)) in _GRACELESS:
+            self._stop_cause = cause
+        return self._stop_cause in _GRACELESS
 
     def _signal(self, table: ProcessTable, roots: Iterable[Process]) -> None:
         for process, handles in signalling.recipients(table, roots, self._spec.stop_signal).items():
@@ -135,17 +189,25 @@ class Supervisor:
                     os.close(descriptor)
 
     def _kill_what_is_left(self) -> None:
+        for attendant in self._door.attendants:  # first, or one might report that its command had been killed
+            os.kill(attendant, signal.SIGKILL)
         # Every orphan becomes a child, so having no child proves that no descendant is left.
         while self._reap():
             for process in ProcessTable().descendants([os.getpid()]):
                 process.send(signal.SIGKILL)
-            self._wait(_RECHECK)
+            self._serve(_RECHECK)
 
     def _wait(self, timeout: float) -> StopCause | None:
-        """Serve the log and reap children once anything happens. Returns any new cause to stop."""
+        """Returns once anything happens, with any new cause to stop."""
+        cause = self._serve(min(timeout, self._lease.next_look()))
+        return StopCause.LEASE if self._lease.has_run_out() else cause
+
+    def _serve(self, timeout: float) -> StopCause | None:
         ready = {descriptor for descriptor, _ in self._poll.poll(1000 * min(max(timeout, 0), _HEARTBEAT))}
         if self._log.source in ready:
             self._log.copy()
+        if self._door.descriptor in ready:
+            self._door.admit()
         cause = control.receive(self._control) if self._control in ready else None
         if self._signals in ready and not set(os.read(self._signals, 4096)).isdisjoint(_INTERRUPTS):
             cause = cause or StopCause.INTERRUPTED
@@ -154,59 +216,87 @@ class Supervisor:
 
     def _reap(self) -> bool:
         """Collect the children that have exited. True if others remain."""
-        while True:
-            try:
-                pid, wait_status = os.waitpid(-1, os.WNOHANG)
-            except ChildProcessError:
-                return False
-            if pid == 0:
-                return True
-            if pid == self._command.pid and self._status is None:
-                self._status, self._exited_at = os.waitstatus_to_exitcode(wait_status), time.time()
+        status_by_pid, others_remain = parenthood.reap()
+        self._door.attendants -= status_by_pid.keys()
+        if self._script in status_by_pid and self._script_status is None:
+            self._script_status = status_by_pid[self._script]
+        if self._command.pid in status_by_pid and self._status is None:
+            self._status, self._exited_at = status_by_pid[self._command.pid], time.time()
+        return others_remain
 
-    def _start_record(self, main: Process) -> Start:
-        return Start(
-            node=self._spec.node,
-            rendezvous=self._spec.rendezvous,
-            boot_id=processes.boot_id(),
-            pid=main.pid,
-            start_ticks=main.start_ticks,
-            cgroups=[str(group) for group in self._confinement.groups],
-            cpus=self._confinement.limits.get("cpu", 0),
-            memory=self._confinement.limits.get("memory", 0),
-            why_not_limited=self._confinement.why_not,
-            replaceable=self._spec.replaceable,
-            restarts=self._spec.restarts,
-        )
-
-    def _record_end(self) -> None:
+    def _finish(self) -> None:
+        self._door.close()
+        self._kill_what_is_left()
+        self._log.finish()
+        if self._stop_cause is StopCause.LEASE:
+            self._folder.add_to_log(f"Killed, as node {self._spec.node} heard from no server until its lease ran out.")
+        out_of_memory, declared_finished = self._confinement.ran_out_of_memory(), self._workplace.is_marked_finished()
+        variables = {FOLDER_VARIABLE: self._spec.folder}
+        if self._status is not None:
+            variables["ROTA_EXIT_CODE"] = str(self._status if self._status >= 0 else 128 - self._status)
+        aftermath.clear_up(self._folder, self._start, variables)
+        self._kill_what_is_left()
         end = End(
             at=time.time(),
             exited_at=self._exited_at,
             status=self._status,
             stop_cause=self._stop_cause,
             killed_after_grace=self._killed_after_grace,
-            out_of_memory=self._confinement.ran_out_of_memory(),
-            declared_finished=self._folder.finished_mark.exists(),
+            out_of_memory=out_of_memory,
+            declared_finished=declared_finished,
+            node_fault=self._node_fault,
         )
-        cgroups.remove(self._confinement.groups)
         self._folder.write_end(end)
         os.close(self._control)  # this is what tells the executor
         self._folder.sync()
 
 
-def _adopt_orphans() -> None:
-    """Become the parent of every process that the job abandons, however it detaches itself."""
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # the launcher ignores it, which discards exit statuses
-    _prctl(_PR_SET_NAME, b"rota-supervisor", 0, 0, 0)
-    if _prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0):
-        raise OSError(ctypes.get_errno(), "the system does not let a supervisor adopt orphans")
+def _allow_locked_memory() -> str:
+    """RDMA pins the memory that it moves. Returns a sentence if that matters here and cannot be fully allowed."""
+    try:
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+    except (OSError, ValueError):
+        most = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (most, most))
+        if os.access("/dev/infiniband", os.F_OK):
+            return f"RDMA can lock only {most // 1024:,} KiB of memory: start Rota with LimitMEMLOCK=infinity."
+    return ""
 
 
-def _signals_as_pipe() -> int:
-    """A descriptor from which the number of each signal that matters can be read."""
-    source, sink = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-    signal.set_wakeup_fd(sink, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, *_INTERRUPTS):
-        signal.signal(number, lambda *_: None)
-    return source
+def _confine(main: Process, spec: RunSpec, parents: cgroups.Parents) -> cgroups.Confinement:
+    name = f"rota-{main.pid}-{main.start_ticks}"
+    confinement = cgroups.confine(main.pid, name, {"cpu": spec.cpus, "memory": spec.memory}, parents)
+    if spec.denied_devices:
+        cgroups.deny_devices(main.pid, name, spec.denied_devices, confinement)
+    if spec.why_not_denied:
+        confinement.note_lack(f"Nothing keeps it off other GPUs: {spec.why_not_denied}.")
+    return confinement
+
+
+def _start_record(main: Process, spec: RunSpec, confinement: cgroups.Confinement) -> Start:
+    return Start(
+        node=spec.node,
+        rendezvous=spec.rendezvous,
+        boot_id=processes.boot_id(),
+        pid=main.pid,
+        start_ticks=main.start_ticks,
+        cgroups=[str(group) for group in confinement.groups],
+        cpus=confinement.limits.get("cpu", 0),
+        memory=confinement.limits.get("memory", 0),
+        why_not_limited=confinement.why_not,
+        replaceable=spec.replaceable,
+        restarts=spec.restarts,
+        workplace=spec.workplace,
+        account=spec.account,
+        cleanup=spec.cleanup,
+        after=spec.after,
+        after_timeout=spec.after_timeout,
+        facts=spec.facts,
+    )
+
+
+def _is_getting_ready(run: RunFolder) -> bool:
+    if run.ready_mark.exists() or (descriptor := control.connect(run)) is None:
+        return False
+    os.close(descriptor)
+    return True

@@ -1,0 +1,169 @@
+"""Serves one visitor at a supervisor's door, in a process of its own that ends with the run."""
+
+import fcntl
+import json
+import os
+import select
+import signal
+import time
+from contextlib import suppress
+
+from rota._supervisor import frames, parenthood
+from rota._supervisor.command import Surroundings, detach
+from rota._supervisor.frames import CHUNK, Kind
+from rota._supervisor.processes import ProcessTable
+
+_REQUEST_PATIENCE = 60.0  # seconds
+_RECHECK = 0.02
+
+
+class _Visitor:
+    def __init__(self, connection: int) -> None:
+        self.descriptor = connection
+        self.frames = frames.Reader()
+
+    def receive(self) -> None:
+        if not (data := os.read(self.descriptor, CHUNK)):
+            raise ConnectionResetError
+        self.frames.feed(data)
+
+    def send(self, kind: Kind, content: bytes = b"") -> None:
+        unsent = frames.frame(kind, content)
+        while unsent:
+            unsent = unsent[os.write(self.descriptor, unsent) :]
+
+
+def attend(connection: int, surroundings: Surroundings) -> None:
+    parenthood.die_with_parent()
+    parenthood.adopt_orphans(b"rota-attendant")
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+    visitor = _Visitor(connection)
+    try:
+        command = _read_request(visitor)
+    except ValueError as error:
+        visitor.send(Kind.REFUSED, f"The job's supervisor refused the request: {error}.".encode())
+        return
+    try:
+        _Exec(visitor, command, surroundings).serve()
+    finally:
+        _kill_descendants()
+
+
+def _read_request(visitor: _Visitor) -> list[str]:
+    poll = select.poll()
+    poll.register(visitor.descriptor, select.POLLIN)
+    while not (first := visitor.frames.next()):
+        if not poll.poll(1000 * _REQUEST_PATIENCE):
+            raise ValueError("it did not come in time")
+        visitor.receive()
+    request = json.loads(first[1]) if first[0] == Kind.REQUEST else None
+    if not isinstance(request, dict) or request.get("version") != frames.VERSION:
+        raise ValueError(f"it speaks only version {frames.VERSION} of the protocol")
+    if request.get("service") != "exec":
+        raise ValueError("the Rota that started the job has no such service")
+    command = request.get("command")
+    if not (isinstance(command, list) and command and all(isinstance(word, str) for word in command)):
+        raise ValueError("there is nothing to run")
+    return command
+
+
+class _Exec:
+    """One command beside the job, with its three streams relayed."""
+
+    def __init__(self, visitor: _Visitor, command: list[str], surroundings: Surroundings) -> None:
+        self._visitor = visitor
+        self._signals = parenthood.signals_as_pipe([signal.SIGCHLD])
+        (reads, feed), (output, writes), (errors, complains) = os.pipe(), os.pipe(), os.pipe()
+        self._pid = os.fork()
+        if self._pid == 0:
+            try:
+                detach({0: reads, 1: writes, 2: complains})
+                surroundings.join_groups()
+                surroundings.run([*surroundings.spec.exec_prefix, *command])
+            finally:
+                os._exit(126)
+        for descriptor in (reads, writes, complains):
+            os.close(descriptor)
+        for descriptor in (feed, output, errors):
+            os.set_blocking(descriptor, False)
+        self._feed: int | None = feed
+        self._kind_by_stream = {output: Kind.OUTPUT, errors: Kind.ERRORS}
+        self._unfed = bytearray()
+        self._input_ended = False
+        self._untaken = 0  # bytes of output
+
+    def serve(self) -> None:
+        self._visitor.send(Kind.ACCEPTED)
+        while (status := self._reap()) is None:
+            self._read_frames()
+            self._feed_command()
+            ready = self._wait()
+            if self._signals in ready:
+                os.read(self._signals, 4096)
+            if self._visitor.descriptor in ready:
+                self._visitor.receive()
+            for stream in ready & self._kind_by_stream.keys():
+                self._relay(stream, CHUNK)
+        _kill_descendants()
+        for stream in list(self._kind_by_stream):
+            self._relay(stream, fcntl.fcntl(stream, fcntl.F_GETPIPE_SZ))
+        self._visitor.send(Kind.EXITED, b"%d" % (status if status >= 0 else 128 - status))
+
+    def _wait(self) -> set[int]:
+        poll = select.poll()
+        streams = self._kind_by_stream if self._untaken < frames.WINDOW else ()
+        for descriptor in (self._visitor.descriptor, self._signals, *streams):
+            poll.register(descriptor, select.POLLIN)
+        if self._feed is not None and self._unfed:
+            poll.register(self._feed, select.POLLOUT)
+        return {descriptor for descriptor, _ in poll.poll()}
+
+    def _read_frames(self) -> None:
+        while received := self._visitor.frames.next():
+            kind, content = received
+            if kind == Kind.INPUT:
+                self._unfed += content
+                self._input_ended |= not content
+            elif kind == Kind.TAKEN:
+                self._untaken -= int(content)
+        if len(self._unfed) > frames.WINDOW + CHUNK:
+            raise ValueError("the visitor sent more input than it may")
+
+    def _feed_command(self) -> None:
+        if self._feed is None:
+            return
+        if self._unfed:
+            try:
+                taken = os.write(self._feed, self._unfed)
+            except BlockingIOError:
+                return
+            except BrokenPipeError:  # with nothing TAKEN from now on, the visitor stops sending
+                self._close_feed()
+                return
+            del self._unfed[:taken]
+            self._visitor.send(Kind.TAKEN, b"%d" % taken)
+        if self._input_ended and not self._unfed:
+            self._close_feed()
+
+    def _close_feed(self) -> None:
+        assert self._feed is not None
+        os.close(self._feed)
+        self._feed = None
+
+    def _relay(self, stream: int, most: int) -> None:
+        with suppress(BlockingIOError):
+            if chunk := os.read(stream, min(most, frames.LARGEST)):
+                self._visitor.send(self._kind_by_stream[stream], chunk)
+                self._untaken += len(chunk)
+            else:
+                del self._kind_by_stream[stream]
+
+    def _reap(self) -> int | None:
+        return parenthood.reap()[0].get(self._pid)
+
+
+def _kill_descendants() -> None:
+    while parenthood.reap()[1]:
+        for process in ProcessTable().descendants([os.getpid()]):
+            process.send(signal.SIGKILL)
+        time.sleep(_RECHECK)
