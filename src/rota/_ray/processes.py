@@ -1,0 +1,101 @@
+"""Starts the processes of one Ray node, at the addresses given and with no outside contact.
+
+Left alone, Ray reports usage, probes the clouds' metadata services and finds its own address through a public one.
+`ray start --address` cannot be kept from the last, so nodes are started from Python.
+
+A job with a Ray cluster of its own runs this file's text in the job's Python, so it imports nothing of Rota's.
+"""
+
+import contextlib
+import os
+import socket
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+# Ray reads some of these as it is imported. Drivers need them too.
+NO_OUTSIDE_CONTACT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",  # for the one report that is sent even so
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # its only effect here is that Ray does not look up its own address
+    "RAY_AUTH_MODE": "token",
+}
+SMALLEST_OBJECT_STORE = 75 << 20
+
+
+def start_node(folder: Path, address: str, *, head: str | None, port: int = 0, **parameters: Any) -> Any:
+    """Start a node at `address` that joins `head`, or else a head on `port`. Returns Ray's `Node`.
+
+    Its processes die with the calling thread. `folder` must be private, as Ray opens to all what it makes there.
+    The other `parameters` are those of Ray's `RayParams`.
+    """
+    os.environ.update(NO_OUTSIDE_CONTACT)
+    from ray._private import node, parameter, utils
+
+    class NodeWithoutDashboard(node.Node):
+        def start_api_server(self, **_: Any) -> None:
+            """Even with the dashboard off, Ray starts its process, to probe for a cloud and report usage."""
+
+    # As with a plain `pip install ray`, the node's own agent then serves no HTTP. Its metrics would need no token.
+    utils.get_dashboard_dependency_error = lambda: ImportError("Rota runs no dashboard")
+
+    (folder / "sockets").mkdir(parents=True, exist_ok=True)
+    # A socket's path may have 107 bytes, which the folder's own could exceed.
+    sockets = f"/proc/{os.getpid()}/fd/{os.open(folder / 'sockets', os.O_RDONLY)}"
+    settings = parameter.RayParams(
+        gcs_address=head,
+        gcs_server_port=None if head else port,
+        node_ip_address=address,
+        temp_dir=str(folder),
+        raylet_socket_name=f"{sockets}/raylet",
+        plasma_store_socket_name=f"{sockets}/store",
+        resources={"TPU": 0},  # or a TPU's metadata would be fetched
+        include_dashboard=False,
+        dashboard_agent_listen_port=0,
+        no_monitor=True,
+        env_vars={"HOME": str(Path.home())},
+        **parameters,
+    )
+    with _home_that_names_no_cloud(folder):
+        return NodeWithoutDashboard(settings, head=head is None, shutdown_at_exit=False, spawn_reaper=True)
+
+
+def address_towards(host: str, port: int) -> str:
+    """This machine's address on the way to another. Nothing is sent."""
+    family, kind, protocol, _, target = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)[0]
+    with socket.socket(family, kind, protocol) as probe:
+        probe.connect(target)
+        return str(probe.getsockname()[0])
+
+
+def endpoint(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def knock(host: str, port: int, timeout: float = 2.0) -> OSError | None:
+    """Why no connection can be made, if none can."""
+    try:
+        socket.create_connection((host, port), timeout).close()
+    except OSError as error:
+        return error
+    return None
+
+
+def living_nodes(control: Any, timeout: float) -> Mapping[str, Any]:
+    """Ray's record of each, by id. `control` is a `GcsClient`."""
+    from ray.core.generated.gcs_pb2 import GcsNodeInfo
+
+    found = control.get_all_node_info(timeout=timeout, state_filter=GcsNodeInfo.ALIVE)
+    return {node_id.hex(): record for node_id, record in found.items()}
+
+
+@contextlib.contextmanager
+def _home_that_names_no_cloud(folder: Path) -> Iterator[None]:
+    """A second guard, for a version of Ray that starts the dashboard's process some other way."""
+    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    home = str(Path.home())
+    os.environ["HOME"] = str(folder)
+    try:
+        yield
+    finally:
+        os.environ["HOME"] = home

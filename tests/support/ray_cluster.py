@@ -1,0 +1,220 @@
+"""Real `rota up --ray` and `rota join`, on hosts that are network namespaces with no route out.
+
+The thread that enters a RayCluster moves onto the head's host until it leaves, and so do the threads and
+processes that it starts meanwhile. The namespaces have no names, so they go with the last process in them.
+"""
+
+import ctypes
+import importlib.util
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from rota._ray import keeper
+from tests.support.live import Live
+from tests.support.runs import PATH, is_running, until
+
+HEAD = "10.77.0.1"
+PORT = 6379
+CLUSTER = """\
+name: lab
+topology: [rack]
+budgets:
+  language: {share: 1}
+  vision: {share: 1}
+"""
+_CLONE_NEWNET = 0x40000000
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _why_no_hosts() -> str:
+    if not importlib.util.find_spec("ray"):
+        return "Ray is not installed: pip install -e '.[ray]'"
+    if not (shutil.which("ip") and shutil.which("unshare")):
+        return "hosts in network namespaces need iproute2 and util-linux"
+    trial = subprocess.run(["unshare", "--net", "ip", "link", "add", "b", "type", "bridge"], capture_output=True)
+    return "making network namespaces needs root" if trial.returncode else ""
+
+
+_WHY_NO_HOSTS = _why_no_hosts()
+needs_ray_hosts = pytest.mark.skipif(bool(_WHY_NO_HOSTS), reason=_WHY_NO_HOSTS)
+
+
+class RayCluster(Live):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.env["PATH"] = f"{PATH}:{self.env.get('PATH', '')}"
+        self.token_file = self.home.path / "ray" / "token"
+        self.addresses = {"head": HEAD}
+        self._namespaces: dict[str, int] = {}
+
+    def __enter__(self) -> "RayCluster":
+        self._outside = _own_namespace()
+        self._namespaces["head"] = _new_namespace()
+        _enter(self._namespaces["head"])
+        _ip("link set lo up", "link add eth0 type bridge", f"addr add {HEAD}/24 dev eth0", "link set eth0 up")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _enter(self._outside)
+        try:
+            for host in self._namespaces:
+                self.power_off(host)
+            super().__exit__()
+        finally:
+            for descriptor in (self._outside, *self._namespaces.values()):
+                os.close(descriptor)
+
+    # Hosts
+
+    def add_host(self, host: str) -> str:
+        """Its address. Every host's adapter is eth0."""
+        if host not in self._namespaces:
+            self._namespaces[host] = _new_namespace()
+            self.addresses[host] = f"10.77.0.{len(self._namespaces)}"
+            there = f"/proc/{os.getpid()}/fd/{self._namespaces[host]}"
+            _ip(f"link add to-{host} type veth peer name eth0 netns {there}", f"link set to-{host} master eth0 up")
+            with self.on(host):
+                _ip("link set lo up", f"addr add {self.addresses[host]}/24 dev eth0", "link set eth0 up")
+        return self.addresses[host]
+
+    @contextmanager
+    def on(self, host: str) -> Iterator[None]:
+        """What is started in this block runs on that host."""
+        _enter(self._namespaces[host])
+        try:
+            yield
+        finally:
+            _enter(self._namespaces["head"])
+
+    def partition(self, host: str) -> None:
+        """Its packets are lost without a word, both ways."""
+        _ip(f"link set to-{host} nomaster")
+
+    def heal(self, host: str) -> None:
+        _ip(f"link set to-{host} master eth0")
+
+    def power_off(self, host: str) -> None:
+        """Kill all that runs there, jobs included."""
+        while left := self.processes_on(host):
+            for number in (signal.SIGSTOP, signal.SIGKILL):  # so that none sees another die
+                for process in left:
+                    with suppress(psutil.NoSuchProcess):
+                        process.send_signal(number)
+
+    def processes_on(self, host: str) -> list[psutil.Process]:
+        namespace, found = os.fstat(self._namespaces[host]), []
+        for process in map(_process, psutil.pids()):
+            with suppress(OSError):
+                there = process and os.path.samestat(Path(f"/proc/{process.pid}/ns/net").stat(), namespace)
+                if there and process.pid != os.getpid() and is_running(process):
+                    found.append(process)
+        return found
+
+    # Rota
+
+    def up(self, cluster: str = CLUSTER, *flags: object) -> subprocess.CompletedProcess:
+        config = self.write("cluster.yaml", cluster)
+        return self("up", "--config", config, "--ray", "--ray-host", HEAD, "--detach", *flags)
+
+    def start_server(self) -> None:
+        """As it was. It also starts the head, if that was stopped."""
+        self("up", "--detach")
+
+    def home_of(self, host: str) -> Path:
+        return self.root / f"home-{host}"
+
+    def join(self, *hosts: str, gpus: int = 2, labels: Mapping[str, str] = {}) -> None:
+        """Each under its host's name, with emulated H100s. Follow it with `until_up`."""
+        flags = [f"--label={level}={value}" for level, value in labels.items()]
+        for command in [self.spawn_join(host, "--emulate-gpus", gpus, "--gpu-type", "H100", *flags) for host in hosts]:
+            _, errors = command.communicate()
+            assert command.returncode == 0, errors
+
+    def spawn_join(self, host: str, *flags: object) -> subprocess.Popen:
+        self.add_host(host)
+        with self.on(host):
+            arguments = ("join", f"{HEAD}:{PORT}", "--token-file", self.token_file, "--name", host, "--detach")
+            return self.spawn(*arguments, *flags, ROTA_HOME=str(self.home_of(host)))
+
+    def leave(self, host: str) -> subprocess.CompletedProcess:
+        with self.on(host):
+            return self("leave", ROTA_HOME=str(self.home_of(host)))
+
+    def node_states(self) -> dict[str, str]:
+        return {node.name: str(node.state) for node in self.client.nodes()}
+
+    def until_up(self, *hosts: str) -> None:
+        until(lambda: {(host, "up") for host in hosts} <= self.node_states().items())
+
+    # Ray
+
+    def ray_processes(self, host: str, program: str) -> list[psutil.Process]:
+        """Those of Rota's own Ray cluster, and not of a job's."""
+        found = []
+        for process in self.processes_on(host):
+            with suppress(psutil.Error):
+                is_it = Path((process.cmdline() or [""])[0]).name.startswith(program)
+                if is_it and not any(parent.name() == "rota-supervisor" for parent in process.parents()):
+                    found.append(process)
+        return found
+
+    def kill_head(self) -> None:
+        """It is restarted at once, knowing nothing, and the nodes join it again."""
+        self._kill("head", "gcs_server")
+
+    def stop_head(self) -> None:
+        """Until `start_server` starts a server."""
+        keeper.stop(keeper.running(self.home.path / "ray" / "head"))
+
+    def kill_raylet(self, host: str) -> None:
+        self._kill(host, "raylet")
+
+    def kill_actor(self, host: str) -> None:
+        self._kill(host, "ray::NodeActor")
+
+    def _kill(self, host: str, program: str) -> None:
+        until(lambda: self.ray_processes(host, program))
+        for process in self.ray_processes(host, program):
+            process.kill()
+            until(lambda: not is_running(process))  # noqa: B023
+
+
+def _process(pid: int) -> psutil.Process | None:
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid)
+    return None
+
+
+def _own_namespace() -> int:
+    return os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+
+
+def _new_namespace() -> int:
+    before = _own_namespace()
+    try:
+        _check(_libc.unshare(_CLONE_NEWNET))
+        return _own_namespace()
+    finally:
+        _enter(before)
+        os.close(before)
+
+
+def _enter(namespace: int) -> None:
+    _check(_libc.setns(namespace, _CLONE_NEWNET))
+
+
+def _check(result: int) -> None:
+    if result:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _ip(*commands: str) -> None:
+    subprocess.run(["ip", "-batch", "-"], input="\n".join(commands) + "\n", text=True, check=True)
