@@ -5,6 +5,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from rota._api.engine import Engine
+
 
 @dataclass(frozen=True, slots=True)
 class Settings:
@@ -26,6 +28,7 @@ class StartRequest:
 
     settings: Settings | None = None
     port: int | None = None  # 0 for any free one
+    engine: Engine | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import rota
-from rota._cli import budget, compare, export, generate, jobs, node, run, server, simulate
+from rota._cli import budget, compare, export, generate, jobs, machines, node, run, server, simulate
 from rota._cli.quick import QuickCommand, QuickGroup
 from rota._cli.terminal import complain, discard_output
 from rota._errors import InputError, RotaError
@@ -34,6 +34,9 @@ app.command(cls=QuickCommand)(budget.budget)
 app.add_typer(node.app, name="node")
 app.command()(server.up)
 app.command(cls=QuickCommand)(server.down)
+app.command()(machines.join)
+app.command()(machines.leave)
+app.command()(machines.head)
 app.command()(simulate.simulate)
 app.command()(compare.compare)
 app.command()(generate.generate)

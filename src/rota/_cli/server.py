@@ -9,7 +9,7 @@ import typer
 
 from rota._api.records import Farewell, ServerInfo
 from rota._api.startup import Settings, StartRequest
-from rota._cli import wording
+from rota._cli import machines, wording
 from rota._cli.background import settled_address, start_unless_running, wait_until_gone
 from rota._cli.common import connect, whole_number
 from rota._cli.terminal import note, print_table
@@ -32,6 +32,11 @@ def up(
         int | None,
         typer.Option(metavar="N", parser=whole_number, help="Listen on this port of 127.0.0.1; 0 for any free one."),
     ] = None,
+    ray: machines.UseRay = False,
+    ray_host: machines.RayHost = None,
+    ray_port: machines.RayPort = None,
+    ray_address: machines.RayAddress = None,
+    ray_token_file: machines.RayTokenFile = None,
     detach: Annotated[
         bool, typer.Option("--detach", "-d", help="Run in the background, and return once ready.")
     ] = False,
@@ -43,7 +48,8 @@ def up(
     home = Home.locate()
     if port is not None and not 0 <= port < 1 << 16:
         raise InputError(f"--port: {port} is not a port. Choose one up to 65535, or 0 for any free one.")
-    request = StartRequest(_settings(config, emulate, this_machine), port)
+    engine = machines.engine_asked(ray, ray_host, ray_port, ray_address, ray_token_file)
+    request = StartRequest(_settings(config, emulate, this_machine, engine is not None), port, engine=engine)
     if config is None and system_folder().exists() and (this_machine or not home.database.exists()):
         raise InputError(
             f"This machine has system-wide settings in {system_folder()}, so no personal server is started. "
@@ -54,8 +60,9 @@ def up(
         return
     address, started = start_unless_running(home, request)
     if not started:
-        _check_serves_as_asked(address, request)
+        _check_serves_as_asked(home, address, request)
     note(f"{'The' if started else 'A'} server is {'up' if started else 'already up'} {_serving(home, address)}")
+    machines.note_engine(home)
 
 
 def down() -> None:
@@ -72,6 +79,7 @@ def down() -> None:
     if own:
         wait_until_gone(home, own)
     _say_farewell(farewell)
+    machines.note_head_stays(home)
 
 
 def would_start_personal_server(home: Home) -> bool:
@@ -89,7 +97,12 @@ def ensure_personal_server() -> None:
         note(f"Started a personal server in the background for {serving}. `rota down` stops it.")
 
 
-def _settings(config: Path | None, emulate: bool, this_machine: bool) -> Settings | None:
+def _settings(config: Path | None, emulate: bool, this_machine: bool, many_machines: bool) -> Settings | None:
+    if many_machines and (emulate or this_machine):
+        raise InputError(
+            "Over Ray the nodes are those that join, so leave out --emulate and --this-machine. "
+            "For pretend GPUs, use `rota join --emulate-gpus N`."
+        )
     if config is None:
         if emulate:
             raise InputError("--emulate needs a cluster to pretend: add --config FILE.")
@@ -98,7 +111,8 @@ def _settings(config: Path | None, emulate: bool, this_machine: bool) -> Setting
         raise InputError("--this-machine serves the machine as it is found, so it cannot go with --config.")
     from rota._files.cluster_file import cluster_to_dict, read_cluster
 
-    return Settings(cluster_to_dict(read_cluster(config)), str(config.absolute()), emulate)
+    cluster = read_cluster(config, nodes_optional=many_machines)
+    return Settings(cluster_to_dict(cluster), str(config.absolute()), emulate, many_machines)
 
 
 def _serve_here(home: Home, request: StartRequest) -> None:
@@ -107,16 +121,17 @@ def _serve_here(home: Home, request: StartRequest) -> None:
     def announce() -> None:
         if address := home.address():
             note(f"The server is up {_serving(home, address)} Ctrl-C stops it.")
+            machines.note_engine(home)
 
     farewell = serve(home, request, announce)
     with suppress(OSError):  # a hang-up may be what stopped it
         _say_farewell(farewell)
 
 
-def _check_serves_as_asked(address: Address, request: StartRequest) -> None:
+def _check_serves_as_asked(home: Home, address: Address, request: StartRequest) -> None:
     other_cluster = request.settings and request.settings.fingerprint != address.fingerprint
     other_port = request.port and not address.url.endswith(f":{request.port}")
-    if other_cluster or other_port:
+    if other_cluster or other_port or not machines.is_served(home, request.engine):
         raise RotaError(
             f"A server is already up at {address.url}, with other settings. "
             "Stop it first with `rota down`; its jobs keep running."

@@ -15,6 +15,7 @@ from rota._model.cluster import ClusterSpec
 from rota._model.jobs import JobSpec, JobState, Role, Shape
 from rota._model.placement import shape_of, shape_of_roles
 from rota._plain import to_plain
+from rota._ray.jobs import own_token
 from rota._scheduler.scheduler import Scheduler
 from rota._server.setup import Setup
 from rota._store.rows import Environment, NewJob, Program, RoleProgram
@@ -78,7 +79,9 @@ class Intake:
             spec=self.scheduler.admit(spec),
             name=request.name or "+".join(role.name for role in roles) or _default_name(program.roles[0].command),
             program=program,
-            environment=Environment(request.inherited_env, request.env, {role.name: role.env for role in roles}),
+            environment=Environment(
+                request.inherited_env, {**request.env, **own_token(request)}, {role.name: role.env for role in roles}
+            ),
             emulated=self.setup.emulated,
             request_key=key,
             request_digest=digest(request),

@@ -5,6 +5,7 @@ from signal import Signals
 from rota._executors.base import Launch, Rank
 from rota._model.cluster import ClusterSpec
 from rota._model.positions import Atlas
+from rota._ray.jobs import with_own_ray
 from rota._store.rows import StoredJob
 from rota._store.store import Store
 
@@ -28,7 +29,7 @@ def launch_of(job: StoredJob, store: Store, cluster: ClusterSpec, atlas: Atlas) 
                 restarts=attempt.restarts(rank),
             )
         )
-    return Launch(
+    launch = Launch(
         job=job.spec.id,
         attempt=attempt.number,
         ranks=tuple(ranks),
@@ -44,3 +45,4 @@ def launch_of(job: StoredJob, store: Store, cluster: ClusterSpec, atlas: Atlas) 
         settings=cluster.jobs,
         containers=cluster.containers,
     )
+    return with_own_ray(launch, {node.name: node.labels for node in cluster.nodes}) if program.ray else launch

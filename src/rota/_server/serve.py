@@ -8,23 +8,20 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
 
 import uvicorn
 
 from rota._api.records import Farewell
 from rota._api.startup import Settings, StartRequest
-from rota._care.local import LocalCaretaker
 from rota._errors import InputError, RotaError
 from rota._executors.folders import highest_job_in
-from rota._executors.local import LocalExecutor
-from rota._hardware import discover
 from rota._home import Address, Home
 from rota._server.app import create_app
 from rota._server.control_loop import ControlLoop
 from rota._server.controller import Controller
+from rota._server.engines import engine_for, setup_for
 from rota._server.intake import Caller
-from rota._server.setup import Setup, emulated_setup, real_setup
+from rota._server.setup import Setup
 from rota._store.database import open_database
 from rota._store.store import Store
 
@@ -38,17 +35,17 @@ def serve(home: Home, request: StartRequest, on_ready: Callable[[], None]) -> Fa
     """Serve until `rota down`, SIGINT, SIGTERM or SIGHUP. `on_ready` runs on a thread of its own."""
     os.chdir("/")  # so that no folder is kept busy
     _log_to_stderr()
-    setup = None if request.settings is None else _setup_for(request.settings)  # may refuse, so it comes first
+    setup = None if request.settings is None else setup_for(request.settings)  # may refuse, so it comes first
     with ExitStack() as stack:
         stack.enter_context(home.claim())
         store = stack.enter_context(closing(_open_store(home)))
         if setup is None:
             earlier = store.last_setup()
-            setup = _setup_for(Setup.from_dict(earlier).settings if earlier else Settings())
+            setup = setup_for(Setup.from_dict(earlier).settings if earlier else Settings())
         port = home.chosen_port() if request.port is None else request.port
         listener = stack.enter_context(_listen(port))
-        executor = LocalExecutor(home.runs, gpu_ids=setup.gpu_ids, emulated=setup.emulated)
-        controller = Controller(setup, store, executor, _caretaker_for(setup, home), time.time)
+        executor, caretaker = engine_for(setup, home, store, request.engine)
+        controller = Controller(setup, store, executor, caretaker, time.time)
 
         def announce() -> None:
             home.choose_port(port)
@@ -92,15 +89,6 @@ class _HttpServer(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """Leave signals alone: Uvicorn would first wait out every request that is waiting for news."""
         yield
-
-
-def _setup_for(settings: Settings) -> Setup:
-    return emulated_setup(settings) if settings.emulated else real_setup(settings, discover())
-
-
-def _caretaker_for(setup: Setup, home: Home) -> LocalCaretaker:
-    beside_cluster_file = Path(setup.config or "/").parent
-    return LocalCaretaker(setup.cluster, home.repairs, beside_cluster_file, setup.gpu_ids[: setup.cluster.gpus])
 
 
 def _open_store(home: Home) -> Store:
