@@ -70,7 +70,7 @@ class NodeActor:
 
 
 def _shed_marks_of_a_worker() -> None:
-    """A Ray that Rota did not start makes workers nice, and the first to be killed for memory. Jobs would inherit it."""
+    """By default Ray makes workers nice, and the first to be killed for memory. Jobs would inherit that."""
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("0")
     with suppress(OSError):  # only root may

@@ -6,15 +6,12 @@ from rota._api.engine import Engine
 from rota._api.startup import Settings
 from rota._care.base import Caretaker
 from rota._care.local import LocalCaretaker
-from rota._cluster.executor import ClusterExecutor
 from rota._errors import InputError
 from rota._executors.base import Executor
 from rota._executors.local import LocalExecutor
 from rota._hardware import discover
 from rota._home import Home
 from rota._ray import engine
-from rota._ray.links import RayLinks
-from rota._server.seats import seats_of
 from rota._server.setup import Setup, emulated_setup, many_machines_setup, real_setup
 from rota._store.store import Store
 
@@ -34,6 +31,11 @@ def engine_for(setup: Setup, home: Home, store: Store, asked: Engine | None) -> 
         gpu_ids = setup.gpu_ids[: setup.cluster.gpus]
         caretaker = LocalCaretaker(setup.cluster, home.repairs, setup.working_folder, gpu_ids)
         return LocalExecutor(home.runs, gpu_ids=setup.gpu_ids, emulated=setup.emulated), caretaker
+    # Here, so that a personal server starts no slower for them.
+    from rota._cluster.executor import ClusterExecutor
+    from rota._ray.links import RayLinks
+    from rota._server.seats import seats_of
+
     links = RayLinks(engine.prepare(home, asked))
     executor = ClusterExecutor(links, term=store.term, locate=partial(seats_of, store), folder=setup.working_folder)
     return executor, LocalCaretaker(setup.cluster, home.repairs, setup.working_folder)
