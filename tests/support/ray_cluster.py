@@ -7,6 +7,7 @@ processes that it starts meanwhile. The namespaces have no names, so they go wit
 import ctypes
 import importlib.util
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -30,6 +31,13 @@ budgets:
   language: {share: 1}
   vision: {share: 1}
 """
+# The tracer outlives the command, so it is detached (-DDD), and only the command is given the shell's pipes.
+_TRACE = r"""
+strace -DDD -f --seccomp-bpf -qq -e signal=none -e trace=connect,sendto,sendmsg,sendmmsg -o "$0/$$" \
+    bash -c 'exec "$@" >/proc/$0/fd/1 2>/proc/$0/fd/2' $$ "$@" >/dev/null 2>&1
+exit $?
+"""
+_SOCKET_ADDRESS = re.compile(r'sin6?_port=htons\((\d+)\)[^"]*"([^"]+)"')
 _CLONE_NEWNET = 0x40000000
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -39,7 +47,7 @@ def _why_no_hosts() -> str:
         return "Ray is not installed: pip install -e '.[ray]'"
     if not (shutil.which("ip") and shutil.which("unshare")):
         return "hosts in network namespaces need iproute2 and util-linux"
-    trial = subprocess.run(["unshare", "--net", "ip", "link", "add", "b", "type", "bridge"], capture_output=True)
+    trial = subprocess.run(["unshare", "--net", "ip", "link", "add", "trial0", "type", "bridge"], capture_output=True)
     return "making network namespaces needs root" if trial.returncode else ""
 
 
@@ -153,6 +161,23 @@ class RayCluster(Live):
 
     def until_up(self, *hosts: str) -> None:
         until(lambda: {(host, "up") for host in hosts} <= self.node_states().items())
+
+    @contextmanager
+    def traced(self) -> Iterator[None]:
+        """The commands started in this block, and all their descendants for life, are traced if strace is there."""
+        untraced = self.program
+        if shutil.which("strace"):
+            (self.root / "traces").mkdir(exist_ok=True)
+            self.program = ["bash", "-c", _TRACE, str(self.root / "traces"), *untraced]
+        try:
+            yield
+        finally:
+            self.program = untraced
+
+    def contacted(self) -> set[tuple[str, int]]:
+        """Each address and port that a traced process has tried to connect or send to."""
+        text = "".join(trace.read_text(errors="replace") for trace in (self.root / "traces").iterdir())
+        return {(address.removeprefix("::ffff:"), int(port)) for port, address in _SOCKET_ADDRESS.findall(text)}
 
     # Ray
 
