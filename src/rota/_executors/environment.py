@@ -8,7 +8,7 @@ from rota._executors.peers import Peers
 # Inherited from wherever the job was submitted, these would describe some other job or machine.
 _NEVER_INHERITED = frozenset(
     """
-    ROTA_TOKEN ROTA_EMULATED
+    ROTA_TOKEN ROTA_DATABASE_URL ROTA_EMULATED
     GPU_DEVICE_ORDINAL HIP_VISIBLE_DEVICES NVIDIA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES
     RANK LOCAL_RANK GROUP_RANK NODE_RANK ROLE_RANK ROLE_NAME
     WORLD_SIZE LOCAL_WORLD_SIZE GROUP_WORLD_SIZE ROLE_WORLD_SIZE

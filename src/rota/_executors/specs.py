@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rota._executors.base import Launch
+from rota._executors.containers import in_container
 from rota._executors.environment import job_environment
 from rota._executors.gpu_places import GpuPlace, locate_gpus, near_cores, others_devices
 from rota._executors.peers import Peers
@@ -43,7 +44,7 @@ def run_spec(peers: Peers, rank: int, run: RunFolder, site: Site) -> RunSpec:
         "TMPDIR": str(workplace.scratch),
         **(accounts.find(launch.account).variables() if launch.account else {}),
     }
-    return RunSpec(
+    spec = RunSpec(
         folder=str(run.path),
         node=own.member.node,
         rendezvous=peers.rendezvous(rank),
@@ -70,6 +71,7 @@ def run_spec(peers: Peers, rank: int, run: RunFolder, site: Site) -> RunSpec:
         facts=_facts(launch, rank, devices, workplace),
         lease_file=site.lease_file,
     )
+    return in_container(spec, launch, devices, site.emulated) if launch.image else spec
 
 
 def _device(index: int, site: Site) -> str:
