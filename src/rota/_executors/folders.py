@@ -1,8 +1,8 @@
-"""Where the local executor keeps its attempts: `<job>.<attempt>/<rank>/` is one supervisor's folder."""
+"""Where a machine keeps its attempts: `<job>.<attempt>/<rank>/` is one supervisor's folder."""
 
 import fcntl
-import itertools
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,18 +18,30 @@ class AttemptFolder:
         self._path = root / f"{job}.{attempt}"
         self._withdrawn = self._path / "withdrawn"
         self.peers_file = self._path / "peers.json"
+        self.plan_file = self._path / "plan.json"  # on a node of many
 
     def rank(self, rank: int) -> RunFolder:
         return RunFolder(self._path / str(rank))
 
-    def ranks(self) -> list[RunFolder]:
-        return list(itertools.takewhile(lambda run: run.path.is_dir(), map(self.rank, itertools.count())))
+    def runs(self) -> dict[int, RunFolder]:
+        """By rank, in order. A node of many has only its own."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            ranks = sorted(int(path.name) for path in self._path.iterdir() if path.name.isdecimal())
+            return {rank: self.rank(rank) for rank in ranks}
+        return {}
 
-    def create(self, size: int) -> list[RunFolder]:
-        runs = [self.rank(rank) for rank in range(size)]
-        for path in (self._path, *(run.path for run in runs)):
-            path.mkdir(0o700, exist_ok=True)
-        return runs
+    def make(self) -> None:
+        self._path.mkdir(0o700, exist_ok=True)
+
+    def create(self, rank: int) -> RunFolder:
+        self.make()
+        run = self.rank(rank)
+        run.path.mkdir(0o700, exist_ok=True)
+        return run
+
+    def set_aside(self) -> None:
+        """Free the name for an attempt of another job that has the same id."""
+        self._path.rename(self._path.with_name(f"earlier-{time.time_ns()}-{self._path.name}"))
 
     def was_launched(self) -> bool:
         """Ranks are prepared in order, and none runs before all have a start record."""
@@ -37,13 +49,13 @@ class AttemptFolder:
 
     def starts(self) -> list[Start]:
         """Every rank's start record, or none if any is missing."""
-        starts = [run.read_start() for run in self.ranks()]
+        starts = [run.read_start() for run in self.runs().values()]
         return [start for start in starts if start] if all(starts) else []
 
     def withdraw(self) -> None:
         """Mark an attempt that was reported ended without having run, so that no late launch starts it."""
         with suppress(OSError):
-            self.create(0)
+            self.make()
             self._withdrawn.touch(0o600)
 
     def is_withdrawn(self) -> bool:

@@ -1,29 +1,26 @@
 """The executor for one machine, whose nodes are either that machine or emulated on it."""
 
-import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rota._executors.base import Channel, Ended, Launch, Limits, NodeNews, RanksLost, Report, RunInfo
-from rota._executors.folders import AttemptFolder, lock_root
+from rota._executors.base import Channel, Ended, Launch, NodeNews, RanksLost, Report, RunInfo
+from rota._executors.folders import AttemptFolder
+from rota._executors.node import Key, NodeRuns
 from rota._executors.peers import Peers
 from rota._executors.rendezvous import free_port
-from rota._executors.specs import Site, run_spec
-from rota._executors.verdict import judge
-from rota._executors.watcher import Gang, Watcher
+from rota._executors.specs import Site
+from rota._executors.verdict import judge, never_ran, refused, run_info
+from rota._executors.watcher import Gang
 from rota._model.cluster import ClusterSpec
 from rota._scheduler.events import Exit
-from rota._supervisor.handles import Launcher, Refusal, Result, Supervised
-from rota._supervisor.records import RunFolder, Start, StopCause
+from rota._supervisor import accounts
+from rota._supervisor.handles import Refusal, Result, Supervised
+from rota._supervisor.records import Start, StopCause
 
 _HOST = "127.0.0.1"
-
-_Key = tuple[int, int]  # job, attempt
 
 
 class LocalExecutor:
@@ -36,19 +33,16 @@ class LocalExecutor:
     def __init__(
         self, folder: Path, *, gpu_ids: Sequence[str] = (), emulated: bool = False, log_limit: int = 1 << 30
     ) -> None:
-        self._root = folder.resolve()
-        self._site = Site(tuple(gpu_ids), emulated, log_limit)
-        self._started = False
+        self._runs = NodeRuns(folder, Site(tuple(gpu_ids), emulated, log_limit))
+        self._nodes: Sequence[str] = ()
         # Only the watcher's thread touches these.
-        self._gangs: dict[_Key, Gang] = {}
-        self._ports: dict[_Key, Sequence[int]] = {}  # by rank
+        self._gangs: dict[Key, Gang] = {}
+        self._ports: dict[Key, Sequence[int]] = {}  # by rank
 
     def start(self, on_ended: Callable[[Report], None], on_node: Callable[[NodeNews], None] = lambda _: None) -> None:
         self._on_ended = on_ended
-        self._lock = lock_root(self._root)
-        self._launcher = Launcher(self._lock)
-        self._watcher = Watcher()
-        self._started = True
+        self._runs.open()
+        self._watcher = self._runs.watcher
 
     def recover(self, live: Iterable[tuple[int, int]]) -> None:
         for key in live:
@@ -67,42 +61,31 @@ class LocalExecutor:
         self._watcher.submit(partial(self._fail_node, (job, attempt), node))
 
     def read_log(self, job: int, attempt: int, rank: int, offset: int = 0, limit: int = 1 << 20) -> bytes:
-        try:
-            with self._folder((job, attempt)).rank(rank).log.open("rb") as log:
-                size = os.fstat(log.fileno()).st_size
-                return os.pread(log.fileno(), min(limit, size - offset), offset) if offset < size else b""
-        except (FileNotFoundError, NotADirectoryError):
-            return b""
+        return self._runs.read_log((job, attempt), rank, offset, limit)
 
     def inspect(self, job: int, attempt: int) -> RunInfo | None:
-        if not (starts := self._folder((job, attempt)).starts()):
-            return None
-        limits = tuple(Limits(start.cpus, start.memory, start.why_not_limited) for start in starts)
-        return RunInfo(tuple(start.rendezvous for start in starts), limits)
+        return run_info(self._folder((job, attempt)).starts())
 
     def configure(self, cluster: ClusterSpec) -> None:
-        """Each launch carries all that this executor needs."""
+        self._nodes = [node.name for node in cluster.nodes]
 
     def declare_off(self, node: str) -> None:
         """No node of this machine is ever silent."""
 
     def open_channel(self, job: int, attempt: int, rank: int) -> Channel:
-        raise NotImplementedError
+        return self._runs.open_door((job, attempt), rank)
 
     def lacking_account(self, account: str) -> dict[str, str]:
-        raise NotImplementedError
+        why = accounts.why_not(account)
+        return dict.fromkeys(self._nodes or ["localhost"], why) if why else {}
 
     def close(self) -> None:
-        if self._started:
-            self._started = False
-            self._watcher.close()
-            self._launcher.close()
-            os.close(self._lock)
+        self._runs.close()
 
-    def _folder(self, key: _Key) -> AttemptFolder:
-        return AttemptFolder(self._root, *key)
+    def _folder(self, key: Key) -> AttemptFolder:
+        return self._runs.folder(key)
 
-    def _adopt(self, key: _Key) -> bool:
+    def _adopt(self, key: Key) -> bool:
         """Make sure that an attempt is watched, or reported if it is over. False if it never launched."""
         if key in self._gangs:
             return True
@@ -110,7 +93,7 @@ class LocalExecutor:
         if not folder.was_launched():
             return False
         self._ports[key] = [int(start.rendezvous.rpartition(":")[2]) for start in folder.starts()]
-        self._watch(key, folder.ranks())
+        self._watch(key)
         return True
 
     def _launch(self, launch: Launch) -> None:
@@ -118,23 +101,27 @@ class LocalExecutor:
         folder = self._folder(key)
         if self._adopt(key):
             if (gang := self._gangs.get(key)) and gang.replaceable and not gang.stop_cause:
-                self._mend(gang, Peers(launch, _HOST, self._ports[key], folder.peers_file))
+                self._mend(gang, self._peers(launch, self._ports[key]))
             return
         if folder.is_withdrawn():
             self._on_ended(_never_ran(key))
             return
         try:
-            runs = folder.create(len(launch.ranks))
-            peers = Peers(launch, _HOST, self._choose_ports(launch), folder.peers_file)
-            peers.write()
-            specs = [run_spec(peers, rank, run, self._site) for rank, run in enumerate(runs)]
-        except (OSError, LookupError) as error:
+            peers = self._peers(launch, self._choose_ports(launch))
+        except OSError as error:
+            refusal: Refusal | None = Refusal(0, str(error))
+        else:
+            refusal = self._runs.launch(peers, range(len(launch.ranks)))
+            self._ports[key] = peers.ports
+        if refusal and not folder.was_launched():
+            self._ports.pop(key, None)
             folder.withdraw()
-            self._on_ended(_refused(launch, Refusal(0, str(error))))
-            return
-        self._ports[key] = peers.ports
-        refusal = self._launcher.launch(specs)
-        self._watch(key, runs, _refused(launch, refusal) if refusal else None)
+            self._on_ended(_refused(launch, refusal))
+        else:
+            self._watch(key, _refused(launch, refusal) if refusal else None)
+
+    def _peers(self, launch: Launch, ports: Sequence[int]) -> Peers:
+        return Peers(launch, [_HOST] * len(ports), ports, self._folder((launch.job, launch.attempt)).peers_file)
 
     def _choose_ports(self, launch: Launch) -> list[int]:
         promised = {port for ports in self._ports.values() for port in ports}
@@ -146,29 +133,17 @@ class LocalExecutor:
     def _mend(self, gang: Gang, peers: Peers) -> None:
         """Restart each replaced rank in its old folder, so that its log goes on and its peers can still stop it."""
         folder = self._folder((peers.launch.job, peers.launch.attempt))
-        with suppress(OSError):  # a full disk is no reason to stop the survivors
-            peers.write()
+        self._runs.refresh_peers(peers)
         for rank, own in enumerate(peers.launch.ranks):
             if gang.runs[rank].result and own.restarts > gang.starts[rank].restarts and not own.member.lost:
                 run = folder.rank(rank)
-                if cause := self._restart(peers, rank, run):
-                    run.add_to_log(f"Node {own.member.node} could not start it: {cause}.")
+                if refusal := self._runs.launch(peers, [rank]):
+                    run.add_to_log(f"Node {own.member.node} could not start it: {refusal.cause}.")
                     self._watcher.stop(gang, StopCause.PEER_FAILED)
                 gang.runs[rank], gang.starts[rank] = Supervised(run), run.read_start() or gang.starts[rank]
         self._watcher.watch(gang)
 
-    def _restart(self, peers: Peers, rank: int, run: RunFolder) -> str | None:
-        """Why it could not, if it could not."""
-        try:
-            spec = run_spec(peers, rank, run, self._site)
-            run.forget_end()
-        except (OSError, LookupError) as error:
-            return str(error)
-        run.add_to_log(f"Rank {rank} was lost, and restarts on {spec.node}.")
-        refusal = self._launcher.launch([spec])
-        return refusal.cause if refusal else None
-
-    def _stop(self, key: _Key) -> None:
+    def _stop(self, key: Key) -> None:
         if not self._adopt(key):
             self._folder(key).withdraw()
             self._on_ended(_never_ran(key))
@@ -176,7 +151,7 @@ class LocalExecutor:
             self._watcher.stop(gang, StopCause.ORDERED)
             self._watcher.watch(gang)  # it may have been waiting for a replacement, with nothing left to stop
 
-    def _fail_node(self, key: _Key, node: str) -> None:
+    def _fail_node(self, key: Key, node: str) -> None:
         if not self._adopt(key):
             self._folder(key).withdraw()
             self._on_ended(Ended(*key, time.time(), Exit.LOST, node_at_fault=node, detail="It had not started yet."))
@@ -185,16 +160,17 @@ class LocalExecutor:
                 if start.node == node:
                     run.stop(StopCause.NODE_DOWN)
 
-    def _watch(self, key: _Key, runs: Sequence[RunFolder], if_not_launched: Ended | None = None) -> None:
+    def _watch(self, key: Key, if_not_launched: Ended | None = None) -> None:
         on_end, on_loss = partial(self._report, key, if_not_launched), partial(self._report_loss, key)
-        gang = Gang([Supervised(run) for run in runs], self._folder(key).starts(), on_end, on_loss)
+        folder = self._folder(key)
+        gang = Gang([Supervised(run) for run in folder.runs().values()], folder.starts(), on_end, on_loss)
         self._gangs[key] = gang
         self._watcher.watch(gang)
 
-    def _report_loss(self, key: _Key, rank: int, start: Start) -> None:
+    def _report_loss(self, key: Key, rank: int, start: Start) -> None:
         self._on_ended(RanksLost(*key, start.node, rank, start.restarts))
 
-    def _report(self, key: _Key, if_not_launched: Ended | None, results: list[Result]) -> None:
+    def _report(self, key: Key, if_not_launched: Ended | None, results: list[Result]) -> None:
         del self._gangs[key]
         self._ports.pop(key, None)
         ended = judge(*key, results)
@@ -204,16 +180,10 @@ class LocalExecutor:
         self._on_ended(ended)
 
 
-def _never_ran(key: _Key) -> Ended:
-    return Ended(*key, at=time.time(), exit=Exit.NOT_LAUNCHED, detail="It was stopped before it started.")
+def _never_ran(key: Key) -> Ended:
+    return never_ran(*key, time.time())
 
 
 def _refused(launch: Launch, refusal: Refusal) -> Ended:
     node = launch.ranks[refusal.rank].member.node
-    return replace(
-        _never_ran((launch.job, launch.attempt)),
-        failed_rank=refusal.rank,
-        failed_node=node,
-        node_at_fault=node,
-        detail=f"Node {node} could not start it: {refusal.cause}.",
-    )
+    return refused(_never_ran((launch.job, launch.attempt)), refusal.rank, node, refusal.cause)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from signal import Signals
 
-from rota._executors.base import Ended
+from rota._executors.base import Ended, Limits, RunInfo
 from rota._model.units import format_memory
 from rota._scheduler.events import Exit
 from rota._supervisor.handles import Result
@@ -23,6 +23,9 @@ def judge(job: int, attempt: int, results: Sequence[Result]) -> Ended:
     for rank, result in enumerate(results):
         if result.start and result.start.restarts and not result.launched:
             return replace(_lost(ended, rank, result), detail=f"Rank {rank} could not be restarted.")
+    for rank, result in enumerate(results):
+        if result.start and result.end and result.end.node_fault:
+            return refused(ended, rank, result.start.node, result.end.node_fault)
     if not all(result.launched for result in results):
         return replace(ended, exit=Exit.NOT_LAUNCHED, detail="Its launch was cut short.")
     for rank, result in enumerate(results):
@@ -43,12 +46,43 @@ def judge(job: int, attempt: int, results: Sequence[Result]) -> Ended:
     return _failed(ended, rank, results[rank].start, ends[rank], in_gang=len(results) > 1)
 
 
+def never_ran(job: int, attempt: int, at: float) -> Ended:
+    return Ended(job, attempt, at, Exit.NOT_LAUNCHED, detail="It was stopped before it started.")
+
+
+def refused(ended: Ended, rank: int, node: str, cause: str) -> Ended:
+    detail = f"Node {node} could not start it: {cause}."
+    return replace(ended, exit=Exit.NOT_LAUNCHED, failed_rank=rank, failed_node=node, node_at_fault=node, detail=detail)
+
+
+def struck_ranks(seats: Sequence[tuple[str, int]], results: Sequence[Result | None]) -> list[list[int]]:
+    """The ranks of each node that lost one, given each rank's node and restarts. Empty if every node has."""
+    ranks_by_seat: dict[str | int, list[int]] = {}
+    for rank, (node, restarts) in enumerate(seats):
+        # A replacement has its node to itself, even if lost ranks were there before it.
+        ranks_by_seat.setdefault(rank if restarts else node, []).append(rank)
+    lost = {rank for rank, result in enumerate(results) if result and result.lost}
+    struck = [ranks for ranks in ranks_by_seat.values() if not lost.isdisjoint(ranks)]
+    return struck if len(struck) < len(ranks_by_seat) else []
+
+
+def run_info(starts: Sequence[Start | None]) -> RunInfo | None:
+    """None unless every rank has started."""
+    known = [start for start in starts if start]
+    if not known or len(known) < len(starts):
+        return None
+    limits = tuple(Limits(start.cpus, start.memory, start.why_not_limited) for start in known)
+    return RunInfo(tuple(start.rendezvous for start in known), limits)
+
+
 def _lost(ended: Ended, rank: int, result: Result) -> Ended:
     node = result.start.node if result.start else None
     what = "was terminated from outside Rota" if result.end else "was killed, or the machine restarted"
     detail = f"Its supervisor{f' on {node}' if node else ''} {what}."
     if result.end and result.end.stop_cause == StopCause.NODE_DOWN:
         detail = f"What it had on {node} was killed when that node was marked down."
+    if result.end and result.end.stop_cause == StopCause.LEASE:
+        detail = f"What it had on {node} was killed, as that node heard from no server until its lease ran out."
     return replace(ended, exit=Exit.LOST, failed_rank=rank, failed_node=node, node_at_fault=node, detail=detail)
 
 

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from rota._executors.verdict import struck_ranks
 from rota._supervisor.handles import Result, Supervised
 from rota._supervisor.records import Start, StopCause
 
@@ -23,7 +24,8 @@ class Gang:
     runs: list[Supervised]
     starts: list[Start]  # one for each run, or none if the launch was cut short
     on_end: Callable[[list[Result]], None]
-    on_loss: Callable[[int, Start], None]  # a rank is gone, with all others on its node, and the rest go on
+    # A rank is gone, with all others on its node, and the rest go on.
+    on_loss: Callable[[int, Start], None] = lambda rank, start: None
     stop_cause: StopCause | None = field(default=None, init=False)
     reported: set[Supervised] = field(default_factory=set, init=False)  # to `on_loss`
 
@@ -35,13 +37,7 @@ class Gang:
         """The ranks of each node that lost one. Empty unless the gang can go on without them."""
         if self.stop_cause or not self.replaceable:
             return []
-        ranks_by_seat: dict[str | int, list[int]] = {}
-        for rank, start in enumerate(self.starts):
-            # A replacement has its node to itself, even if lost ranks were there before it.
-            ranks_by_seat.setdefault(rank if start.restarts else start.node, []).append(rank)
-        lost = {rank for rank, run in enumerate(self.runs) if run.result and run.result.lost}
-        struck = [ranks for ranks in ranks_by_seat.values() if not lost.isdisjoint(ranks)]
-        return struck if len(struck) < len(ranks_by_seat) else []
+        return struck_ranks([(start.node, start.restarts) for start in self.starts], [run.result for run in self.runs])
 
 
 class Watcher:

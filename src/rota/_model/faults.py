@@ -1,11 +1,15 @@
-"""The `faults` part of a cluster file: what to make of a node that has gone silent."""
+"""The `faults` part of a cluster file: what to make of a node that has gone silent. docs/faults.md explains it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from rota._model.settings import Period
-from rota._model.units import HOUR
+from rota._model.settings import Fraction, Period
+from rota._model.units import HOUR, MINUTE
 
 
 @dataclass(frozen=True, slots=True)
 class FaultSettings:
     lease: Period = HOUR
+    silence: Period = MINUTE
+    mass_silence: Fraction = 0.3
+    fence_timeout: Period = 2 * MINUTE
+    fence: tuple[str, ...] = field(default=(), repr=False)  # the operator's command, which may hold secrets

@@ -3,7 +3,6 @@
 import json
 import os
 import select
-import signal
 import subprocess
 import sys
 import time
@@ -12,12 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from rota._supervisor import cgroups, control, processes
-from rota._supervisor.processes import Process, ProcessTable
-from rota._supervisor.records import FOLDER_VARIABLE, End, RunFolder, RunSpec, Start, StopCause
+from rota._supervisor import control
+from rota._supervisor.leftovers import Leftovers
+from rota._supervisor.records import End, RunFolder, RunSpec, Start, StopCause
 
 _LAUNCH_TIMEOUT = 60.0
-_LOSSES = (StopCause.INTERRUPTED, StopCause.NODE_DOWN)
+_LOSSES = (StopCause.INTERRUPTED, StopCause.NODE_DOWN, StopCause.LEASE)
 _BOOTSTRAP = "import sys; sys.path.append(sys.argv[1]); from rota._supervisor.launcher import main; main()"
 
 
@@ -37,13 +36,16 @@ class Launcher:
         self._lock = lock
         self._process = self._spawn()
 
-    def launch(self, gang: Sequence[RunSpec]) -> Refusal | None:
-        """If the launcher died in the act, the gang may have started despite a refusal. Its folders tell."""
+    def launch(self, gang: Sequence[RunSpec], *, held: bool = False) -> Refusal | None:
+        """If `held`, each run waits at its `Gate`.
+
+        If the launcher died in the act, the gang may have started despite a refusal. Its folders tell.
+        """
         try:
             if self._process.poll() is not None:
                 self.close()
                 self._process = self._spawn()
-            answer = self._ask(json.dumps([vars(spec) for spec in gang]).encode())
+            answer = self._ask(json.dumps({"gang": [vars(spec) for spec in gang], "held": held}).encode())
         except OSError as error:
             self._process.kill()
             self._process.wait()
@@ -102,6 +104,7 @@ class Supervised:
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
+        self._leftovers = Leftovers(folder)
         self._seen_alive = False
         self.descriptor: int | None = None  # while connected; polls as an error once the supervisor is gone
         self.result: Result | None = None
@@ -125,31 +128,9 @@ class Supervised:
         start, end = self._folder.read_start(), self._folder.read_end()
         if end:
             self.result = Result(end.at, start, end, launched=end.status is not None)
-        elif leftovers := self._find_leftovers(start):
+        elif self._leftovers.kill(start):
             self._seen_alive = True
-            for process in leftovers:
-                process.send(signal.SIGKILL)
-        else:
-            cgroups.remove(Path(group) for group in (start.cgroups if start else ()))
+        elif self._leftovers.clear_up(start):
             last_alive = None if self._seen_alive else self._folder.last_alive()
             launched = self._seen_alive or self._folder.has_started()
             self.result = Result(last_alive or time.time(), start, None, launched)
-
-    def _find_leftovers(self, start: Start | None) -> set[Process]:
-        """Only processes that are provably the run's: a bare id may by now be anyone's."""
-        if start and start.boot_id != processes.boot_id():
-            return set()
-        table = ProcessTable()
-        confined = cgroups.members(Path(group) for group in start.cgroups) if start else set()
-        found = {
-            process
-            for process in table.all
-            if process.pid in confined or process.has_variable(FOLDER_VARIABLE, str(self._folder.path))
-        }
-        # The main process led a session. Its id proves something only while a known process is still in it.
-        if start and any(
-            process.session == start.pid and (process in found or process.start_ticks == start.start_ticks)
-            for process in table.all
-        ):
-            found |= {process for process in table.all if process.session == start.pid}
-        return found | table.descendants(process.pid for process in found)

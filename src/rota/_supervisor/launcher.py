@@ -1,7 +1,7 @@
 """A warm process that forks supervisors, so that no launch pays for starting Python.
 
-Each line of its input is a gang: a JSON list of RunSpec. Each line of its output answers one: null, or the
-rank that could not be prepared and why. It exits when its input closes.
+Each line of its input is JSON: a `gang`, which is a list of RunSpec, and whether it is `held`. Each line of its
+output answers one: null, or the rank that could not be prepared and why. It exits when its input closes.
 """
 
 import gc
@@ -10,11 +10,13 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 from rota._supervisor import cgroups
 from rota._supervisor.command import close_all_but
-from rota._supervisor.records import RunSpec
+from rota._supervisor.gate import Gate
+from rota._supervisor.records import RunFolder, RunSpec
 from rota._supervisor.supervisor import Supervisor
 
 _READY = b"ready"
@@ -27,7 +29,8 @@ def main() -> None:
     for line in sys.stdin.buffer:
         if not line.endswith(b"\n"):  # the server died while asking
             return
-        refusal = _launch_gang([RunSpec(**fields) for fields in json.loads(line)], server)
+        request = json.loads(line)
+        refusal = _launch_gang([RunSpec(**fields) for fields in request["gang"]], server, request["held"])
         with suppress(BrokenPipeError):
             os.write(1, json.dumps(refusal).encode() + b"\n")
 
@@ -40,15 +43,15 @@ def _reset_signals() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # supervisors report on disk; leave no zombies
 
 
-def _launch_gang(gang: list[RunSpec], server: int) -> tuple[int, str] | None:
+def _launch_gang(gang: list[RunSpec], server: int, held: bool) -> tuple[int, str] | None:
     """Prepare every rank, then let all go with one write. If that never comes, none of them runs."""
     wanted = {"cpu": any(spec.cpus for spec in gang), "memory": any(spec.memory for spec in gang)}
     parents = {name: cgroups.find_parent(name, server) for name, is_wanted in wanted.items() if is_wanted}
-    gate, opener = os.pipe()
+    cue, opener = os.pipe()
     try:
         for rank, spec in enumerate(gang):
             try:
-                answer = _fork_supervisor(spec, parents, gate)
+                answer = _fork_supervisor(spec, parents, cue, held)
             except OSError as error:
                 return rank, str(error)
             if answer != _READY:
@@ -56,30 +59,32 @@ def _launch_gang(gang: list[RunSpec], server: int) -> tuple[int, str] | None:
         os.write(opener, bytes(len(gang)))
         return None
     finally:
-        os.close(gate)
+        os.close(cue)
         os.close(opener)
 
 
-def _fork_supervisor(spec: RunSpec, parents: cgroups.Parents, gate: int) -> bytes:
-    """Returns _READY once the new supervisor waits at the gate, or else what went wrong."""
+def _fork_supervisor(spec: RunSpec, parents: cgroups.Parents, cue: int, held: bool) -> bytes:
+    """Returns _READY once the new supervisor waits for its cue, or else what went wrong."""
     source, sink = os.pipe()
     with os.fdopen(source, "rb") as answer:
         try:
             if os.fork() == 0:
-                _supervise(spec, parents, gate, sink)
+                _supervise(spec, parents, cue, sink, held)
         finally:
             os.close(sink)
         return answer.read()
 
 
-def _supervise(spec: RunSpec, parents: cgroups.Parents, gate: int, answer: int) -> NoReturn:
+def _supervise(spec: RunSpec, parents: cgroups.Parents, cue: int, answer: int, held: bool) -> NoReturn:
     try:
         os.setsid()
         nothing = os.open(os.devnull, os.O_RDWR)
         for standard in range(3):
             os.dup2(nothing, standard)
-        close_all_but(gate, answer)
+        close_all_but(cue, answer)
+        gate = Gate(RunFolder(Path(spec.folder)))
         try:
+            latch = gate.shut() if held else None
             supervisor = Supervisor(spec, parents)
         except OSError as error:
             os.write(answer, os.fsencode(str(error)))
@@ -87,10 +92,15 @@ def _supervise(spec: RunSpec, parents: cgroups.Parents, gate: int, answer: int) 
         with suppress(BrokenPipeError):
             os.write(answer, _READY)
         os.close(answer)
-        if os.read(gate, 1):
-            supervisor.run()
-        else:
+        if not os.read(cue, 1):
             supervisor.abandon()
+        elif latch is None:
+            supervisor.run()
+        elif supervisor.get_ready():
+            if gate.wait(latch, spec.lease_file):
+                supervisor.run()
+            else:
+                supervisor.abandon()
     except Exception as error:
         sys.excepthook(type(error), error, error.__traceback__)
     finally:
