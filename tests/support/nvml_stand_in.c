@@ -4,6 +4,7 @@
  * NVML_STAND_IN_CARDS  a line for each card: "<status of opening it> <MIG mode, or -1 for none> <UUID> <name>"
  * NVML_STAND_IN_NVLINKS, NVML_STAND_IN_SOCKETS  a letter for each card; those with the same one are joined
  * NVML_STAND_IN_FABRIC "<state> <last byte of the cluster UUID> <clique>", for every card
+ * NVML_STAND_IN_CORES  for each card, the number of the one core that is near it
  * NVML_STAND_IN_TROUBLE a folder. While it has a file <UUID>.<trouble>, that card has the trouble: lost, missing,
  *                       hangs, pending, failed, ecc (the file holds a count) or xid (its number; given once)
  */
@@ -192,4 +193,22 @@ int nvmlEventSetWait_v2(void *set, Event *event, unsigned milliseconds) {
             return SUCCESS;
         }
     return TIMEOUT;
+}
+
+/* Far above those of real cards, so that no test denies or opens one. */
+int nvmlDeviceGetMinorNumber(Card *card, unsigned *minor) {
+    *minor = 200 + (unsigned)(card - cards);
+    return SUCCESS;
+}
+
+int nvmlDeviceGetCpuAffinity(Card *card, unsigned size, unsigned long *words) {
+    enum { WORD = 8 * sizeof *words };
+    char *rest = (char *)setting("NVML_STAND_IN_CORES");
+    if (!*rest) return NOT_SUPPORTED;
+    unsigned long core = 0;
+    for (Card *each = cards; each <= card; each++) core = strtoul(rest, &rest, 10);
+    memset(words, 0, size * sizeof *words);
+    if (core / WORD >= size) return INVALID_ARGUMENT;
+    words[core / WORD] = 1UL << core % WORD;
+    return SUCCESS;
 }
