@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import rota
-from rota._cli import budget, compare, export, generate, jobs, machines, node, run, server, simulate
+from rota._cli import budget, compare, execute, export, generate, jobs, machines, node, run, server, simulate
 from rota._cli.quick import QuickCommand, QuickGroup
 from rota._cli.terminal import complain, discard_output
 from rota._errors import InputError, RotaError
@@ -27,6 +27,7 @@ app.command(cls=run.RunCommand)(run.run)
 app.command(cls=QuickCommand)(jobs.queue)
 app.command()(jobs.show)
 app.command()(jobs.logs)
+app.command("exec")(execute.execute)
 app.command()(jobs.wait)
 app.command()(jobs.cancel)
 app.command()(jobs.why)

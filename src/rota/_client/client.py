@@ -4,7 +4,7 @@ import math
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -115,6 +115,23 @@ class Client:
     def cancel(self, job_id: int) -> Job:
         """Cancel a job. One that runs is `stopping` until it exits or its grace period ends."""
         return _read(Job, self._connection.request("POST", f"{_path_of(job_id)}/cancel"))
+
+    def exec(
+        self,
+        job_id: int,
+        command: Sequence[str],
+        *,
+        rank: int = 0,
+        stdin: Iterable[bytes] = (),
+        stdout: Callable[[bytes], object] | None = None,
+        stderr: Callable[[bytes], object] | None = None,
+    ) -> int:
+        """Run a command inside a running job, and return its exit status. Its output goes to the two callbacks."""
+        from rota._client.door import run_inside  # the WebSocket library is slow to load
+
+        if not 0 <= rank <= LARGEST_ID:
+            raise NotFoundError(f"Job {job_id} has no rank {rank}.")
+        return run_inside(self._connection, f"{_path_of(job_id)}/door?rank={rank:d}", command, stdin, stdout, stderr)
 
     def why(self, job_id: int) -> Explanation:
         """Why a job waits or was stopped. For one that waits this makes a forecast, which may take seconds."""

@@ -69,7 +69,7 @@ async def _serve(controller: Controller, listener: socket.socket, token: str, an
                 log_config=None,
                 access_log=False,
                 lifespan="off",
-                ws="none",
+                ws="websockets-sansio",
                 proxy_headers=False,
                 timeout_graceful_shutdown=_DRAIN_SECONDS,
             )
