@@ -8,6 +8,7 @@ from rota._model.jobs import Member
 from rota._model.positions import Position
 from rota._scheduler.events import Exit
 from tests.support.runs import bash
+from tests.support.supervising import workplace_of
 
 ENV = ("/usr/bin/env",)
 
@@ -22,6 +23,7 @@ def test_a_rank_learns_its_place_in_the_gang(runs):
     job = runs.launch(*ranks, job=7, environment={"HOME": "/home/ada"}, grace=120, protected_until=1800.5)
     variables = seen(runs, job, rank=1)
     host, port = runs.executor.inspect(job, 1).rendezvous[1].split(":")
+    workplace = workplace_of(runs, job, 1)
     assert variables == {
         "HOME": "/home/ada",
         "ROLE": "decode",
@@ -43,11 +45,14 @@ def test_a_rank_learns_its_place_in_the_gang(runs):
         "ROTA_GROUP_NODES": "2",
         "ROTA_GROUP_NODE_LIST": "a,b",
         "ROTA_RESTARTS": "0",
-        "ROTA_PEERS_FILE": str(runs.run_folder(job).with_name("peers.json")),
+        "ROTA_PEERS_FILE": str(workplace / "peers.json"),
         "ROTA_EMULATED": "1",
         "ROTA_PROTECTED_UNTIL": "1800",
         "ROTA_STOP_SIGNAL": "SIGTERM",
-        "ROTA_RUN_DIR": str(runs.run_folder(job, 1)),
+        "ROTA_RUN_DIR": str(workplace / "run"),
+        "ROTA_RUN_KEY": str(runs.run_folder(job, 1)),
+        "ROTA_SCRATCH": str(workplace / "scratch"),
+        "TMPDIR": str(workplace / "scratch"),
         "MASTER_ADDR": host,
         "MASTER_PORT": port,
         "PET_MASTER_ADDR": host,
@@ -87,6 +92,7 @@ def test_a_rank_learns_its_role_group_and_domains_and_how_to_reach_the_other_rol
 def test_what_described_the_submitters_own_job_is_not_inherited(runs):
     runs.restart(emulated=False)
     names = "ROTA_TOKEN ROTA_EMULATED ROTA_RUN_DIR CUDA_VISIBLE_DEVICES RANK MASTER_PORT SLURM_NTASKS PET_RDZV_ID"
+    names += " ROTA_DATABASE_URL ROTA_RUN_KEY ROTA_SCRATCH TMPDIR"
     inherited = dict.fromkeys(names.split(), "stale") | {"PYTHONUNBUFFERED": ""}
     variables = seen(runs, runs.launch(ENV, environment=inherited))
     assert "stale" not in variables.values()
