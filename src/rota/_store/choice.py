@@ -1,6 +1,7 @@
 """Which database a home uses, and the last term that it held there."""
 
 import os
+from pathlib import Path
 
 from rota._disk import write_private
 from rota._home import Home
@@ -20,31 +21,31 @@ def chosen_database(home: Home, asked: str | None) -> Database:
 
 
 def last_database(home: Home) -> Database:
-    return _named(home, _read(home, "database-url") or OWN_FILE)
+    return _named(home, _read(home.database_url_file) or OWN_FILE)
 
 
 def last_term(home: Home) -> int:
-    text = _read(home, "term")
+    text = _read(home.term_file)
     return int(text) if text.isdecimal() else 0
 
 
 def remember_database(home: Home, database: Database) -> None:
     if isinstance(database, Postgres):
-        write_private(home.path / "database-url", f"{database.url}\n")
+        write_private(home.database_url_file, f"{database.url}\n")
     else:
-        (home.path / "database-url").unlink(missing_ok=True)
+        home.database_url_file.unlink(missing_ok=True)
 
 
 def remember_term(home: Home, term: int) -> None:
-    write_private(home.path / "term", f"{term}\n")
+    write_private(home.term_file, f"{term}\n")
 
 
 def _named(home: Home, url: str) -> Database:
     return SqliteFile(home.database) if url == OWN_FILE else Postgres(url.strip())
 
 
-def _read(home: Home, name: str) -> str:
+def _read(path: Path) -> str:
     try:
-        return (home.path / name).read_text(errors="replace").strip()
+        return path.read_text(errors="replace").strip()
     except (FileNotFoundError, NotADirectoryError):
         return ""

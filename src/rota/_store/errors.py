@@ -7,6 +7,10 @@ class StoreError(RotaError):
     """The database could not be read or written."""
 
 
+class NewerSchemaError(StoreError):
+    """A newer Rota wrote the database."""
+
+
 class DeposedError(StoreError):
     """Another server has taken the database over."""
 

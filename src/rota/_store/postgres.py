@@ -63,6 +63,9 @@ class Postgres:
         user, host, port, name = (self._options.get(key, "") for key in ("user", "host", "port", "dbname"))
         return f"postgresql://{user and f'{user}@'}{host}{port.strip(',') and f':{port}'}/{name}"
 
+    def exists(self) -> bool:
+        return self.version() is not None
+
     def version(self) -> str | None:
         """None if it is empty. Nothing is changed."""
         with self.transaction() as connection:

@@ -25,6 +25,9 @@ class SqliteFile:
     def __str__(self) -> str:
         return str(self.path)
 
+    def exists(self) -> bool:
+        return self.path.exists()
+
     def version(self) -> str | None:
         """None if there is no database yet. Nothing is changed."""
         if not self.path.exists():

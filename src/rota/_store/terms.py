@@ -14,7 +14,7 @@ from rota._store.postgres import end_other_servers_transactions, is_postgres
 from rota._store.schema import counters
 
 BEAT_SECONDS = 1.0
-SILENCE_SECONDS = 6.0  # without a beat for this long, the leader is taken for dead
+SILENCE_SECONDS = 5.0  # without a beat for this long, the leader is taken for dead
 
 _READ_TERM = "SELECT value FROM counters WHERE name = 'term'"
 # A transaction that has written also locks the row: it then commits before a takeover does, or not at all.
@@ -40,7 +40,7 @@ def read_pulse(connection: sa.Connection) -> Pulse:
 
 
 def read_counters(connection: sa.Connection) -> dict[str, int]:
-    return {name: value for name, value in connection.execute(sa.select(counters.c.name, counters.c.value))}
+    return {row.name: row.value for row in connection.execute(sa.select(counters))}
 
 
 def set_counter(connection: sa.Connection, name: str, value: int) -> None:

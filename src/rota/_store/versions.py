@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from rota._store.errors import StoreError
+from rota._store.errors import NewerSchemaError
 from rota._store.schema import SCHEMA_VERSION
 
 VERSION_TABLE = "alembic_version"
@@ -18,7 +18,7 @@ def is_newer(version: str) -> bool:
 
 def refuse_newer(version: str, what: str) -> None:
     if is_newer(version):
-        raise StoreError(
+        raise NewerSchemaError(
             f"{what} was written by a newer Rota (schema {version}; this one reads up to {SCHEMA_VERSION}). "
             "It was left as it is. Upgrade Rota to use it."
         )

@@ -1,0 +1,30 @@
+"""Each server has the owner's token in its own home. Their digests are shared, so that any works on the leader."""
+
+import hashlib
+import socket
+
+import sqlalchemy as sa
+
+from rota._home import Home
+from rota._store.store import Store
+
+server_tokens = sa.table("server_tokens", sa.column("server"), sa.column("digest"))
+
+
+def record_server_token(store: Store, home: Home) -> None:
+    """In place of this home's earlier one. Tables that are too old for it are left alone."""
+    server = f"{socket.gethostname()}:{home.path}"
+    with store.transaction() as connection:
+        if sa.inspect(connection).has_table(server_tokens.name):
+            connection.execute(server_tokens.delete().where(server_tokens.c.server == server))
+            connection.execute(server_tokens.insert().values(server=server, digest=_digest(home.ensure_token())))
+
+
+def is_server_token(store: Store, token: str) -> bool:
+    query = sa.select(server_tokens.c.server).where(server_tokens.c.digest == _digest(token)).limit(1)
+    with store.transaction() as connection:
+        return connection.scalar(query) is not None
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="backslashreplace")).hexdigest()
