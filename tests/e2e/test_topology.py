@@ -61,10 +61,10 @@ def test_a_failed_node_is_replaced_in_its_rack_and_the_gang_keeps_the_others(nvl
 def test_with_member_restart_a_spare_takes_over_and_the_other_processes_live_on(nvl72):
     job = start(nvl72, "--gpus", 8, "--pack", "rack", "--spares", 1, "--restart-member")
     [spare], [survivor] = latest(nvl72, job).spares, announcements(nvl72, job, rank=0)
-    [(_, failed, peers_file)] = announcements(nvl72, job, rank=1)
+    [(_, failed, _)] = announcements(nvl72, job, rank=1)
     nvl72("node", "down", failed)
     assert announcements(nvl72, job, rank=1, count=2)[1][1] == spare
-    assert [rank["node"] for rank in json.loads(Path(peers_file).read_text())["ranks"]] == [survivor[1], spare]
+    assert [rank["node"] for rank in json.loads(Path(survivor[2]).read_text())["ranks"]] == [survivor[1], spare]
     assert f"Rank 1 lost node {failed}, and restarted on {spare}" in nvl72("show", job).stdout
     assert Path("/proc", survivor[0]).exists()
     finish(nvl72, job)
