@@ -12,6 +12,8 @@ import psutil
 
 import rota
 from rota._home import Home
+from rota._supervisor.records import RunFolder
+from rota._supervisor.workplace import Workplace
 from tests.support.runs import PATIENCE, is_running, until
 
 CLUSTER = """\
@@ -59,6 +61,9 @@ class Live:
             for process in left:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
+        for record in self.root.rglob("start.json"):  # no supervisor is left to remove its job's scratch folder
+            if (start := RunFolder(record.parent).read_start()) and start.workplace:
+                Workplace(Path(start.workplace)).remove()
 
     def __call__(self, *arguments: object, status: int | None = 0, **variables: str) -> subprocess.CompletedProcess:
         command = self.spawn(*arguments, **variables)
