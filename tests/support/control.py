@@ -45,9 +45,17 @@ class PaperExecutor:
         self.failed: set[tuple[int, int, str]] = set()
         self._ended: dict[tuple[int, int], Ended] = {}
         self._on_ended = None
+        self.declared_off: list[str] = []
+        self.clusters: list[ClusterSpec] = []
 
-    def start(self, on_ended) -> None:
+    def start(self, on_ended, on_node=None) -> None:
         self._on_ended = on_ended
+
+    def configure(self, cluster: ClusterSpec) -> None:
+        self.clusters.append(cluster)
+
+    def declare_off(self, node: str) -> None:
+        self.declared_off.append(node)
 
     def recover(self, live) -> None:
         for key in live:
@@ -86,6 +94,9 @@ class PaperCaretaker:
 
     def start(self, on_answer) -> None:
         self._answer = on_answer
+
+    def configure(self, cluster, working_folder, gpu_ids) -> None:
+        pass
 
     def carry_out(self, command) -> None:
         match command:

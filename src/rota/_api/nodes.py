@@ -15,6 +15,11 @@ class _Targeted:
 
 
 @dataclass(frozen=True, slots=True)
+class NodeNames(_Targeted):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
 class NodeOrder(_Targeted):
     reason: str = ""
 

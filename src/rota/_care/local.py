@@ -1,15 +1,14 @@
 """The caretaker for one machine, whose nodes are either that machine or emulated on it."""
 
 import logging
-import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from rota._care.checks import Checker, Checkup, script_environment
 from rota._care.repairs import RepairRuns
 from rota._care.scripts import Script
-from rota._hardware.watch import GpuWatch
 from rota._health.causes import problem
 from rota._health.messages import Answer, Check, Checked, Command, LetGo, Notified, Notify, Repair, Repaired
 from rota._health.records import Finding
@@ -25,20 +24,22 @@ class LocalCaretaker:
     """A `Caretaker` whose scripts start in `working_folder`, and which keeps the repairs' output under `folder`."""
 
     def __init__(self, cluster: ClusterSpec, folder: Path, working_folder: Path, gpu_ids: Sequence[str] = ()) -> None:
-        self._cluster = cluster
-        self._settings = settings = cluster.health
-        self._working_folder = working_folder
-        self._gpus = GpuWatch(gpu_ids) if gpu_ids and settings.gpu_checks else None
-        self._repairs = RepairRuns(folder, cluster.scripts.repair, working_folder, settings.repair_timeout)
+        self._folder = folder
+        self.configure(cluster, working_folder, {node.name: gpu_ids for node in cluster.nodes})
+        self._checker = Checker()
         self._checkers = ThreadPoolExecutor(_CHECKS_AT_ONCE, thread_name_prefix="check")
-        self._scripts: dict[tuple[str, str], Script] = {}  # by node and check
         self._abandon_check: dict[str, threading.Event] = {}  # by node
         self._errands: dict[Repair | Notify, threading.Thread] = {}
         self._closing = threading.Event()
 
     @property
     def has_checks(self) -> bool:
-        return bool(self._gpus or self._cluster.scripts.checks)
+        return bool(any(self._gpu_ids.values()) or self._cluster.scripts.checks)
+
+    def configure(self, cluster: ClusterSpec, working_folder: Path, gpu_ids: Mapping[str, Sequence[str]]) -> None:
+        self._cluster, self._settings, self._working_folder = cluster, cluster.health, working_folder
+        self._gpu_ids = gpu_ids if cluster.health.gpu_checks else {}
+        self._repairs = RepairRuns(self._folder, cluster.scripts.repair, working_folder, cluster.health.repair_timeout)
 
     def start(self, on_answer: Callable[[Answer], None]) -> None:
         self._on_answer = on_answer
@@ -49,10 +50,9 @@ class LocalCaretaker:
         match command:
             case Check(node):
                 abandoned = self._abandon_check[node] = threading.Event()
-                self._checkers.submit(self._check, command, abandoned)
-            case LetGo():
-                if self._gpus:
-                    self._checkers.submit(self._gpus.let_go)
+                self._begin_check(command, abandoned)
+            case LetGo(node):
+                self._checkers.submit(self._let_go, node)
             case Repair():
                 self._begin_errand(command, lambda: self._repair(command))
             case Notify():
@@ -64,8 +64,7 @@ class LocalCaretaker:
         self._checkers.shutdown(cancel_futures=True)
         for thread in self._errands.values():
             thread.join()
-        if self._gpus:
-            self._gpus.let_go()
+        self._checker.let_go()
 
     def _begin_errand(self, command: Repair | Notify, errand: Callable[[], None]) -> None:
         """Each has a thread of its own, so that no number of slow checks can hold it up."""
@@ -74,19 +73,25 @@ class LocalCaretaker:
             self._errands[command] = thread = threading.Thread(target=errand, name="errand")
             thread.start()
 
+    def _checkup(self, node: str) -> Checkup:
+        gpu_ids, checks = tuple(self._gpu_ids.get(node, ())), self._cluster.scripts.checks
+        return Checkup(
+            self._cluster.name, node, gpu_ids, checks, str(self._working_folder), self._settings.check_timeout
+        )
+
+    def _begin_check(self, check: Check, abandoned: threading.Event) -> None:
+        self._checkers.submit(self._check, check, abandoned)
+
     def _check(self, check: Check, abandoned: threading.Event) -> None:
-        timeout, environment = self._settings.check_timeout, self._environment(check.node)
-        findings = self._gpus.check(timeout, abandoned) if self._gpus else []
-        for name, command in self._cluster.scripts.checks.items():
-            script = self._scripts.setdefault((check.node, name), Script(command, self._working_folder))
-            if not abandoned.is_set() and (error := script.run(environment, timeout, abandoned)):
-                findings.append(Finding(name, f"The check {name} {error}"))
+        findings = self._checker.check(self._checkup(check.node), abandoned)
         if not abandoned.is_set():
             self._on_answer(Checked(check.node, check.at, tuple(findings)))
 
+    def _let_go(self, node: str) -> None:
+        self._checker.let_go()
+
     def _repair(self, repair: Repair) -> None:
-        if self._gpus:
-            self._gpus.let_go()
+        self._let_go(repair.node)
         environment = self._environment(repair.node, repair.findings) | {"ROTA_TRY": str(repair.number)}
         try:
             error = self._repairs.run(repair, environment, self._closing)
@@ -109,6 +114,5 @@ class LocalCaretaker:
         self._on_answer(Notified(notify.node))
 
     def _environment(self, node: str, findings: Sequence[Finding] = ()) -> dict[str, str]:
-        inherited = {name: value for name, value in os.environ.items() if name != "ROTA_TOKEN"}
         failed = {"ROTA_CHECKS": " ".join(each.check for each in findings), "ROTA_PROBLEM": problem(findings)}
-        return inherited | {"ROTA_CLUSTER": self._cluster.name, "ROTA_NODE": node} | (failed if findings else {})
+        return script_environment(self._cluster.name, node) | (failed if findings else {})

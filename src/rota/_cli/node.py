@@ -13,6 +13,7 @@ from rota._cli.common import AsJson, connect, parsed, whole_number
 from rota._cli.quick import QuickGroup
 from rota._cli.terminal import note, print_json
 from rota._errors import InputError
+from rota._model.reasons import listed
 from rota._model.units import parse_duration
 
 if TYPE_CHECKING:
@@ -71,6 +72,23 @@ def down(targets: Targets, reason: Why = "", as_json: AsJson = False) -> None:
     """Say that nodes have failed. What runs on them is killed at once."""
     with connect() as client:
         _report(client.mark_down(*targets, reason=reason), as_json)
+
+
+@app.command()
+def off(targets: Targets, reason: Why = "", as_json: AsJson = False) -> None:
+    """Vouch that silent nodes are off, so that their jobs start elsewhere. If not, a job may run twice."""
+    with connect() as client:
+        _report(client.declare_off(*targets, reason=reason), as_json)
+
+
+@app.command()
+def remove(targets: Targets, as_json: AsJson = False) -> None:
+    """Forget nodes that have left the cluster for good."""
+    with connect() as client:
+        names = client.remove_nodes(*targets)
+    note(f"Removed {listed(names)}.")
+    if as_json:
+        print_json(names)
 
 
 @app.command()

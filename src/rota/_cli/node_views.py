@@ -24,6 +24,9 @@ _STYLE_BY_CONDITION = {"up": Style.GREEN, "down": Style.RED, "NEEDS A PERSON": S
 
 def print_tree(overview: Overview, nodes: Sequence[Node], server: ServerInfo) -> None:
     """A large cluster is shown down to its domains, and then only the nodes that something is wrong with."""
+    if not server.nodes:
+        print_paragraph(server.why_no_gpus or "")
+        return
     levels = [summary.level for summary in overview.levels[:-1]]
     listed_nodes = nodes if len(nodes) <= _MOST_NODES_IN_TREE else ()
     by_path = _grouped(listed_nodes, lambda node: tuple(node.labels.get(level, "") for level in levels))
@@ -35,6 +38,7 @@ def print_tree(overview: Overview, nodes: Sequence[Node], server: ServerInfo) ->
     print_line()
     print_table(["LEVEL", ">WHOLE", ">FRAGMENTED", ""], [_level_row(each, overview) for each in overview.levels])
     _print_troubles(nodes)
+    _print_versions(nodes, server)
     if overview.windows:
         print_line()
         print_windows(overview.windows)
@@ -45,7 +49,7 @@ def print_tree(overview: Overview, nodes: Sequence[Node], server: ServerInfo) ->
     print_line("WHOLE is in service and all idle. FRAGMENTED is the part of the idle GPUs that is not.", Style.DIM)
     if len(listed_nodes) < len(nodes):
         print_line("`rota node NAME` shows a node or the nodes of a domain, and `rota node all` every one.", Style.DIM)
-    _print_notices(server)
+    _print_notices(server, nodes)
 
 
 def print_named(nodes: Sequence[Node], windows: Sequence[Maintenance], server: ServerInfo) -> None:
@@ -55,7 +59,8 @@ def print_named(nodes: Sequence[Node], windows: Sequence[Maintenance], server: S
         rows = [[_node_row(node, 0)[column] for column in _NODE_COLUMNS] for node in nodes]
         print_table([_HEADINGS[column] for column in _NODE_COLUMNS], rows, clip=True)
         _print_troubles(nodes)
-    _print_notices(server)
+        _print_versions(nodes, server)
+    _print_notices(server, nodes)
 
 
 def print_windows(windows: Sequence[Maintenance]) -> None:
@@ -95,6 +100,7 @@ def _print_node(node: Node, windows: Sequence[Maintenance]) -> None:
             ("GPUs", f"{gpus}, {node.gpus - node.idle_gpus} in use" if node.gpus else "none"),
             ("host", " and ".join(wording.amounts(node.cpus, node.memory))),
             ("labels", " ".join(f"{name}={value}" for name, value in node.labels.items())),
+            ("versions", _versions(node)),
             ("jobs", ", ".join(map(str, node.jobs)) or "none"),
             ("empty by", wording.moment(node.empty_by) if node.empty_by else None),
             ("promised to", listed_jobs(node.promised_to) if node.promised_to else None),
@@ -119,8 +125,27 @@ def _print_troubles(nodes: Sequence[Node]) -> None:
         print_paragraph(f"{_names(rest)}: {condition.text}.")
 
 
-def _print_notices(server: ServerInfo) -> None:
-    for notice in filter(None, [server.emulated and wording.EMULATED_NOTICE, server.why_no_gpus]):
+def _print_versions(nodes: Sequence[Node], server: ServerInfo) -> None:
+    joined = [node for node in nodes if node.versions]
+    groups = _grouped(joined, _versions)
+    if len(groups) > 1 or any(node.versions and node.versions.get("rota") != server.version for node in joined):
+        print_line()
+        print_line(f"Versions differ. The server has Rota {server.version}.")
+        for versions, like in groups.items():
+            print_paragraph(f"{_names(like)}: {versions}.")
+
+
+def _versions(node: Node) -> str:
+    return ", ".join(f"{name.capitalize()} {version}" for name, version in (node.versions or {}).items() if version)
+
+
+def _print_notices(server: ServerInfo, nodes: Sequence[Node]) -> None:
+    pretend = [node for node in nodes if node.emulated]
+    if any(node.versions for node in nodes):  # they are real machines, whatever their GPUs
+        emulated = f"Emulated: the GPUs of {_names(pretend)} are pretend ones." if pretend else None
+    else:
+        emulated = wording.EMULATED_NOTICE if server.emulated else None
+    for notice in filter(None, [emulated, server.why_no_gpus]):
         print_line(str(notice), Style.DIM)
 
 
@@ -166,7 +191,7 @@ def _condition(node: Node) -> Styled:
     elif node.state is NodeState.DRAIN and node.jobs:
         word = "draining"
     else:
-        word = {"drain": "drained"}.get(node.causes[0].kind, node.causes[0].kind)
+        word = {"drain": "drained", "not_joined": "not joined"}.get(node.causes[0].kind, node.causes[0].kind)
     return Styled(word, _STYLE_BY_CONDITION.get(word, Style.YELLOW))
 
 
@@ -176,9 +201,14 @@ def _needs_person(node: Node) -> bool:
 
 def _story(like: Sequence[Node]) -> str:
     sentences = [cause.text for cause in like[0].causes]
+    silences = [cause.facts["since"] for node in like for cause in node.causes if cause.kind == "silent"]
+    if silences:
+        sentences.append(f"Silent since {wording.moment(min(silences))}{' or later' * (len(set(silences)) > 1)}.")
     jobs = sorted({job for node in like for job in node.jobs})
     if empty_by := max((node.empty_by or 0.0 for node in like), default=0.0):
         sentences.append(f"Empty by {wording.moment(empty_by)}, when {listed_jobs(jobs)} will have left.")
+    elif jobs and silences:
+        sentences.append(f"It holds {listed_jobs(jobs)}. If the machine is off, `rota node off` lets that move.")
     elif jobs and like[0].state is NodeState.DOWN:
         sentences.append(f"Ending what {listed_jobs(jobs)} had there.")
     elif like[0].state is NodeState.DRAIN and like[0].causes and like[0].causes[0].kind == "drain":

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from rota._care.remote import NodeChecks
 from rota._cluster.links import AgentSettings
 from rota._hardware import Machine
 
@@ -21,4 +22,4 @@ class Service(Protocol):
     def close(self) -> None: ...
 
 
-SERVICES: tuple[Callable[[Host], Service], ...] = ()
+SERVICES: tuple[Callable[[Host], Service], ...] = (lambda host: NodeChecks(host.settings.home),)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rota._health.records import RELAPSES, Case, Finding, NodeHealth, Phase
+from rota._health.records import RELAPSES, SILENCE, Case, Finding, NodeHealth, Phase
 from rota._model.health import HealthSettings
 from rota._model.units import counted, format_duration
 
@@ -61,6 +61,13 @@ class Cases:
         if error:
             return self._try_failed(self._enter(health, Phase.REPAIRING, repair_error=error))
         return self._enter(_open_to_disproof(health), Phase.VERIFYING, repair_error="")
+
+    def never_came_back(self, health: NodeHealth) -> NodeHealth:
+        """Another try could do nothing for a node that does not answer."""
+        text = f"It has not answered in the {format_duration(self.settings.repair_timeout)} since its repair."
+        return self._escalated(
+            self.found(health, [*(health.case.findings if health.case else ()), Finding(SILENCE, text)])
+        )
 
     def mended(self, health: NodeHealth) -> NodeHealth:
         """A person's word counts only where one was asked for. Other cases take their course."""

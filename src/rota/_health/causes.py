@@ -10,7 +10,7 @@ from rota._model.units import counted
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    kind: str  # down, needs_person, repairing, checking, maintenance, drain, unhealthy or suspect
+    kind: str  # down, needs_person, repairing, checking, maintenance, drain, unhealthy, suspect, or an `Away`
     text: str
     since: float | None
 
@@ -25,6 +25,8 @@ def is_out_for_health(health: NodeHealth) -> bool:
 def of(health: NodeHealth, window: Window | None, cases: Cases) -> list[Cause]:
     """`window` is the one for which the node has closed, if any."""
     found = []
+    if absence := health.absence:
+        found.append(Cause(absence.kind, absence.text, absence.since))
     if health.down:
         found.append(_ordered("down", "Marked down", health.down))
     if window:
@@ -54,6 +56,8 @@ def _outlook(health: NodeHealth, case: Case, cases: Cases, *, held: bool) -> tup
     most = max(cases.settings.repair_tries, health.tries)
     next_try = f"repair {health.tries + 1} of {most}" if cases.can_repair else "another check"
     match case.phase:
+        case Phase.DRAINING | Phase.RESTING | Phase.VERIFYING if health.absence:
+            return "unhealthy", "Its repair is on hold."
         case Phase.WAITING if held or health.unproven:
             return "unhealthy", "Its repair is on hold."
         case Phase.WAITING if is_out_for_health(health):

@@ -7,11 +7,13 @@ from rota._health import causes
 from rota._health.calendar import Calendar
 from rota._health.cases import Cases
 from rota._health.messages import (
+    Attendance,
     CalledOff,
     Check,
     Checked,
     ChecksDue,
     Emptied,
+    Forgotten,
     HealthEvent,
     LaunchesFailed,
     LetGo,
@@ -24,7 +26,7 @@ from rota._health.messages import (
     Repair,
     Repaired,
 )
-from rota._health.records import LAUNCHES, Finding, NodeHealth, Phase, Window
+from rota._health.records import LAUNCHES, Away, Finding, NodeHealth, Phase, Window
 from rota._model.cluster import ClusterSpec, NodeState
 from rota._model.health import RepairCounts
 from rota._model.units import NEVER
@@ -74,8 +76,9 @@ class Health:
         for node, before in self._touched.items():
             self._announce(self.record(node), before)
             self._command(self.record(node))
-        self.draining = [health.node for health in self._in_phase(Phase.DRAINING)]
-        self.wake_at = min([self.calendar.wake_at(), *map(self._rested_at, self._in_phase(Phase.RESTING))])
+        self.draining = [health.node for health in self._in_phase(Phase.DRAINING) if not health.absence]
+        rests = [self._rested_at(health) for health in self._in_phase(Phase.RESTING) if not health.absence]
+        self.wake_at = min([self.calendar.wake_at(), *rests, *map(self._overdue_at, self._in_phase(Phase.VERIFYING))])
         moves, self._moves, self._touched = self._moves, Moves(), {}
         return moves
 
@@ -88,8 +91,14 @@ class Health:
         health = self.record(node)
         if health.down:
             return NodeState.DOWN
-        out = self._is_held(health) or health.unproven or causes.is_out_for_health(health)
+        if self.is_silent(node):
+            return NodeState.SILENT
+        out = health.absence or self._is_held(health) or health.unproven or causes.is_out_for_health(health)
         return NodeState.DRAIN if out else NodeState.UP
+
+    def is_silent(self, node: str) -> bool:
+        absence = self.record(node).absence
+        return absence is not None and absence.kind is not Away.MISMATCH
 
     def closings(self) -> dict[str, float]:
         return {node: self.calendar.closing(node) for window in self.calendar for node in window.nodes}
@@ -98,7 +107,7 @@ class Health:
         """The windows, each with only the nodes that nothing else keeps out of service."""
 
         def will_return(node: str) -> bool:
-            return not (_is_ordered(health := self.record(node)) or causes.is_out_for_health(health))
+            return not (_is_ordered(health := self.record(node)) or health.absence or causes.is_out_for_health(health))
 
         return [replace(window, nodes=tuple(filter(will_return, window.nodes))) for window in self.calendar]
 
@@ -147,8 +156,12 @@ class Health:
             case LaunchesFailed(node, text):
                 self._states.setdefault(node, NodeState.DRAIN)
                 return cases.found(health, [*(case.findings if case else ()), Finding(LAUNCHES, text, lasting=True)])
-            case Emptied() if not self._is_held(health):
+            case Emptied() if not (self._is_held(health) or health.absence):
                 return cases.emptied(health)
+            case Attendance(_, absence):
+                return replace(health, absence=absence)
+            case Forgotten(node):
+                return NodeHealth(node, absence=health.absence)
             case Ordered(_, NodeState.DOWN, order) if order or health.down:
                 return replace(health, down=order, unproven=True)
             case Ordered(_, NodeState.DRAIN, order) if order or health.drain:
@@ -165,8 +178,11 @@ class Health:
         for window in self.calendar.ended(self._now):
             self._end_window(window)
         for health in self._in_phase(Phase.RESTING):
-            if self._rested_at(health) <= self._now and not self._is_held(health):
+            if self._rested_at(health) <= self._now and not (self._is_held(health) or health.absence):
                 self._put(self._cases.rested(health))
+        for health in self._in_phase(Phase.VERIFYING):
+            if self._overdue_at(health) <= self._now:
+                self._put(self._cases.never_came_back(health))
 
     def _end_window(self, window: Window) -> None:
         self.calendar.remove(window)
@@ -185,7 +201,7 @@ class Health:
 
     def _admit(self) -> None:
         """Give the free places to the nodes that have been sick longest."""
-        waiting = [each for each in self._in_phase(Phase.WAITING) if not (each.unproven or self._is_held(each))]
+        waiting = [each for each in self._in_phase(Phase.WAITING) if not (each.unproven or self._is_in_hand(each))]
         waiting.sort(key=lambda health: (health.case.opened_at if health.case else NEVER, health.node))
         for health in waiting[: max(0, self.limit - self.places_taken())]:
             self._put(self._cases.admitted(health))
@@ -250,12 +266,18 @@ class Health:
     def _rested_at(self, health: NodeHealth) -> float:
         return health.case.since + self._cases.settings.check_every if health.case else NEVER
 
+    def _overdue_at(self, health: NodeHealth) -> float:
+        """A repair may reboot the node, which then has as long again to come back."""
+        if health.case and health.absence:
+            return max(health.case.since, health.absence.since) + self._cases.settings.repair_timeout
+        return NEVER
+
     def _is_held(self, health: NodeHealth) -> bool:
         """Whether a person has the node. A check would then mean little, and a repair might undo their work."""
         return _is_ordered(health) or self.calendar.closing(health.node) <= self._now
 
     def _is_in_hand(self, health: NodeHealth) -> bool:
-        return self._is_held(health) or health.phase is Phase.REPAIRING
+        return self._is_held(health) or health.absence is not None or health.phase is Phase.REPAIRING
 
 
 def _is_ordered(health: NodeHealth) -> bool:

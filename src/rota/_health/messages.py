@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from rota._health.records import Finding, NodeHealth, Order, Window
+from rota._health.records import Absence, Finding, NodeHealth, Order, Window
 from rota._model.cluster import NodeState
 from rota._scheduler.events import NodeChanged, NodeClosing
 
@@ -93,6 +93,12 @@ class Emptied:
     node: str
 
 
+@dataclass(frozen=True, slots=True)
+class Attendance:
+    node: str
+    absence: Absence | None  # None: it is there
+
+
 # Events: a person's orders.
 
 
@@ -112,6 +118,13 @@ class Mended:
 
 
 @dataclass(frozen=True, slots=True)
+class Forgotten:
+    """The node is about to leave the cluster. One that later takes its name starts afresh."""
+
+    node: str
+
+
+@dataclass(frozen=True, slots=True)
 class Planned:
     window: Window
 
@@ -121,7 +134,9 @@ class CalledOff:
     window: int
 
 
-HealthEvent = Answer | ChecksDue | LaunchesFailed | Emptied | Ordered | Mended | Planned | CalledOff
+HealthEvent = (
+    Answer | ChecksDue | LaunchesFailed | Emptied | Attendance | Ordered | Mended | Forgotten | Planned | CalledOff
+)
 
 
 @dataclass(slots=True)

@@ -7,6 +7,8 @@ from rota._model.health import RepairCounts
 
 LAUNCHES = "launches"  # the names of findings that come from no check
 RELAPSES = "relapses"
+SILENCE = "silence"
+AGENT = "agent"
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +48,22 @@ class Order:
     at: float
 
 
+class Away(StrEnum):
+    NOT_JOINED = "not_joined"
+    SILENT = "silent"
+    OFF = "off"  # silent, and a person has vouched that nothing runs on it
+    MISMATCH = "mismatch"  # it answers, but lacks GPUs that it should have
+
+
+@dataclass(frozen=True, slots=True)
+class Absence:
+    """Why a node of a cluster of many machines is not there to be used, checked or repaired."""
+
+    kind: Away
+    text: str
+    since: float
+
+
 @dataclass(frozen=True, slots=True)
 class NodeHealth:
     node: str
@@ -57,6 +75,7 @@ class NodeHealth:
     tries: int = 0  # of repair, in this case and in those of which it is a relapse
     returned_at: float | None = None
     counts: RepairCounts = field(default_factory=RepairCounts)
+    absence: Absence | None = None
 
     @property
     def phase(self) -> Phase | None:

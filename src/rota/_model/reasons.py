@@ -218,6 +218,14 @@ class NodeLost(Reason, kind="node_lost"):
 
 
 @dataclass(frozen=True)
+class NodeWentSilent(Reason, kind="node_silent"):
+    node: str
+
+    def describe(self) -> str:
+        return f"Node {self.node} stopped answering."
+
+
+@dataclass(frozen=True)
 class MemberReplaced(Reason, kind="member_replaced"):
     rank: int
     node: str

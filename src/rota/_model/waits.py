@@ -130,6 +130,30 @@ class NodesMissing(Reason, kind="nodes_missing"):
 
 
 @dataclass(frozen=True)
+class AwaitingNodes(Reason, kind="awaiting_nodes"):
+    nodes: tuple[str, ...]
+
+    def describe(self) -> str:
+        return f"Nothing is started for a few seconds, while the server waits to hear from {listed(self.nodes)}."
+
+
+@dataclass(frozen=True)
+class OnSilentNodes(Reason, kind="on_silent_nodes"):
+    """Not a wait for room, but for news of a job that runs or is stopping."""
+
+    nodes: tuple[str, ...]
+    silent_for: float
+    otherwise: Reason
+
+    def describe(self) -> str:
+        subject = f"Nodes {listed(self.nodes)} have" if self.nodes[1:] else f"Node {self.nodes[0]} has"
+        return (
+            f"{subject} been silent for {format_duration(self.silent_for)}. The job may be running still, "
+            f"and is not started elsewhere until it cannot be. {self.otherwise.describe()}"
+        )
+
+
+@dataclass(frozen=True)
 class OverQuota(Reason, kind="over_quota"):
     held: int
     quota: int

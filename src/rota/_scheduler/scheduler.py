@@ -15,6 +15,7 @@ from rota._model.reasons import (
     NodeClosed,
     NodeDraining,
     NodeLost,
+    NodeWentSilent,
     NoReplacement,
     NotLaunched,
     Preempted,
@@ -25,7 +26,7 @@ from rota._model.reasons import (
     TimeLimit,
 )
 from rota._model.units import NEVER, charge_for
-from rota._model.waits import AfterJobs
+from rota._model.waits import AfterJobs, AwaitingNodes
 from rota._scheduler import explain, restore, views
 from rota._scheduler.admission import Admission
 from rota._scheduler.decisions import Allocated, AttemptClosed, Decision, JobMoved, NodeMoved
@@ -55,6 +56,7 @@ _FINAL_STATE_BY_OUTCOME = {
     Outcome.PREEMPTED: JobState.PREEMPTED,
     Outcome.NODE_FAILED: JobState.FAILED,
 }
+_LOSS_BY_STATE = {NodeState.DOWN: NodeLost, NodeState.DRAIN: NodeDraining, NodeState.SILENT: NodeWentSilent}
 
 
 class Scheduler:
@@ -69,6 +71,7 @@ class Scheduler:
         planner.watcher = self._policy = make_policy(policy, planner)
         self._restarts, self._patches = Restarts(planner), Patches(planner)
         self._preferences = Preferences(planner)
+        self.awaited: tuple[str, ...] = ()  # while the driver is unsure of these nodes, a step only takes in events
         self._jobs: dict[int, Job] = {}
         self._dependents: dict[int, list[Job]] = {}
         if snapshot:
@@ -108,18 +111,21 @@ class Scheduler:
             elif isinstance(event, MembersLost):
                 self._on_members_lost(event)
         planner.ledger.advance(planner.now)
-        self._keep_appointments()
-        self._policy.decide()
-        # A promise that the policy has just brought forward may be due at once, and nothing would wake for it.
-        while self._call_in_promises() or (planner.holding and self._start_a_claimant_elsewhere()):
-            planner.start_claimants()
-            self._policy.decide()  # on what it had claimed
+        if not self.awaited:
+            self._keep_appointments()
+            self._policy.decide()
+            # A promise that the policy has just brought forward may be due at once, and nothing would wake for it.
+            while self._call_in_promises() or (planner.holding and self._start_a_claimant_elsewhere()):
+                planner.start_claimants()
+                self._policy.decide()  # on what it had claimed
         decisions, planner.decisions = planner.decisions, []
         return decisions
 
     @property
     def wake_at(self) -> float:
         """When to step again if nothing happens before then."""
+        if self.awaited:
+            return NEVER
         planner = self._planner
         wake = min(self._policy.wake_at(), self._preferences.wake_at())
         if planner.holding or self._patches:
@@ -137,6 +143,8 @@ class Scheduler:
 
     def explain(self, job: int, now: float = -NEVER) -> Reason:
         found, now = self._jobs[job], max(now, self.now)
+        if self.awaited and found.state is JobState.QUEUED:
+            return AwaitingNodes(self.awaited)
         mending = self._restarts.reason(found, now) or self._patches.reason(found, now)
         return mending or explain.reason_for(found, self._planner, self._policy, now)
 
@@ -156,6 +164,14 @@ class Scheduler:
     def departures(self, node: str, drained_at: float = -NEVER) -> dict[int, float]:
         """The latest that each job on a node will have left it, by id, if it is drained then."""
         return views.departures(self._planner.fleet.node_by_name[node], max(drained_at, self.now))
+
+    def nodes_of(self, job: int) -> list[str]:
+        run = self._jobs[job].run
+        return [node.spec.name for node in run.needs] if run else []
+
+    def is_promised(self, node: str) -> bool:
+        found = self._planner.fleet.node_by_name[node]
+        return bool(found.reservation or found.claims)
 
     def snapshot(self) -> Snapshot:
         return restore.snapshot(self._planner, self._jobs.values())
@@ -333,7 +349,7 @@ class Scheduler:
         if state is NodeState.UP:
             node.failed_launches = 0
         else:
-            self._void_claims(node, -NEVER, NodeLost(name) if state is NodeState.DOWN else NodeDraining(name))
+            self._void_claims(node, -NEVER, _LOSS_BY_STATE[state](name))
         if state is NodeState.DRAIN:
             for run in list(node.runs):
                 if not run.protected and not run.stop_reason:

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from rota._api.records import Farewell
 from rota._errors import RotaError, UnreachableError
-from rota._executors.base import Report
+from rota._executors.base import NodeNews, Report
 from rota._health.messages import Answer
 from rota._server.controller import Controller
 from rota._server.reports import Reports
@@ -37,7 +37,7 @@ class ControlLoop:
         self.stopped = asyncio.Event()
 
     async def start(self) -> None:
-        self._controller.executor.start(self._on_ended)
+        self._controller.executor.start(self._on_ended, self._on_node)
         self._controller.care.caretaker.start(self._on_answer)
         await self.call(Controller.recover)
 
@@ -110,6 +110,10 @@ class ControlLoop:
 
     def _on_ended(self, ended: Report) -> None:
         self._controller.report_end(ended)
+        self._events.call_soon_threadsafe(self._after_news)
+
+    def _on_node(self, news: NodeNews) -> None:
+        self._controller.roster.report(news)
         self._events.call_soon_threadsafe(self._after_news)
 
     def _on_answer(self, answer: Answer) -> None:

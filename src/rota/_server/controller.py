@@ -14,10 +14,12 @@ from rota._errors import InputError, NotFoundError
 from rota._executors.base import Ended, Executor, RanksLost, Report
 from rota._health.machine import Health
 from rota._health.messages import HealthEvent
-from rota._health.records import Window
+from rota._health.records import Away, Window
 from rota._model.cluster import NodeState
 from rota._model.jobs import JobState
 from rota._model.positions import Atlas
+from rota._model.reasons import Reason
+from rota._model.waits import OnSilentNodes
 from rota._scheduler.decisions import Allocated, Decision, MembersChanged, NodeMoved, Promised, Start, Stop
 from rota._scheduler.events import AttemptEnded, CancelRequested, Event, MembersLost, Submitted
 from rota._scheduler.scheduler import Scheduler
@@ -25,6 +27,7 @@ from rota._scheduler.snapshot import Snapshot
 from rota._server.intake import Caller, Intake, digest, latest_job_hint
 from rota._server.launches import launch_of
 from rota._server.node_care import NodeCare
+from rota._server.node_roster import Roster
 from rota._server.setup import Setup
 from rota._store.rows import NewJob, Step, StoredJob
 from rota._store.store import Store
@@ -45,7 +48,7 @@ class Present:
 
 
 class Controller:
-    """Call it from one thread. Only `report_end` and `care.report` may be called from others."""
+    """Call it from one thread. Only `report_end`, `care.report` and `roster.report` may be called from others."""
 
     def __init__(
         self, setup: Setup, store: Store, executor: Executor, caretaker: Caretaker, clock: Callable[[], float]
@@ -54,12 +57,14 @@ class Controller:
         self.store = store
         self.executor = executor
         self.care = NodeCare(setup.cluster, caretaker)
+        self.roster = Roster()
         self.atlas = Atlas(setup.cluster)
         self._clock = clock
         self._stepped_at = store.last_step_at() or 0.0
         self._scheduler: Scheduler | None = None  # None while it may disagree with the store
         self._endings: deque[Report] = deque()  # reported, and not yet committed
         self._changed: set[int] = set()
+        self._proposed: Setup | None = None
 
     def now(self) -> float:
         """The clock's time, held still while the clock is behind what has been recorded."""
@@ -72,19 +77,33 @@ class Controller:
             return self._stepped_at + _RETRY_SECONDS
         if self._endings or self.care.has_news:
             return self._stepped_at
-        return min(self._scheduler.wake_at, self.care.wake_at)
+        return min(self._scheduler.wake_at, self.care.wake_at, max(self.roster.wake_at, self._stepped_at))
 
     def recover(self) -> None:
         """Take over from an earlier server. The executor and the caretaker must have been started."""
+        stored = self.store.last_setup()
+        earlier = Setup.from_dict(stored) if stored else None
+        if earlier and self.setup.settings.fingerprint in earlier.superseded:
+            logger.warning("%s was replaced by `rota config apply`, whose settings are kept.", self.setup.config)
+        if earlier and earlier.many_machines and self.setup.many_machines:
+            self.executor.configure(earlier.cluster)  # its nodes hold leases of that length
+        self._use(self.setup.following(earlier) if earlier else self.setup)
+        self.care.restore(self.store)
+        self.roster.begin(self.setup, self.care.health, self.now())
         running = self.store.jobs_by_id(self.store.running_ids())
         self.executor.recover([(job_id, job.attempt_count) for job_id, job in running.items()])
-        earlier = self.store.last_setup()
-        if earlier != self.setup.to_dict():
+        if stored != self.setup.to_dict():
             if earlier:
-                self._leave(Setup.from_dict(earlier))
+                self._leave(earlier)
             self.store.record_setup(self.now(), self.setup.to_dict())
-        self.care.begin_rounds(self.now())
         self._rebuild()
+
+    def change_setup(self, setup: Setup) -> None:
+        """Commit a setup that strands no running job, and carry on under it."""
+        acts_are_done, self._scheduler = self._scheduler is not None, None
+        self._proposed = setup  # if the commit's fate is unknown, the next rebuild looks it up
+        self.store.record_setup(self.now(), setup.to_dict())
+        self._rebuild(repeat_acts=not acts_are_done)
 
     def report_end(self, ended: Report) -> None:
         self._endings.append(ended)
@@ -93,17 +112,16 @@ class Controller:
         """Deal with the endings reported so far, and with the passing of time."""
         if self._scheduler is None:
             self._rebuild()
-        else:
+        elif not self._take_in_nodes(self._scheduler):
             self._step(self._scheduler)
 
     def scheduler(self) -> Scheduler:
         """The scheduler, in agreement with the store and told of every ending reported so far."""
         if self._scheduler is None:
             return self._rebuild()
-        scheduler = self._scheduler
-        if self._endings or self.care.has_news:
-            self._step(scheduler)
-        return scheduler
+        if self._endings or self.care.has_news or self.roster.wake_at <= self.now():
+            self.advance()
+        return self._scheduler
 
     def health(self) -> Health:
         self.scheduler()
@@ -138,6 +156,16 @@ class Controller:
         """Commit an operator's orders about nodes."""
         self._step(self.scheduler(), orders=orders)
 
+    def explain(self, scheduler: Scheduler, job_id: int, now: float) -> Reason:
+        reason = scheduler.explain(job_id, now)
+        nodes = scheduler.nodes_of(job_id) if self.setup.many_machines else ()
+        silent = {node: away.since for node in nodes if (away := self.roster.unheard(node, self.care.health))}
+        return OnSilentNodes(tuple(silent), max(0.0, now - min(silent.values())), reason) if silent else reason
+
+    def unseparated_nodes(self) -> list[str]:
+        """The joined nodes that cannot run a job as any Unix account."""
+        return sorted(name for name, seen in self.setup.joined.items() if not seen.separates_accounts)
+
     def job(self, job_id: int) -> StoredJob:
         if (job := self.store.job(job_id)) is None:
             raise NotFoundError(f"There is no job {job_id}. {latest_job_hint(self.store)}")
@@ -146,6 +174,27 @@ class Controller:
     def take_changed_jobs(self) -> Collection[int]:
         """The jobs that may have changed since this was last called."""
         changed, self._changed = self._changed, set()
+        return changed
+
+    def _use(self, setup: Setup) -> None:
+        self.setup, self.atlas = setup, Atlas(setup.cluster)
+        self.care.configure(setup, self.now())
+        if setup.many_machines:
+            self.executor.configure(setup.cluster)
+
+    def _take_in_nodes(self, scheduler: Scheduler) -> bool:
+        """Whether nodes have joined or changed, and so a step was taken. Jobs hold up what would strand them."""
+        self.roster.listen(self.setup, self.now(), scheduler.is_promised)
+        if not (reports := self.roster.due(self.now())):
+            return False
+        held_up = self.setup.with_joined({**self.setup.joined, **reports}).stranded(self.setup, scheduler.snapshot())
+        taken = {node: seen for node, seen in reports.items() if node not in held_up}
+        setup = self.setup.with_joined({**self.setup.joined, **taken})
+        if changed := setup != self.setup:
+            self.change_setup(setup)
+        self.roster.taken(reports, held_up, self.now())
+        if changed:
+            self._step(self._scheduler or self._rebuild())
         return changed
 
     def _leave(self, earlier: Setup) -> None:
@@ -162,26 +211,36 @@ class Controller:
         if obstacle := self.setup.obstacle(earlier, snapshot):
             raise InputError(obstacle)
 
-    def _rebuild(self) -> Scheduler:
+    def _rebuild(self, *, repeat_acts: bool = True) -> Scheduler:
         """Start from what the store holds, and repeat any act that a failure may have cut off."""
         self._stepped_at = now = self.now()
+        if self._proposed and self.store.last_setup() == self._proposed.to_dict():
+            self._use(self._proposed)
+        self._proposed = None
+        self.roster.unsettle()
         snapshot = self.store.snapshot(since=now - self.setup.cluster.policy.lookback)
         self.care.restore(self.store)
         scheduler = Scheduler(self.setup.cluster, now, replace(snapshot, closings=self.care.health.closings()))
         self._changed.update(record.spec.id for record in snapshot.jobs)
         self._step(scheduler)
-        self._scheduler = None
+        if repeat_acts:
+            self._scheduler = None
+            self._repeat_acts(scheduler, snapshot)
+            self._scheduler = scheduler
+        return scheduler
+
+    def _repeat_acts(self, scheduler: Scheduler, snapshot: Snapshot) -> None:
         for node, state in snapshot.node_states.items():
             if state is NodeState.DOWN and self.care.health.state(node) is NodeState.DOWN:
                 self._clear_failed_node(scheduler, node)
+            if (absence := self.care.health.record(node).absence) and absence.kind is Away.OFF:
+                self.executor.declare_off(node)
         left_live = [record.spec.id for record in snapshot.jobs if record.run]
         for job in self.store.jobs_by_id(left_live).values():
             if job.state is JobState.RUNNING:
                 self._launch(job)
             elif job.state is JobState.STOPPING:
                 self.executor.stop(job.spec.id, job.attempt_count)
-        self._scheduler = scheduler
-        return scheduler
 
     def _step(
         self,
@@ -194,7 +253,8 @@ class Controller:
         self._scheduler = None
         endings = list(self._endings.copy())
         self._stepped_at = now = self.now()
-        moves = self.care.decide(now, orders)
+        moves = self.care.decide(now, [*self.roster.attendance(self.setup, self.care.health, now), *orders])
+        scheduler.awaited = tuple(sorted(self.roster.awaited))
         # Endings come last, so that a job which waits for one of them is known by the time it is told.
         events = [*moves.events, *events, *(_event_of(report) for report in endings if not self._is_stale(report))]
         decisions = scheduler.step(now, events)
@@ -207,6 +267,7 @@ class Controller:
         for decision in decisions:
             self._act(scheduler, decision)
         self.care.act(moves, decisions, scheduler)
+        self.roster.retry(lambda node: not scheduler.departures(node))
         self._scheduler = scheduler
 
     def _act(self, scheduler: Scheduler, decision: Decision) -> None:

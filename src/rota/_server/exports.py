@@ -4,8 +4,13 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from rota._api import history
+from rota._errors import InputError
 from rota._files.cluster_file import cluster_to_dict
+from rota._model.cluster import NodeState
+from rota._model.containers import ContainerSettings
+from rota._model.faults import FaultSettings
 from rota._model.health import HealthScripts
+from rota._model.job_settings import JobSettings
 from rota._model.jobs import JobState
 from rota._model.opening import Opening, OpenJob, OpenPromise, OpenRun, PastAllocation, PastUse
 from rota._scheduler.snapshot import JobRecord, Promise, RunRecord, Snapshot
@@ -14,7 +19,19 @@ from rota._server.controller import Present
 
 def served_cluster(present: Present) -> history.ServedCluster:
     setup = present.setup
-    cluster = cluster_to_dict(replace(setup.cluster, scripts=HealthScripts()))  # commands may hold secrets
+    if not setup.cluster.nodes:
+        raise InputError("No node has joined this cluster, so there is nothing to export.")
+    types = {node.gpu_type for node in setup.cluster.nodes}
+    cluster = cluster_to_dict(
+        replace(  # commands may hold secrets, and the simulator runs none
+            setup.cluster,
+            scripts=HealthScripts(),
+            jobs=JobSettings(),
+            containers=ContainerSettings(),
+            faults=FaultSettings(),
+            gpu_weights={name: weight for name, weight in setup.cluster.gpu_weights.items() if name in types},
+        )
+    )
     return history.ServedCluster(present.now, cluster, present.store.last_setup_at() or present.now, setup.emulated)
 
 
@@ -36,7 +53,7 @@ def past_jobs(present: Present, states: Collection[JobState], cursor: int, limit
 
 def node_changes(present: Present, cursor: int, limit: int) -> history.NodeChangePage:
     found = present.store.node_changes(after=cursor, limit=limit + 1)
-    changes = tuple(history.NodeChange(change.at, change.node, change.state) for change in found[:limit])
+    changes = tuple(history.NodeChange(change.at, change.node, _simulated(change.state)) for change in found[:limit])
     return history.NodeChangePage(changes, next=found[limit - 1].number if len(found) > limit else None)
 
 
@@ -51,7 +68,13 @@ def server_state(present: Present, snapshot: Snapshot) -> history.ServerState:
         tuple(PastAllocation(each.at - now, each.units_by_budget) for each in snapshot.allocations),
     )
     specs = tuple(job.spec for job in snapshot.jobs)
-    return history.ServerState(served_cluster(present), opening, specs, snapshot.node_states)
+    states = {node: _simulated(state) for node, state in snapshot.node_states.items()}
+    return history.ServerState(served_cluster(present), opening, specs, states)
+
+
+def _simulated(state: NodeState) -> NodeState:
+    """A scenario knows no silence. A drain is the nearest thing, as it kills nothing."""
+    return NodeState.DRAIN if state is NodeState.SILENT else state
 
 
 def _open_job(job: JobRecord, now: float) -> OpenJob:

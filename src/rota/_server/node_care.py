@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 from rota._care.base import Caretaker
 from rota._health.machine import Health, Saved
-from rota._health.messages import Answer, ChecksDue, Emptied, HealthEvent, LaunchesFailed, Moves, Notify
+from rota._health.messages import Answer, Attendance, ChecksDue, Emptied, HealthEvent, LaunchesFailed, Moves, Notify
 from rota._model.cluster import ClusterSpec
 from rota._model.reasons import LaunchesFailing
 from rota._model.units import NEVER
 from rota._scheduler.decisions import Decision, NodeMoved
 from rota._scheduler.scheduler import Scheduler
+from rota._server.setup import Setup
 from rota._store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -40,7 +41,11 @@ class NodeCare:
     def report(self, answer: Answer) -> None:
         self._news.append(answer)
 
-    def begin_rounds(self, now: float) -> None:
+    def configure(self, setup: Setup, now: float) -> None:
+        """Begin a round of checks under this setup. Call `restore` next."""
+        self._cluster = cluster = setup.cluster
+        gpu_ids = {node.name: setup.real_gpus(node) for node in cluster.nodes}
+        self.caretaker.configure(cluster, setup.working_folder, gpu_ids)
         self._next_round = now if self.caretaker.has_checks else NEVER
 
     def restore(self, store: Store) -> None:
@@ -53,7 +58,8 @@ class NodeCare:
     def decide(self, now: float, orders: Sequence[HealthEvent]) -> Moves:
         news = list(self._news.copy())
         self._taken = len(news)
-        events = [*news, *orders]
+        # Who is there comes first, so that a node which has just gone silent is not taken to have emptied.
+        events = sorted([*news, *orders], key=lambda event: not isinstance(event, Attendance))
         if now >= self._next_round:
             self._next_round = now + self._cluster.health.check_every
             events.append(ChecksDue(tuple(node.name for node in self._cluster.nodes)))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rota._api import records
 from rota._api.nodes import Maintenance, MaintenanceList, NodeList, Overview
 from rota._files.host_ranges import compress_hosts
+from rota._health.causes import Cause
 from rota._health.records import Window
 from rota._model.cluster import NodeState
 from rota._scheduler.views import NodeView
@@ -17,9 +18,10 @@ class NodeReports:
     """One view of the present. Make a new one for each request."""
 
     def __init__(self, controller: Controller) -> None:
-        self._setup = controller.setup
         self._scheduler = controller.scheduler()
-        self._health = controller.health()
+        self._setup = controller.setup  # only now, as nodes may just have joined
+        self._health = controller.care.health
+        self._roster = controller.roster
         self._now = controller.now()
 
     def page(self, targets: Sequence[str], cursor: int, limit: int) -> records.NodePage:
@@ -63,11 +65,14 @@ class NodeReports:
 
     def _node(self, view: NodeView) -> records.Node:
         name, record = view.spec.name, self._health.record(view.spec.name)
-        causes = self._health.causes(name)
-        leaving = self._scheduler.departures(name, self._now) if view.state is NodeState.DRAIN else {}
+        state, causes, seen = view.state, self._health.causes(name), self._setup.joined.get(name)
+        if name in self._roster.awaited and (absence := self._roster.unheard(name, self._health)):
+            state = state if state is NodeState.DOWN else NodeState.SILENT
+            causes.insert(0, Cause(absence.kind, absence.text, absence.since))
+        leaving = self._scheduler.departures(name, self._now) if state is NodeState.DRAIN else {}
         return records.Node(
             name=name,
-            state=view.state,
+            state=state,
             causes=tuple(records.Reason(cause.kind, cause.text, {"since": cause.since}) for cause in causes),
             gpus=view.spec.gpus,
             idle_gpus=view.idle_gpus,
@@ -81,5 +86,6 @@ class NodeReports:
             windows=tuple(window.id for window in self._health.calendar.of(name)),
             ignored_checks=record.waived,
             repairs=record.counts,
-            emulated=self._setup.emulated,
+            emulated=seen.emulated if seen else self._setup.settings.emulated,
+            versions=seen.versions if seen else None,
         )

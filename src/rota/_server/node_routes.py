@@ -7,7 +7,8 @@ from fastapi import Path, Query, Response
 
 from rota._api import LARGEST_ID, nodes, records
 from rota._model.cluster import NodeState
-from rota._server.access import Who
+from rota._server.access import Operator, Who
+from rota._server.audit import Audit, Change
 from rota._server.control_loop import ControlLoop
 from rota._server.controller import Controller
 from rota._server.intake import Caller
@@ -22,48 +23,63 @@ router = new_router()
 
 @router.get("/nodes", response_model=records.NodePage)
 async def list_nodes(
-    control: Control, target: Targets = None, cursor: Cursor = 0, limit: Limit = DEFAULT_PAGE
+    control: Control, _caller: Who, target: Targets = None, cursor: Cursor = 0, limit: Limit = DEFAULT_PAGE
 ) -> Response:
     """The nodes in the topology's order, with their health and what runs on each."""
     return answer(await control.call(lambda controller: NodeReports(controller).page(target or (), cursor, limit)))
 
 
 @router.get("/overview", response_model=nodes.Overview)
-async def get_overview(control: Control) -> Response:
+async def get_overview(control: Control, _caller: Who) -> Response:
     """The topology tree and its fragmentation, the counts of repairs, and planned maintenance."""
     return answer(await control.call(lambda controller: NodeReports(controller).overview()))
 
 
 @router.post("/nodes/drain", response_model=nodes.NodeList)
-async def drain_nodes(control: Control, caller: Who, order: nodes.NodeOrder) -> Response:
+async def drain_nodes(control: Control, caller: Operator, audit: Audit, order: nodes.NodeOrder) -> Response:
     """Give the nodes no new work. Their jobs leave as their protection ends."""
-    return await _give(control, caller, lambda orders: orders.take_out(NodeState.DRAIN, order))
+    return await _give(control, caller, audit, order.reason, lambda orders: orders.take_out(NodeState.DRAIN, order))
 
 
 @router.post("/nodes/down", response_model=nodes.NodeList)
-async def mark_nodes_down(control: Control, caller: Who, order: nodes.NodeOrder) -> Response:
+async def mark_nodes_down(control: Control, caller: Operator, audit: Audit, order: nodes.NodeOrder) -> Response:
     """The nodes have failed. What runs on them is killed at once, protected or not."""
-    return await _give(control, caller, lambda orders: orders.take_out(NodeState.DOWN, order))
+    return await _give(control, caller, audit, order.reason, lambda orders: orders.take_out(NodeState.DOWN, order))
 
 
 @router.post("/nodes/resume", response_model=nodes.NodeList)
-async def resume_nodes(control: Control, caller: Who, order: nodes.ResumeOrder) -> Response:
+async def resume_nodes(control: Control, caller: Operator, audit: Audit, order: nodes.ResumeOrder) -> Response:
     """Lift `drain` and `down`, and say that nodes which needed a person are mended. They are checked first."""
-    return await _give(control, caller, lambda orders: orders.resume(order))
+    return await _give(control, caller, audit, "forced" * order.force, lambda orders: orders.resume(order))
+
+
+@router.post("/nodes/off", response_model=nodes.NodeList)
+async def declare_nodes_off(control: Control, caller: Operator, audit: Audit, order: nodes.NodeOrder) -> Response:
+    """Vouch that nothing runs on silent nodes, so that their jobs may start elsewhere."""
+    return await _give(control, caller, audit, order.reason, lambda orders: orders.declare_off(order))
+
+
+@router.post("/nodes/remove", response_model=nodes.NodeNames)
+async def remove_nodes(control: Control, caller: Operator, audit: Audit, order: nodes.NodeNames) -> Response:
+    """Forget silent nodes that have left for good."""
+    names = await control.call(lambda controller: NodeOrders(controller, caller).remove(order))
+    audit.describe(" ".join(names))
+    return answer(nodes.NodeNames(tuple(names)))
 
 
 @router.get("/maintenance", response_model=nodes.MaintenanceList)
-async def list_maintenance(control: Control) -> Response:
+async def list_maintenance(control: Control, _caller: Who) -> Response:
     """The windows that are planned or open."""
     return answer(await control.call(lambda controller: NodeReports(controller).windows()))
 
 
 @router.post("/maintenance", response_model=nodes.Maintenance, status_code=201)
-async def plan_maintenance(control: Control, caller: Who, request: nodes.WindowRequest) -> Response:
+async def plan_maintenance(control: Control, caller: Operator, audit: Audit, request: nodes.WindowRequest) -> Response:
     """Have the nodes empty from `start` to `until`."""
 
     def plan(controller: Controller) -> nodes.Maintenance:
         window = NodeOrders(controller, caller).plan(request)
+        audit.describe(" ".join(window.nodes), f"Window {window.id}. {window.reason}".rstrip())
         return NodeReports(controller).window(window)
 
     return answer(await control.call(plan), 201)
@@ -71,20 +87,24 @@ async def plan_maintenance(control: Control, caller: Who, request: nodes.WindowR
 
 @router.post("/maintenance/{window_id}/cancel", response_model=nodes.Maintenance)
 async def cancel_maintenance(
-    control: Control, caller: Who, window_id: Annotated[int, Path(ge=0, le=LARGEST_ID)]
+    control: Control, caller: Operator, audit: Audit, window_id: Annotated[int, Path(ge=0, le=LARGEST_ID)]
 ) -> Response:
     """Call a window off, or end it early."""
 
     def cancel(controller: Controller) -> nodes.Maintenance:
         window = NodeOrders(controller, caller).call_off(window_id)
+        audit.describe(" ".join(window.nodes), f"Window {window.id}.")
         return NodeReports(controller).window(window)
 
     return answer(await control.call(cancel))
 
 
-async def _give(control: ControlLoop, caller: Caller, order: Callable[[NodeOrders], list[str]]) -> Response:
+async def _give(
+    control: ControlLoop, caller: Caller, audit: Change, detail: str, order: Callable[[NodeOrders], list[str]]
+) -> Response:
     def give(controller: Controller) -> nodes.NodeList:
         names = order(NodeOrders(controller, caller))
+        audit.describe(" ".join(names), detail)
         return NodeReports(controller).named(names)
 
     return answer(await control.call(give))

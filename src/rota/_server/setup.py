@@ -1,66 +1,137 @@
 """Settles what a starting server will serve, and refuses what this machine or its jobs do not allow."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from rota._api.startup import Settings
 from rota._errors import InputError
-from rota._files.budgets import DEFAULT_PROJECT
+from rota._executors.base import NodeSeen
 from rota._files.cluster_file import cluster_from_dict, cluster_to_dict
-from rota._hardware import Machine
-from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
+from rota._hardware import Machine, discover
+from rota._model.cluster import ClusterSpec, NodeSpec
 from rota._model.jobs import Member
 from rota._model.reasons import listed, listed_jobs
 from rota._model.units import counted, format_memory
+from rota._plain import from_plain, to_plain
 from rota._scheduler.snapshot import Snapshot
+from rota._server.node_merging import with_joined, with_wiring
+
+_NO_NODES = "No node has joined this cluster yet. Run `rota join` on each machine that is to run jobs."
+_MOST_SUPERSEDED = 100
 
 
 @dataclass(frozen=True, slots=True)
 class Setup:
     cluster: ClusterSpec
-    emulated: bool = False
-    config: str | None = None  # the cluster file; None if the cluster is this machine as it was found
-    gpu_ids: tuple[str, ...] = ()  # the real GPUs behind the node's indexes
+    emulated: bool = False  # some of its GPUs, at least, are pretend ones
+    config: str | None = None  # the cluster file, if there is one
+    gpu_ids: tuple[str, ...] = ()  # on one machine, the real GPUs behind the node's indexes
     why_no_gpus: str | None = None
     as_written: dict[str, Any] | None = None  # the file's cluster, if what the hardware reports has been added to it
+    many_machines: bool = False
+    joined: Mapping[str, NodeSeen] = field(default_factory=dict)  # on many machines, each as it last reported itself
+    superseded: tuple[str, ...] = ()  # the fingerprints of the files that `rota config apply` has replaced
+    machine: Machine | None = field(default=None, compare=False)  # this one as it was found, if it is the node
 
     @property
     def settings(self) -> Settings:
         cluster = (self.as_written or cluster_to_dict(self.cluster)) if self.config else None
-        return Settings(cluster, self.config, self.emulated)
+        return Settings(cluster, self.config, self.emulated and not self.many_machines, self.many_machines)
+
+    @property
+    def written(self) -> ClusterSpec:
+        """The cluster as its file has it, without what nodes report."""
+        return cluster_from_dict(self.settings.cluster or {}, nodes_optional=self.many_machines or not self.emulated)
+
+    @property
+    def working_folder(self) -> Path:
+        """Where the operator's scripts start."""
+        return Path(self.config or "/").parent
+
+    def real_gpus(self, node: NodeSpec) -> tuple[str, ...]:
+        seen = self.joined.get(node.name)
+        return (self.gpu_ids if seen is None else () if seen.emulated else seen.gpu_ids)[: node.gpus]
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "cluster": cluster_to_dict(self.cluster),
+            "cluster": None if self.many_machines else cluster_to_dict(self.cluster),
             "emulated": self.emulated,
             "config": self.config,
             "gpu_ids": list(self.gpu_ids),
             "as_written": self.as_written,
+            "many_machines": self.many_machines,
+            "joined": to_plain(self.joined.values()),
+            "superseded": list(self.superseded),
         }
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Setup":
-        cluster, gpu_ids = cluster_from_dict(data["cluster"]), tuple(data["gpu_ids"])
-        return cls(cluster, data["emulated"], data["config"], gpu_ids, as_written=data["as_written"])
+        config, as_written, superseded = data["config"], data["as_written"], tuple(data.get("superseded", ()))
+        if data.get("many_machines"):
+            joined = {seen.node.name: seen for seen in from_plain(tuple[NodeSeen, ...], data["joined"])}
+            return replace(_of_many(Settings(as_written, config), joined), superseded=superseded)
+        # A file that leaves the node to be found may weigh other types of GPU than it has.
+        cluster, gpu_ids = cluster_from_dict(data["cluster"], nodes_optional=True), tuple(data["gpu_ids"])
+        return cls(cluster, data["emulated"], config, gpu_ids, as_written=as_written, superseded=superseded)
+
+    def with_joined(self, joined: Mapping[str, NodeSeen]) -> "Setup":
+        return replace(_of_many(self.settings, joined), superseded=self.superseded)
+
+    def with_file(self, cluster: dict[str, Any] | None, config: str | None) -> "Setup":
+        """The same kind of server under another cluster file. Raises InputError if it cannot serve that."""
+        settings = replace(self.settings, cluster=cluster, config=config)
+        if self.many_machines:
+            return _of_many(settings, self.joined)
+        return emulated_setup(settings) if self.emulated else real_setup(settings, self.machine or discover())
+
+    def superseding(self, earlier: "Setup") -> "Setup":
+        replaced = [*earlier.superseded, *([earlier.settings.fingerprint] if earlier.config else [])]
+        others = [each for each in dict.fromkeys(replaced) if each != self.settings.fingerprint]
+        return replace(self, superseded=tuple(others[:1] + others[1:][-_MOST_SUPERSEDED:]))  # a unit names the first
+
+    def following(self, earlier: "Setup") -> "Setup":
+        """What a starting server serves. A service or a standby that still names an old file must not bring it back."""
+        setup, asked = self, self.settings.fingerprint
+        if self.many_machines and earlier.many_machines:
+            setup = setup.with_joined(earlier.joined)
+        if asked in earlier.superseded:
+            setup = setup.with_file(earlier.settings.cluster, earlier.config)
+        unchanged = setup.settings.fingerprint == earlier.settings.fingerprint
+        return replace(setup, superseded=earlier.superseded if unchanged else ())
+
+    def stranded(self, earlier: "Setup", snapshot: Snapshot) -> dict[str, list[int]]:
+        """By node, the running jobs that hold something there which this setup lacks."""
+        now, before = ({node.name: node for node in each.cluster.nodes} for each in (self, earlier))
+
+        def is_kept(member: Member) -> bool:
+            if (node := now.get(member.node)) is None or any(gpu >= node.gpus for gpu in member.gpus):
+                return False
+            cards, were = self.real_gpus(node), earlier.real_gpus(before.get(member.node, node))
+            return all(cards[gpu : gpu + 1] == were[gpu : gpu + 1] for gpu in member.gpus)
+
+        found: dict[str, dict[int, None]] = {}
+        for job in snapshot.jobs:
+            for member in job.run.members if job.run else ():
+                if not member.lost and not is_kept(member):
+                    found.setdefault(member.node, {})[job.spec.id] = None
+        return {node: list(jobs) for node, jobs in sorted(found.items())}
 
     def obstacle(self, earlier: "Setup", snapshot: Snapshot) -> str | None:
         """Why the jobs left by an earlier setup cannot carry on under this one, if they cannot."""
         way_back = "Start it as before with `rota up --detach`, then cancel or wait for"
-        if snapshot.jobs and self.emulated != earlier.emulated:
+        if snapshot.jobs and self.settings.emulated != earlier.settings.emulated:
             ids = listed_jobs([job.spec.id for job in snapshot.jobs])
             was, would_be = ("emulated", "real") if earlier.emulated else ("real", "emulated")
             return f"The last server here was {was}, and its jobs cannot move to {would_be} nodes. {way_back} {ids}."
-        kept = self._hardware()
-        stranded = {
-            job.spec.id: member.node
-            for job in snapshot.jobs
-            if job.run
-            for member in job.run.members
-            if not member.lost and not earlier._held_by(member) <= kept
-        }
-        if not stranded:
+        running = [job.spec.id for job in snapshot.jobs if job.run]
+        if running and self.many_machines != earlier.many_machines:
+            was = "on many machines" if earlier.many_machines else "on this machine alone"
+            return f"The last server here ran its jobs {was}. {way_back} {listed_jobs(running)}."
+        if not (stranded := self.stranded(earlier, snapshot)):
             return None
-        ids, nodes = listed_jobs(list(stranded)), listed(sorted(set(stranded.values())))
+        ids, nodes = listed_jobs(sorted({job for jobs in stranded.values() for job in jobs})), listed(list(stranded))
         if self.settings == earlier.settings:
             return (
                 f"This machine's name or visible GPUs have changed under {ids}, still running. "
@@ -68,47 +139,46 @@ class Setup:
             )
         return f"The new cluster lacks nodes or GPUs in use: {nodes}. {way_back} {ids}."
 
-    def _hardware(self) -> set[tuple[object, ...]]:
-        whole_nodes = (Member(node.name, tuple(range(node.gpus))) for node in self.cluster.nodes)
-        return {part for node in whole_nodes for part in self._held_by(node)}
-
-    def _held_by(self, member: Member) -> set[tuple[object, ...]]:
-        """The node, and each GPU with the real card behind its index."""
-        return {(member.node,), *((member.node, gpu, *self.gpu_ids[gpu : gpu + 1]) for gpu in member.gpus)}
-
 
 def emulated_setup(settings: Settings) -> Setup:
     return Setup(cluster_from_dict(settings.cluster or {}), emulated=True, config=settings.config)
 
 
 def real_setup(settings: Settings, machine: Machine) -> Setup:
-    if settings.cluster is None:
-        cluster = ClusterSpec(machine.node.name, (machine.node,), (BudgetSpec(DEFAULT_PROJECT, 1),))
-        cluster = replace(cluster, topology=tuple(machine.node.labels))
-        return Setup(cluster, gpu_ids=machine.gpu_ids, why_no_gpus=machine.no_gpu_cause)
-    cluster = cluster_from_dict(settings.cluster)
-    if mismatch := _mismatch(cluster, machine):
+    cluster = cluster_from_dict(settings.cluster or {"name": machine.node.name}, nodes_optional=True)
+    if not cluster.nodes:
+        cluster = replace(cluster, nodes=(machine.node,), topology=cluster.topology or tuple(machine.node.labels))
+    elif mismatch := _mismatch(cluster, machine):
         raise InputError(
             f"{settings.config} describes {mismatch} To try that cluster with pretend nodes and GPUs, run "
             f"`rota up --config {settings.config} --emulate`."
         )
     return Setup(
-        replace(cluster, nodes=(_with_wiring(cluster.nodes[0], machine.node),)),
+        replace(cluster, nodes=(with_wiring(cluster.nodes[0], machine.node),)),
         config=settings.config,
         gpu_ids=machine.gpu_ids,
         why_no_gpus=machine.no_gpu_cause,
         as_written=settings.cluster,
+        machine=machine,
     )
 
 
-def _with_wiring(written: NodeSpec, found: NodeSpec) -> NodeSpec:
-    """What the file says wins. It may also use only the first few GPUs."""
-    parts = (tuple(gpu for gpu in island if gpu < written.gpus) for island in found.islands)
-    islands = tuple(filter(None, parts))
-    return replace(
-        written,
-        labels={**found.labels, **written.labels},
-        islands=written.islands or (islands if len(islands) > 1 else ()),
+def many_machines_setup(settings: Settings, earlier: Setup | None = None) -> Setup:
+    """The nodes are those that the file lists, if any, and those that had joined the last server."""
+    return _of_many(settings, earlier.joined if earlier else {})
+
+
+def _of_many(settings: Settings, joined: Mapping[str, NodeSeen]) -> Setup:
+    written = cluster_from_dict(settings.cluster or {}, nodes_optional=True)
+    cluster = with_joined(written, {name: seen.node for name, seen in joined.items()})
+    return Setup(
+        cluster,
+        emulated=any(seen.emulated for seen in joined.values()),
+        config=settings.config,
+        why_no_gpus=None if cluster.gpus else "No node has a GPU." if cluster.nodes else _NO_NODES,
+        as_written=settings.cluster,
+        many_machines=True,
+        joined=joined,
     )
 
 
