@@ -29,6 +29,7 @@ class Address:
     url: str
     pid: int
     fingerprint: str  # of its cluster and mode, to tell whether `rota up` asks for what already runs
+    standby: bool = False  # another server leads, and this one answers only an order to stop
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,18 @@ class Home:
     @property
     def database(self) -> Path:
         return self.path / "rota.db"
+
+    @property
+    def database_url_file(self) -> Path:
+        return self.path / "database-url"
+
+    @property
+    def term_file(self) -> Path:
+        return self.path / "term"
+
+    @property
+    def backups(self) -> Path:
+        return self.path / "backups"
 
     @property
     def runs(self) -> Path:

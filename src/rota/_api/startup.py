@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rota._api.engine import Engine
@@ -29,6 +29,7 @@ class StartRequest:
     settings: Settings | None = None
     port: int | None = None  # 0 for any free one
     engine: Engine | None = None
+    database: str | None = field(default=None, repr=False)  # a URL, which may hold a password
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import rota
-from rota._cli import budget, compare, execute, export, generate, jobs, machines, node, run, server, simulate
+from rota._cli import backup, budget, compare, execute, export, generate, jobs, machines, node, run, server, simulate
 from rota._cli.quick import QuickCommand, QuickGroup
 from rota._cli.terminal import complain, discard_output
 from rota._errors import InputError, RotaError
@@ -35,6 +35,8 @@ app.command(cls=QuickCommand)(budget.budget)
 app.add_typer(node.app, name="node")
 app.command()(server.up)
 app.command(cls=QuickCommand)(server.down)
+app.command()(backup.backup)
+app.command()(backup.restore)
 app.command()(machines.join)
 app.command()(machines.leave)
 app.command()(machines.head)

@@ -11,6 +11,7 @@ from rota._api.records import Farewell, ServerInfo
 from rota._api.startup import Settings, StartRequest
 from rota._cli import machines, wording
 from rota._cli.background import settled_address, start_unless_running, wait_until_gone
+from rota._cli.backup import DatabaseUrl, is_database_of
 from rota._cli.common import connect, whole_number
 from rota._cli.terminal import note, print_table
 from rota._errors import InputError, RotaError
@@ -32,6 +33,7 @@ def up(
         int | None,
         typer.Option(metavar="N", parser=whole_number, help="Listen on this port of 127.0.0.1; 0 for any free one."),
     ] = None,
+    database: DatabaseUrl = None,
     ray: machines.UseRay = False,
     ray_host: machines.RayHost = None,
     ray_port: machines.RayPort = None,
@@ -49,8 +51,10 @@ def up(
     if port is not None and not 0 <= port < 1 << 16:
         raise InputError(f"--port: {port} is not a port. Choose one up to 65535, or 0 for any free one.")
     engine = machines.engine_asked(ray, ray_host, ray_port, ray_address, ray_token_file)
-    request = StartRequest(_settings(config, emulate, this_machine, engine is not None), port, engine=engine)
-    if config is None and system_folder().exists() and (this_machine or not home.database.exists()):
+    settings = _settings(config, emulate, this_machine, engine is not None)
+    request = StartRequest(settings, port, engine=engine, database=database)
+    is_new = not (engine or home.database.exists() or home.database_url_file.exists())
+    if config is None and system_folder().exists() and (this_machine or is_new):
         raise InputError(
             f"This machine has system-wide settings in {system_folder()}, so no personal server is started. "
             "Its operator starts the shared one with --config."
@@ -69,6 +73,12 @@ def down() -> None:
     """Stop the server. Its jobs keep running."""
     home = Home.locate()
     address = settled_address(home)
+    if address and address.standby:  # whatever ROTA_URL says, as that leads to the other server
+        with connect(address.url, home.token()) as client:
+            client.stop_server()
+        wait_until_gone(home, address)
+        note("The standby has stopped.")
+        return
     url = os.environ.get("ROTA_URL", "").rstrip("/") or (address and address.url)
     if not url:
         note(f"No server is running for {home.path}.")
@@ -125,13 +135,17 @@ def _serve_here(home: Home, request: StartRequest) -> None:
 
     farewell = serve(home, request, announce)
     with suppress(OSError):  # a hang-up may be what stopped it
-        _say_farewell(farewell)
+        if farewell:
+            _say_farewell(farewell)
+        else:
+            note("The standby has stopped.")
 
 
 def _check_serves_as_asked(home: Home, address: Address, request: StartRequest) -> None:
     other_cluster = request.settings and request.settings.fingerprint != address.fingerprint
     other_port = request.port and not address.url.endswith(f":{request.port}")
-    if other_cluster or other_port or not machines.is_served(home, request.engine):
+    other_database = not is_database_of(home, request.database)
+    if other_cluster or other_port or other_database or not machines.is_served(home, request.engine):
         raise RotaError(
             f"A server is already up at {address.url}, with other settings. "
             "Stop it first with `rota down`; its jobs keep running."
@@ -144,6 +158,8 @@ def _describe(home: Home, address: Address) -> ServerInfo:
 
 
 def _serving(home: Home, address: Address) -> str:
+    if address.standby:
+        return f"at {address.url}, standing by: another server leads, and this one takes over if that one stops."
     return f"at {address.url}, for {wording.cluster(_describe(home, address))}."
 
 

@@ -4,8 +4,8 @@ import os
 
 from rota._api.request import GPU_LISTS
 
-# Rota gives each job GPUs of its own, and its token is not the job's to have.
-_NEVER_SENT = frozenset({"ROTA_TOKEN", *GPU_LISTS})
+# Rota gives each job GPUs of its own, and its secrets are not the job's to have.
+_NEVER_SENT = frozenset({"ROTA_TOKEN", "ROTA_DATABASE_URL", *GPU_LISTS})
 _KEPT_WHEN_CLEAN = ("HOME", "LANG", "LOGNAME", "TZ", "USER")
 _CLEAN_PATH = "/usr/local/bin:/usr/bin:/bin"
 

@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 
 from rota._api.request import JobRequest, RoleRequest, stop_signal_name
 from rota._errors import InputError, suggest
+from rota._executors.containers import check_image
 from rota._model.cluster import ClusterSpec
 from rota._model.jobs import JobSpec, JobState, Role, Shape
 from rota._model.placement import shape_of, shape_of_roles
@@ -75,6 +76,8 @@ class Intake:
             image=request.image,
             ray=request.ray,
         )
+        if program.image:
+            check_image(self.setup.cluster.containers, program.account, [part.env for part in (request, *roles)])
         return NewJob(
             spec=self.scheduler.admit(spec),
             name=request.name or "+".join(role.name for role in roles) or _default_name(program.roles[0].command),

@@ -8,22 +8,23 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from rota._api.records import Farewell
 from rota._api.startup import Settings, StartRequest
-from rota._errors import InputError, RotaError
-from rota._executors.folders import highest_job_in
+from rota._errors import InputError
 from rota._home import Address, Home
 from rota._server.app import create_app
 from rota._server.control_loop import ControlLoop
 from rota._server.controller import Controller
 from rota._server.engines import engine_for, setup_for
 from rota._server.intake import Caller
+from rota._server.leadership import Leadership
 from rota._server.setup import Setup
-from rota._store.database import open_database
-from rota._store.store import Store
+from rota._server.standby import come_to_lead, while_leading
 
 logger = logging.getLogger(__name__)
 
@@ -31,49 +32,55 @@ _HOST = "127.0.0.1"
 _DRAIN_SECONDS = 5  # for requests in flight as the server stops
 
 
-def serve(home: Home, request: StartRequest, on_ready: Callable[[], None]) -> Farewell:
-    """Serve until `rota down`, SIGINT, SIGTERM or SIGHUP. `on_ready` runs on a thread of its own."""
+def serve(home: Home, request: StartRequest, on_ready: Callable[[], None]) -> Farewell | None:
+    """Serve until `rota down`, SIGINT, SIGTERM or SIGHUP. None if it only ever stood by.
+
+    `on_ready` runs on a thread of its own.
+    """
     os.chdir("/")  # so that no folder is kept busy
     _log_to_stderr()
     setup = None if request.settings is None else setup_for(request.settings)  # may refuse, so it comes first
     with ExitStack() as stack:
         stack.enter_context(home.claim())
-        store = stack.enter_context(closing(_open_store(home)))
+        leadership = stack.enter_context(Leadership(home, request.database))
+        port = home.chosen_port() if request.port is None else request.port
+        listener = stack.enter_context(_listen(port))
+        url = f"http://{_HOST}:{listener.getsockname()[1]}"
+
+        def publish(settings: Settings, standby: bool) -> None:
+            is_news = home.address() is None  # a standby that takes over has been ready once already
+            home.choose_port(port)
+            home.publish(Address(url, os.getpid(), settings.fingerprint, standby))
+            if is_news:
+                on_ready()
+
+        as_standby = partial(publish, request.settings or Settings(), standby=True)
+        if not come_to_lead(home, leadership, request, listener, _http_server, as_standby):
+            return None
+        store = leadership.store
         if setup is None:
             earlier = store.last_setup()
             setup = setup_for(Setup.from_dict(earlier).settings if earlier else Settings())
-        port = home.chosen_port() if request.port is None else request.port
-        listener = stack.enter_context(_listen(port))
         executor, caretaker = engine_for(setup, home, store, request.engine)
         controller = Controller(setup, store, executor, caretaker, time.time)
 
         def announce() -> None:
-            home.choose_port(port)
-            url = f"http://{_HOST}:{listener.getsockname()[1]}"
-            home.publish(Address(url, os.getpid(), controller.setup.settings.fingerprint))
             logger.info("Serving %s at %s.", controller.setup.cluster.name, url)
-            on_ready()
+            publish(controller.setup.settings, standby=False)
 
-        return asyncio.run(_serve(controller, listener, home.ensure_token(), announce))
+        return asyncio.run(_serve(controller, leadership, listener, home.ensure_token(), announce))
 
 
-async def _serve(controller: Controller, listener: socket.socket, token: str, announce: Callable[[], None]) -> Farewell:
+async def _serve(
+    controller: Controller, leadership: Leadership, listener: socket.socket, token: str, announce: Callable[[], None]
+) -> Farewell:
     with closing(ControlLoop(controller)) as control:
         await control.start()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # heed nohup
                 asyncio.get_running_loop().add_signal_handler(number, control.stop)
-        http = _HttpServer(
-            uvicorn.Config(
-                create_app(control, token, Caller.owner()),
-                log_config=None,
-                access_log=False,
-                lifespan="off",
-                ws="websockets-sansio",
-                proxy_headers=False,
-                timeout_graceful_shutdown=_DRAIN_SECONDS,
-            )
-        )
+        app = create_app(control, token, Caller.owner())
+        http = _http_server(while_leading(app, leadership, control.stop))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(http.serve([listener]))
             tasks.create_task(control.keep_time())
@@ -91,17 +98,18 @@ class _HttpServer(uvicorn.Server):
         yield
 
 
-def _open_store(home: Home) -> Store:
-    last_to_run = highest_job_in(home.runs)
-    if last_to_run and not home.database.exists():
-        raise RotaError(
-            f"The database {home.database} is missing, though jobs have run here. "
-            f"Restore it from a backup, or move {home.path} aside to start afresh."
+def _http_server(app: ASGIApp) -> uvicorn.Server:
+    return _HttpServer(
+        uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            ws="websockets-sansio",
+            proxy_headers=False,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
-    store = Store(open_database(home.database))
-    # A database that is new, or from a backup, would give new jobs the ids, and so the results, of old ones.
-    store.skip_job_ids(through=last_to_run)
-    return store
+    )
 
 
 def _listen(port: int) -> socket.socket:
