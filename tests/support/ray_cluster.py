@@ -33,6 +33,7 @@ budgets:
 """
 # The tracer outlives the command, so it is detached (-DDD), and only the command is given the shell's pipes.
 _TRACE = r"""
+mount --bind "$0.hosts" /etc/hosts || exit
 strace -DDD -f --seccomp-bpf -qq -e signal=none -e trace=connect,sendto,sendmsg,sendmmsg -o "$0/$$" \
     bash -c 'exec "$@" >/proc/$0/fd/1 2>/proc/$0/fd/2' $$ "$@" >/dev/null 2>&1
 exit $?
@@ -168,7 +169,10 @@ class RayCluster(Live):
         untraced = self.program
         if shutil.which("strace"):
             (self.root / "traces").mkdir(exist_ok=True)
-            self.program = ["bash", "-c", _TRACE, str(self.root / "traces"), *untraced]
+            # PyTorch looks up the names of its peers, and would ask a name server for any that is not listed.
+            listed = [f"{form}10.77.0.{n} host{n}\n" for n in range(1, 255) for form in ("", "::ffff:")]
+            (self.root / "traces.hosts").write_text("".join(listed) + Path("/etc/hosts").read_text())
+            self.program = ["unshare", "--mount", "bash", "-c", _TRACE, str(self.root / "traces"), *untraced]
         try:
             yield
         finally:

@@ -94,7 +94,7 @@ def leave(
     keeper.stop(joined[name])
     note(
         f"{name} has left. Any jobs on it keep running until their lease ends. "
-        f"If it is not to come back, run `rota node remove {name}`."
+        f"If it is not to come back, run `rota node remove {name}` once `rota node` shows it silent."
     )
 
 

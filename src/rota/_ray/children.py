@@ -10,11 +10,11 @@ import threading
 import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any, NoReturn
 
 from rota._plain import from_plain, to_plain
 from rota._ray.plans import Plan
+from rota._ray.processes import living_in_session
 
 _PR_SET_PDEATHSIG = 1
 
@@ -52,7 +52,7 @@ class Child:
 
     def end(self) -> None:
         # Until the child is reaped, no other session can have its id.
-        while members := _living_in_session(self._process.pid):
+        while members := living_in_session(self._process.pid):
             for pid in members:
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
@@ -80,12 +80,3 @@ class Parent:
         """Without Ray's own tidying, which waits for a head that may be gone."""
         self.tell(*message)
         os._exit(0)
-
-
-def _living_in_session(session: int) -> list[int]:
-    found = []
-    for pid in (int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()):
-        with suppress(OSError):
-            if os.getsid(pid) == session and Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z":
-                found.append(pid)
-    return found

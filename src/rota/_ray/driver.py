@@ -115,7 +115,7 @@ class _Driver:
             self.parent.tell("complaint", sentence)
 
     def survey(self) -> None:
-        roster = roster_of(living_nodes(global_worker.gcs_client, _ASK_SECONDS))
+        roster = roster_of(living_nodes(global_worker.gcs_client, _ASK_SECONDS))  # type: ignore[attr-defined]
         for sentence in roster.complaints:
             self.complain(sentence)
         for node_id in self._link_by_id.keys() - roster.nodes.keys():
@@ -140,7 +140,7 @@ class _Driver:
 
     def _call(self, call: int, node: str, method: str, arguments: tuple[Any, ...]) -> None:
         link = self._link_by_name.get(node)
-        if (actor := link and link.actor) is None:
+        if (actor := link.actor if link else None) is None:
             self.parent.tell("lost", call, "it is not connected")
             return
         try:
@@ -194,7 +194,7 @@ def main() -> None:
 
 
 def _check_suitable(head: str) -> None:
-    if cluster_state.get_system_config().get(member.ADOPTS_ORPHANS):
+    if cluster_state.get_system_config().get(member.ADOPTS_ORPHANS):  # type: ignore[no-untyped-call]
         raise InputError(
             f"The Ray cluster at {head} has {member.ADOPTS_ORPHANS} on, so it would kill a node's jobs with its actor."
         )

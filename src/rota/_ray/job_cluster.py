@@ -24,6 +24,7 @@ from rota._ray.processes import (
     address_towards,
     endpoint,
     knock,
+    living_in_session,
     start_node,
 )
 
@@ -56,12 +57,12 @@ def main() -> NoReturn:
 
 def _start_head_as_daemon(host: str, port: int, share: dict[str, Any]) -> bool:
     """Whether every node has joined. Ray is no descendant of the command, so the stop signal passes it by."""
-    heard, told = os.pipe()
+    session, (heard, told) = os.getsid(0), os.pipe()
     if (middle := os.fork()) == 0:
         try:
             os.setsid()
             if os.fork() == 0:
-                _lead(host, port, share, told)
+                _lead(host, port, share, told, session)
         except Exception:
             traceback.print_exc()
             os._exit(1)
@@ -71,7 +72,7 @@ def _start_head_as_daemon(host: str, port: int, share: dict[str, Any]) -> bool:
     return bool(os.read(heard, 1))
 
 
-def _lead(host: str, port: int, share: dict[str, Any], told: int) -> NoReturn:
+def _lead(host: str, port: int, share: dict[str, Any], told: int, session: int) -> NoReturn:
     node = _start(host, share, head=None, port=port)
     deadline = time.monotonic() + _JOIN_SECONDS
     for rank in range(1, int(os.environ["ROTA_NODES"])):
@@ -79,9 +80,13 @@ def _lead(host: str, port: int, share: dict[str, Any], told: int) -> NoReturn:
             if time.monotonic() > deadline:
                 _fail(f"rank {rank} has not joined the job's Ray cluster.")
             time.sleep(_LOOK_SECONDS)
+    _shield_ray_from_stop_signal()
     os.write(told, b"\0")
-    while True:  # until the supervisor ends what the command has left
-        signal.pause()
+    # The signal comes here only if it has killed the command, such as a shell whose program may still be saving.
+    signal.pause()
+    while living_in_session(session):
+        time.sleep(_LOOK_SECONDS)
+    os._exit(0)
 
 
 def _work(host: str, port: int, rank: int, share: dict[str, Any]) -> NoReturn:
@@ -92,9 +97,7 @@ def _work(host: str, port: int, rank: int, share: dict[str, Any]) -> NoReturn:
             _fail(f"the job's Ray head has not answered at {endpoint(host, port)}.")
         time.sleep(_LOOK_SECONDS)
     node = _start(address_towards(host, port), share, head=endpoint(host, port))
-    # Handling the stop signal keeps it from Ray's processes, which the command needs for its checkpoint.
-    with contextlib.suppress(OSError):
-        signal.signal(signal.Signals[os.environ["ROTA_STOP_SIGNAL"]], lambda *_: None)
+    _shield_ray_from_stop_signal()
     node.get_gcs_client().internal_kv_put(b"joined/%d" % rank, b"yes", True, _NAMESPACE)
     while not node.dead_processes():
         if isinstance(knock(host, port), ConnectionRefusedError):
@@ -119,6 +122,12 @@ def _start(address: str, share: dict[str, Any], head: str | None, port: int = 0)
         labels=share["labels"],
         **limits,
     )
+
+
+def _shield_ray_from_stop_signal() -> None:
+    """The supervisor passes it no further than a process that handles it, and the command needs Ray to checkpoint."""
+    with contextlib.suppress(OSError):  # SIGKILL
+        signal.signal(signal.Signals[os.environ["ROTA_STOP_SIGNAL"]], lambda *_: None)
 
 
 def _require_ray() -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 import ray
 from ray._common.usage.usage_lib import get_cluster_metadata
-from ray._raylet import GcsClient
+from ray._raylet import GcsClient  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError, RpcError
 
 from rota._disk import write_private

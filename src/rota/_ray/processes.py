@@ -83,10 +83,19 @@ def knock(host: str, port: int, timeout: float = 2.0) -> OSError | None:
 
 def living_nodes(control: Any, timeout: float) -> Mapping[str, Any]:
     """Ray's record of each, by id. `control` is a `GcsClient`."""
-    from ray.core.generated.gcs_pb2 import GcsNodeInfo
+    from ray.core.generated.gcs_pb2 import GcsNodeInfo  # type: ignore[attr-defined]
 
     found = control.get_all_node_info(timeout=timeout, state_filter=GcsNodeInfo.ALIVE)
     return {node_id.hex(): record for node_id, record in found.items()}
+
+
+def living_in_session(session: int) -> list[int]:
+    found = []
+    for pid in (int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()):
+        with contextlib.suppress(OSError):
+            if os.getsid(pid) == session and Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z":
+                found.append(pid)
+    return found
 
 
 @contextlib.contextmanager

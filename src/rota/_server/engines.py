@@ -32,10 +32,14 @@ def engine_for(setup: Setup, home: Home, store: Store, asked: Engine | None) -> 
         caretaker = LocalCaretaker(setup.cluster, home.repairs, setup.working_folder, gpu_ids)
         return LocalExecutor(home.runs, gpu_ids=setup.gpu_ids, emulated=setup.emulated), caretaker
     # Here, so that a personal server starts no slower for them.
+    from rota._care.remote import RemoteCaretaker
     from rota._cluster.executor import ClusterExecutor
+    from rota._cluster.links import NodeUnreachableError
     from rota._ray.links import RayLinks
     from rota._server.seats import seats_of
 
     links = RayLinks(engine.prepare(home, asked))
     executor = ClusterExecutor(links, term=store.term, locate=partial(seats_of, store), folder=setup.working_folder)
-    return executor, LocalCaretaker(setup.cluster, home.repairs, setup.working_folder)
+    return executor, RemoteCaretaker(
+        setup.cluster, home.repairs, setup.working_folder, executor.call, NodeUnreachableError
+    )
