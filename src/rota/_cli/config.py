@@ -2,19 +2,21 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rota._api.config import ConfigChange
+from rota._api.startup import Settings
 from rota._cli.common import AsJson, connect
 from rota._cli.quick import QuickGroup
 from rota._cli.terminal import Style, note, print_json, print_line, print_paragraph
 from rota._errors import InputError, RotaError
 
-app = typer.Typer(
-    cls=QuickGroup, no_args_is_help=False, help="Show the cluster file in force, or change it with no restart."
-)
+if TYPE_CHECKING:
+    from rota._client.client import Client
+
+app = typer.Typer(cls=QuickGroup, help="Show the cluster file in force, or change it with no restart.")
 
 
 @app.command()
@@ -41,8 +43,11 @@ def apply(
     as_json: AsJson = False,
 ) -> None:
     """Check a cluster file, show what it changes, and put it in force. Running jobs keep running."""
+    from rota._files.cluster_file import cluster_to_dict, read_cluster
+
+    cluster = cluster_to_dict(read_cluster(file, nodes_optional=True))
     with connect() as client:
-        change = client.apply_config(file, dry_run=True)
+        change = client.check_config(cluster, file)
         wanted = bool(change.differences) and not dry_run
         if wanted and not yes and (as_json or not sys.stdin.isatty()):
             raise InputError("There is nobody to ask. Add --yes to apply the change, or --dry-run to see it.")
@@ -51,13 +56,29 @@ def apply(
         if wanted and not (yes or _is_agreed()):
             raise RotaError("Nothing was changed.")
         if wanted:
-            change = client.apply_config(file, checked=change)
+            change = client.apply_config(cluster, file, expected=change.id)
     if as_json:
         print_json(change)
     if change.applied:
         note("It is in force, and will be after a restart.")
     else:
         note("Nothing was changed." if change.differences else "That is in force already.")
+
+
+def served_settings(client: "Client") -> Settings:
+    config, server = client.config(), client.server()
+    return Settings(
+        config.cluster or None, config.file, server.emulated and not server.many_machines, server.many_machines
+    )
+
+
+def note_if_replaced(client: "Client", asked: Settings) -> None:
+    """For a server that has just been started with a cluster file."""
+    if served_settings(client).fingerprint != asked.fingerprint:
+        note(
+            f"What {asked.config} says was replaced by `rota config apply`, and that stays in force. "
+            f"To go back, run `rota config apply {asked.config}`."
+        )
 
 
 def _print_change(change: ConfigChange) -> None:

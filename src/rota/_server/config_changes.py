@@ -62,7 +62,7 @@ class ConfigChanges:
         change_id = hashlib.sha256(ascii([sides, effects]).encode()).hexdigest()[:16]
         if request.expected not in (None, change_id):
             raise InputError(
-                "The configuration, the file or the jobs affected have changed since the check. "
+                "The configuration, or the jobs affected, have changed since the check. "
                 "Nothing was applied: look at the difference again."
             )
         return setup, ConfigChange(change_id, tuple(_differences(earlier, setup)), effects)
