@@ -290,6 +290,7 @@ class ServerInfo:
     why_no_gpus: str | None
     projects: tuple[str, ...]
     lookback: float
+    many_machines: bool = False  # its nodes are those that join
 
 
 @dataclass(frozen=True, slots=True)

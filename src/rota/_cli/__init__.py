@@ -11,7 +11,21 @@ from typing import Annotated, NoReturn
 import typer
 
 import rota
-from rota._cli import backup, budget, compare, execute, export, generate, jobs, machines, node, run, server, simulate
+from rota._cli import (
+    backup,
+    budget,
+    compare,
+    config,
+    execute,
+    export,
+    generate,
+    jobs,
+    machines,
+    node,
+    run,
+    server,
+    simulate,
+)
 from rota._cli.quick import QuickCommand, QuickGroup
 from rota._cli.terminal import complain, discard_output
 from rota._errors import InputError, RotaError
@@ -33,6 +47,7 @@ app.command()(jobs.cancel)
 app.command()(jobs.why)
 app.command(cls=QuickCommand)(budget.budget)
 app.add_typer(node.app, name="node")
+app.add_typer(config.app, name="config")
 app.command()(server.up)
 app.command(cls=QuickCommand)(server.down)
 app.command()(backup.backup)

@@ -13,6 +13,7 @@ from rota._cli import machines, wording
 from rota._cli.background import settled_address, start_unless_running, wait_until_gone
 from rota._cli.backup import DatabaseUrl, is_database_of
 from rota._cli.common import connect, whole_number
+from rota._cli.config import note_if_replaced, served_settings
 from rota._cli.terminal import note, print_table
 from rota._errors import InputError, RotaError
 from rota._home import Address, Home, system_folder
@@ -66,6 +67,9 @@ def up(
     if not started:
         _check_serves_as_asked(home, address, request)
     note(f"{'The' if started else 'A'} server is {'up' if started else 'already up'} {_serving(home, address)}")
+    if started and request.settings and request.settings.config:
+        with connect(address.url, home.token()) as client:
+            note_if_replaced(client, request.settings)
     machines.note_engine(home)
 
 
@@ -121,7 +125,7 @@ def _settings(config: Path | None, emulate: bool, this_machine: bool, many_machi
         raise InputError("--this-machine serves the machine as it is found, so it cannot go with --config.")
     from rota._files.cluster_file import cluster_to_dict, read_cluster
 
-    cluster = read_cluster(config, nodes_optional=many_machines)
+    cluster = read_cluster(config, nodes_optional=not emulate)
     return Settings(cluster_to_dict(cluster), str(config.absolute()), emulate, many_machines)
 
 
@@ -142,13 +146,16 @@ def _serve_here(home: Home, request: StartRequest) -> None:
 
 
 def _check_serves_as_asked(home: Home, address: Address, request: StartRequest) -> None:
-    other_cluster = request.settings and request.settings.fingerprint != address.fingerprint
+    other_cluster = False
+    if request.settings:
+        with connect(address.url, home.token()) as client:  # `rota config apply` may have changed them since its start
+            other_cluster = request.settings.fingerprint != served_settings(client).fingerprint
     other_port = request.port and not address.url.endswith(f":{request.port}")
     other_database = not is_database_of(home, request.database)
     if other_cluster or other_port or other_database or not machines.is_served(home, request.engine):
         raise RotaError(
             f"A server is already up at {address.url}, with other settings. "
-            "Stop it first with `rota down`; its jobs keep running."
+            "Change its cluster file with `rota config apply`, or stop it with `rota down`; its jobs keep running."
         )
 
 

@@ -13,7 +13,17 @@ from typing import Any, Protocol, Self, TypeVar
 import httpx
 
 from rota._api import LARGEST_ID, LARGEST_PAGE, LOG_COMPLETE_HEADER
-from rota._api.nodes import Maintenance, MaintenanceList, NodeList, NodeOrder, Overview, ResumeOrder, WindowRequest
+from rota._api.config import Config, ConfigChange, ConfigRequest
+from rota._api.nodes import (
+    Maintenance,
+    MaintenanceList,
+    NodeList,
+    NodeNames,
+    NodeOrder,
+    Overview,
+    ResumeOrder,
+    WindowRequest,
+)
 from rota._api.records import (
     Budget,
     BudgetList,
@@ -183,6 +193,14 @@ class Client:
         """Say that nodes have failed. What runs on them is killed at once."""
         return list(self._post(NodeList, "/nodes/down", NodeOrder(targets, reason)).nodes)
 
+    def declare_off(self, *targets: str, reason: str = "") -> list[Node]:
+        """Vouch that nothing runs on silent nodes, so that their jobs may start elsewhere."""
+        return list(self._post(NodeList, "/nodes/off", NodeOrder(targets, reason)).nodes)
+
+    def remove_nodes(self, *targets: str) -> list[str]:
+        """Forget silent nodes that have left for good."""
+        return list(self._post(NodeNames, "/nodes/remove", NodeNames(targets)).nodes)
+
     def resume(self, *targets: str, force: bool = False) -> list[Node]:
         """Return nodes that were drained, were down or needed a person, once they have passed their checks."""
         return list(self._post(NodeList, "/nodes/resume", ResumeOrder(targets, force)).nodes)
@@ -198,6 +216,20 @@ class Client:
     def cancel_maintenance(self, window_id: int) -> Maintenance:
         """Call a window off, or end it early."""
         return self._post(Maintenance, f"/maintenance/{window_id}/cancel", None)
+
+    def config(self) -> Config:
+        """The cluster file that is in force, with the operator's commands."""
+        return self._get(Config, "/config")
+
+    def check_config(self, cluster: Mapping[str, Any], file: str | os.PathLike[str]) -> ConfigChange:
+        """What `apply_config` would change. `cluster` is what `file` holds, as plain data."""
+        return self._post(ConfigChange, "/config/check", ConfigRequest(dict(cluster), str(Path(file).absolute())))
+
+    def apply_config(
+        self, cluster: Mapping[str, Any], file: str | os.PathLike[str], *, expected: str | None = None
+    ) -> ConfigChange:
+        """Put a cluster file in force. Given the `id` of a check, it refuses any change but the one checked."""
+        return self._post(ConfigChange, "/config", ConfigRequest(dict(cluster), str(Path(file).absolute()), expected))
 
     def server(self) -> ServerInfo:
         return self._get(ServerInfo, "/server")

@@ -20,8 +20,8 @@ class Reports:
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
         self._store = controller.store
-        self._setup = controller.setup
         self._scheduler = controller.scheduler()
+        self._setup = controller.setup  # only now, as nodes may just have joined
         self._now = controller.now()
 
     def server(self) -> records.ServerInfo:
@@ -36,6 +36,7 @@ class Reports:
             why_no_gpus=self._setup.why_no_gpus,
             projects=tuple(cluster.project_shares()),
             lookback=cluster.policy.lookback,
+            many_machines=self._setup.many_machines,
         )
 
     def job(self, job_id: int) -> records.Job:
@@ -120,7 +121,7 @@ class Reports:
     def _present_reason(self, job: StoredJob) -> records.Reason:
         if job.state.final and job.reason:
             return reason_record(job.reason)
-        return reason_record(self._scheduler.explain(job.spec.id, self._now).to_dict())
+        return reason_record(self._controller.explain(self._scheduler, job.spec.id, self._now).to_dict())
 
     def _attempt(self, job_id: int, shape: Shape, attempt: StoredAttempt) -> records.Attempt:
         run, ending = self._controller.executor.inspect(job_id, attempt.number), attempt.ending
