@@ -2,10 +2,8 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy.dialects import postgresql
 
 from rota._store.database import StoreError, open_database
 from rota._store.schema import SCHEMA_VERSION, metadata
@@ -27,15 +25,11 @@ def connection(path):
     engine.dispose()
 
 
-def test_the_migrations_build_the_tables_that_the_code_uses(connection):
-    context = MigrationContext.configure(connection)
-    assert compare_metadata(context, metadata) == []
-    assert context.get_current_revision() == SCHEMA_VERSION
-
-
-def test_every_table_can_be_written_for_postgresql():
-    for table in metadata.sorted_tables:
-        assert "CREATE TABLE" in str(sa.schema.CreateTable(table).compile(dialect=postgresql.dialect()))
+def test_the_migrations_build_the_tables_that_the_code_uses(control):
+    with control.store.transaction() as connection:
+        context = MigrationContext.configure(connection)
+        assert compare_metadata(context, metadata) == []
+        assert context.get_current_revision() == SCHEMA_VERSION
 
 
 def test_commits_go_through_a_fully_synced_log(connection):

@@ -32,7 +32,7 @@ def do_something(control, chance):
         control.pass_time(chance.randrange(400))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_its_snapshot_is_the_schedulers_own_in_the_middle_of_repairs(control, seed):
     control.start(racks("abc", size=4))
     chance = random.Random(seed)

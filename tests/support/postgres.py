@@ -1,4 +1,4 @@
-"""A real, throwaway PostgreSQL. It listens on a Unix socket only, which every network namespace can reach."""
+"""A real, throwaway PostgreSQL. It listens on a Unix socket, which every network namespace can reach."""
 
 import itertools
 import os
@@ -20,6 +20,10 @@ PASSWORD = "s3cret/p@ss"
 class PostgresServer:
     """Entering skips the test if this machine cannot run one."""
 
+    def __init__(self, address: str = "") -> None:
+        """Give an address only in a network namespace of the test's own. Its URLs then name that."""
+        self._address = address
+
     def __enter__(self) -> "PostgresServer":
         self._psycopg = pytest.importorskip("psycopg", reason="the extra `postgres` is not installed")
         self._programs = _find_programs()
@@ -33,6 +37,8 @@ class PostgresServer:
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
         settings = "--username=admin --pwfile=password --auth=scram-sha-256 --encoding=UTF8 --locale=C --no-sync"
         assert self._spawn("initdb", "data", *settings.split()).wait() == 0, (self.folder / "log").read_text()
+        with (self.folder / "data" / "pg_hba.conf").open("a") as rules:
+            rules.write("host all all samenet scram-sha-256\n")
         self.start()
         self._as_admin(f"CREATE ROLE rota LOGIN PASSWORD '{PASSWORD}'")  # with no privilege but its own databases
         return self
@@ -42,7 +48,7 @@ class PostgresServer:
         shutil.rmtree(self.folder)
 
     def start(self) -> None:
-        self._process = self._spawn("postgres", "-D", "data", "-k", str(self.folder), "-h", "", "-F")
+        self._process = self._spawn("postgres", "-D", "data", "-k", str(self.folder), "-h", self._address, "-F")
         until(self._answers)
 
     def stop(self) -> None:
@@ -56,7 +62,8 @@ class PostgresServer:
         return self._url("rota", name)
 
     def _url(self, user: str, name: str) -> str:
-        return f"postgresql://{user}:{quote(PASSWORD, safe='')}@{quote(str(self.folder), safe='')}/{name}"
+        host = self._address or quote(str(self.folder), safe="")
+        return f"postgresql://{user}:{quote(PASSWORD, safe='')}@{host}/{name}"
 
     def _as_admin(self, statement: str) -> None:
         with self._psycopg.connect(self._url("admin", "postgres"), autocommit=True) as connection:
