@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, TypeVarTuple
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from starlette.requests import HTTPConnection
 
 from rota._api import LARGEST_ID, LARGEST_PAGE, LOG_COMPLETE_HEADER, LONGEST_WAIT, PREFIX, history, records
 from rota._api.request import JobRequest
@@ -39,8 +40,8 @@ def new_router() -> APIRouter:
 router = new_router()
 
 
-async def _control(request: Request) -> ControlLoop:
-    control: ControlLoop = request.app.state.control
+async def _control(connection: HTTPConnection) -> ControlLoop:
+    control: ControlLoop = connection.app.state.control
     return control
 
 

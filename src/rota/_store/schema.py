@@ -6,7 +6,7 @@ so that a dataclass can gain a field with a default and need no migration.
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = "0001"
+SCHEMA_VERSION = "0002"
 
 metadata = sa.MetaData(
     naming_convention={
@@ -134,4 +134,57 @@ setups = sa.Table(
     sa.Column("id", _SERIAL, primary_key=True),
     sa.Column("at", sa.Double, nullable=False),
     sa.Column("setup", _JSON, nullable=False),
+)
+
+users = sa.Table(
+    "users",  # a removed one keeps their row, as their jobs keep their name
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("account", sa.Text),
+    sa.Column("project", sa.Text),
+    sa.Column("operator", sa.Boolean, nullable=False),
+    sa.Column("unseparated", sa.Boolean, nullable=False),
+    sa.Column("removed_at", sa.Double),
+)
+
+grants = sa.Table(
+    "grants",
+    metadata,
+    sa.Column("user", sa.Text, sa.ForeignKey("users.name"), primary_key=True),
+    sa.Column("role", sa.Text, primary_key=True),  # manager or member
+    sa.Column("budget", sa.Text, primary_key=True),
+)
+
+tokens = sa.Table(
+    "tokens",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("user", sa.Text, sa.ForeignKey("users.name"), nullable=False),
+    sa.Column("digest", sa.Text, nullable=False, unique=True),  # SHA-256; the token itself is never stored
+    sa.Column("label", sa.Text, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double),
+    sa.Column("revoked_at", sa.Double),
+)
+
+server_tokens = sa.Table(
+    "server_tokens",  # of the token in each server's home, so that the owner's works on whichever leads
+    metadata,
+    sa.Column("server", sa.Text, primary_key=True),
+    sa.Column("digest", sa.Text, nullable=False),
+)
+
+audit = sa.Table(
+    "audit",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False, index=True),
+    sa.Column("user", sa.Text, nullable=False),
+    sa.Column("token", sa.BigInteger),
+    sa.Column("address", sa.Text, nullable=False),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("target", sa.Text, nullable=False),
+    sa.Column("detail", sa.Text, nullable=False),
+    sa.Column("outcome", sa.Text, nullable=False),
+    sa.Index(None, "user", "id"),
 )

@@ -1,0 +1,54 @@
+"""The flags of `rota up` that say where the server listens."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rota._api.listening import DEFAULT_PORT, Listening
+from rota._cli.terminal import note
+from rota._errors import InputError
+from rota._home import Address, Home
+
+Host = Annotated[
+    str | None,
+    typer.Option(
+        "--listen",
+        metavar="HOST",
+        help=f"Listen on this address, or 0.0.0.0 for all. Beyond loopback the default port is {DEFAULT_PORT}.",
+    ),
+]
+Certificate = Annotated[
+    Path | None, typer.Option("--tls-cert", metavar="FILE", help="Serve HTTPS with this certificate chain, in PEM.")
+]
+Key = Annotated[Path | None, typer.Option("--tls-key", metavar="FILE", help="The certificate's private key.")]
+Insecure = Annotated[bool, typer.Option("--insecure", help="Accept plain HTTP beyond loopback.")]
+
+
+def asked(host: str | None, certificate: Path | None, key: Path | None, insecure: bool) -> Listening | None:
+    if (certificate is None) != (key is None):
+        raise InputError("--tls-cert and --tls-key go together.")
+    if certificate and insecure:
+        raise InputError("--insecure is for serving without TLS, so it cannot go with --tls-cert.")
+    if host is not None and not (host := host.strip("[] ")):
+        raise InputError("--listen needs an address, like 0.0.0.0.")
+    if certificate and key:
+        return Listening(host, str(certificate.absolute()), str(key.absolute()))
+    return Listening(host, insecure=insecure) if host or insecure else None
+
+
+def is_served(home: Home, listening: Listening | None) -> bool:
+    if listening is None:
+        return True
+    from rota._server.listening import remembered, settled
+
+    return settled(home, listening) == remembered(home)
+
+
+def note_reach(home: Home, address: Address) -> None:
+    from rota._client.login import saved_login
+
+    if address.public_url and address.public_url != address.url:
+        note(f"It listens on every address. Others reach it at {address.public_url}.")
+    if (login := saved_login(home)) and not {address.url, address.public_url} & set(login.urls):
+        note(f"Other commands still go to {','.join(login.urls)}, until `rota logout`.")
