@@ -1,5 +1,6 @@
 """The flags of `rota up` that say where the server listens."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,8 @@ import typer
 
 from rota._api.listening import DEFAULT_PORT, Listening
 from rota._cli.terminal import note
-from rota._errors import InputError
+from rota._client.login import saved_login
+from rota._errors import InputError, RotaError
 from rota._home import Address, Home
 
 Host = Annotated[
@@ -46,9 +48,8 @@ def is_served(home: Home, listening: Listening | None) -> bool:
 
 
 def note_reach(home: Home, address: Address) -> None:
-    from rota._client.login import saved_login
-
     if address.public_url and address.public_url != address.url:
         note(f"It listens on every address. Others reach it at {address.public_url}.")
-    if (login := saved_login(home)) and not {address.url, address.public_url} & set(login.urls):
-        note(f"Other commands still go to {','.join(login.urls)}, until `rota logout`.")
+    with suppress(RotaError):  # the next command that needs a damaged login says so
+        if (login := saved_login(home)) and not {address.url, address.public_url} & set(login.urls):
+            note(f"Other commands still go to {','.join(login.urls)}, until `rota logout`.")

@@ -17,7 +17,7 @@ from rota._api.records import ErrorBody, Problem
 from rota._api.request import RoleRequest
 from rota._errors import InputError, NotFoundError, RotaError, suggest
 from rota._model.units import format_memory
-from rota._server import node_routes
+from rota._server import config_routes, doors, node_routes
 from rota._server.control_loop import ControlLoop
 from rota._server.forecaster import Forecaster
 from rota._server.intake import Caller
@@ -29,7 +29,9 @@ _CODE_BY_STATUS = {401: "unauthorized", 404: "not_found", 413: "too_large", 500:
 _LONGEST_QUOTE = 80
 
 
-def create_app(control: ControlLoop, token: str, owner: Caller) -> FastAPI:
+def create_app(control: ControlLoop, token: Any, owner: Any) -> FastAPI:
+    if not isinstance(token, str):
+        token, owner = owner.ensure_token(), Caller.owner()
     app = _Api(
         title="Rota",
         version=rota.__version__,
@@ -43,6 +45,8 @@ def create_app(control: ControlLoop, token: str, owner: Caller) -> FastAPI:
     app.state.forecaster = Forecaster(control)
     app.include_router(router)
     app.include_router(node_routes.router)
+    app.include_router(config_routes.router)
+    app.include_router(doors.router)
     app.add_middleware(_Gate, token=token, owner=owner)
     for kind in (RotaError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _answer_error)
@@ -67,7 +71,7 @@ class _Gate:
         self._owner = owner
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and scope["path"] != f"{PREFIX}/live":
+        if scope["path"] != f"{PREFIX}/live":
             if not self._has_token(Headers(scope=scope)):
                 message = "The token is missing or wrong. Send it as 'Authorization: Bearer TOKEN'."
                 await _error(401, message, {"WWW-Authenticate": "Bearer"})(scope, receive, send)

@@ -45,22 +45,25 @@ class Listener:
         self.socket.close()
 
     @property
+    def url(self) -> str:
+        """For clients on other machines."""
+        return self._url(socket.gethostname() if self._place.is_unspecified else self._host)
+
+    @property
     def tls(self) -> dict[str, Any]:
         """Uvicorn's settings for it."""
         return {"ssl_certfile": self._listening.certificate, "ssl_keyfile": self._listening.key}
 
-    def publish(self, fingerprint: str) -> str:
-        """Tell the home's clients where the server is. Returns the address for everyone else."""
+    def publish(self, fingerprint: str, standby: bool) -> None:
+        """Tell the home's clients where the server is."""
         self._home.choose_port(self._port)
         write_private(_file_in(self._home), json.dumps({"format": _FORMAT, **to_plain(self._listening)}) + "\n")
-        url = public_url = self._url(self._host)
+        url = self.url
         if self._place.is_unspecified:
             url = self._url(LOOPBACK if self._place.version == 4 else "::1")
-            public_url = self._url(socket.gethostname())
-        self._home.publish(Address(url, os.getpid(), fingerprint, public_url=public_url, certificate=self._certificate))
+        self._home.publish(Address(url, os.getpid(), fingerprint, standby, self.url, self._certificate))
         if not (self._place.is_loopback or self._certificate):
             logger.warning("There is no TLS, as --insecure asked. Whoever can watch the network can read tokens.")
-        return public_url
 
     def _url(self, host: str) -> str:
         scheme = "https" if self._certificate else "http"
