@@ -3,7 +3,7 @@
 RotaError
 ├── InputError          a wrong flag, file or request; nothing was changed
 │   └── NotFoundError   no such job, node or project
-├── AuthError           the token is missing or wrong
+├── AuthError           the token is missing or wrong, or its user may not do that
 └── UnreachableError    no server answered
 """
 
@@ -23,7 +23,7 @@ class NotFoundError(InputError):
 
 
 class AuthError(RotaError):
-    """The server refused the token."""
+    """The server refused the token, or what its user asked."""
 
 
 class UnreachableError(RotaError):

@@ -131,6 +131,7 @@ class Job(JobSummary):
     ended_at: float | None  # set once it has ended for good
     exit_code: int | None  # once it has ended; 0 only if it completed
     revision: int  # rises with every decision about the job
+    redacted: bool = False  # it is another user's, so its commands, folder and attempts' details are left empty
 
     def rank_of(self, role: str, rank_in_role: int = 0) -> int:
         """The rank in the whole job, as logs and attempts count them."""
@@ -303,7 +304,7 @@ class Farewell:
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    code: str  # bad_input, unauthorized, not_found, too_large, unavailable or internal
+    code: str  # bad_input, unauthorized, forbidden, not_found, too_large, unavailable or internal
     message: str
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rota._api.engine import Engine
+from rota._api.listening import Listening
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,7 @@ class StartRequest:
     port: int | None = None  # 0 for any free one
     engine: Engine | None = None
     database: str | None = field(default=None, repr=False)  # a URL, which may hold a password
+    listening: Listening | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,6 +53,7 @@ def print_job(job: Job) -> None:
             ("After", _dependencies(job)),
             ("Command", None if job.role_names else shlex.join(job.command)),
             ("Folder", job.folder),
+            ("Not shown", "its command and folder, as it is another user's" if job.redacted else None),
             ("Submitted", f"{wording.moment(job.submitted_at)} by {job.user}"),
             ("Ended", f"{wording.moment(job.ended_at)}, exit status {job.exit_code}" if job.ended_at else None),
         ]

@@ -9,12 +9,13 @@ import typer
 
 from rota._api.records import Farewell, ServerInfo
 from rota._api.startup import Settings, StartRequest
-from rota._cli import machines, wording
+from rota._cli import listening, machines, wording
 from rota._cli.background import settled_address, start_unless_running, wait_until_gone
 from rota._cli.backup import DatabaseUrl, is_database_of
 from rota._cli.common import connect, whole_number
 from rota._cli.config import note_if_replaced, served_settings
 from rota._cli.terminal import note, print_table
+from rota._client.login import login_file
 from rota._errors import InputError, RotaError
 from rota._home import Address, Home, system_folder
 from rota._model.units import counted
@@ -32,8 +33,12 @@ def up(
     ] = False,
     port: Annotated[
         int | None,
-        typer.Option(metavar="N", parser=whole_number, help="Listen on this port of 127.0.0.1; 0 for any free one."),
+        typer.Option(metavar="N", parser=whole_number, help="Listen on this port; 0 for any free one."),
     ] = None,
+    listen: listening.Host = None,
+    tls_cert: listening.Certificate = None,
+    tls_key: listening.Key = None,
+    insecure: listening.Insecure = False,
     database: DatabaseUrl = None,
     ray: machines.UseRay = False,
     ray_host: machines.RayHost = None,
@@ -46,14 +51,15 @@ def up(
 ) -> None:
     """Start a server.
 
-    It keeps its state in ROTA_HOME (by default ~/.rota), and remembers its cluster and port for the next time.
+    It keeps its state in ROTA_HOME (by default ~/.rota), and remembers its cluster and address for the next time.
     """
     home = Home.locate()
     if port is not None and not 0 <= port < 1 << 16:
         raise InputError(f"--port: {port} is not a port. Choose one up to 65535, or 0 for any free one.")
     engine = machines.engine_asked(ray, ray_host, ray_port, ray_address, ray_token_file)
     settings = _settings(config, emulate, this_machine, engine is not None)
-    request = StartRequest(settings, port, engine=engine, database=database)
+    where = listening.asked(listen, tls_cert, tls_key, insecure)
+    request = StartRequest(settings, port, engine=engine, database=database, listening=where)
     is_new = not (engine or home.database.exists() or home.database_url_file.exists())
     if config is None and system_folder().exists() and (this_machine or is_new):
         raise InputError(
@@ -70,6 +76,7 @@ def up(
     if started and request.settings and request.settings.config:
         with connect(address.url, home.token()) as client:
             note_if_replaced(client, request.settings)
+    listening.note_reach(home, address)
     machines.note_engine(home)
 
 
@@ -87,8 +94,9 @@ def down() -> None:
     if not url:
         note(f"No server is running for {home.path}.")
         return
-    own = address if address and address.url == url else None
-    with connect(url, home.token() if own else None) as client:
+    named = {each.strip().rstrip("/") for each in url.split(",")}
+    own = address if address and named & {address.url, address.public_url} else None
+    with connect(own.url, home.token()) if own else connect(url) as client:
         farewell = client.stop_server()
     if own:
         wait_until_gone(home, own)
@@ -98,7 +106,7 @@ def down() -> None:
 
 def would_start_personal_server(home: Home) -> bool:
     """Not if some other server is meant."""
-    return not (os.environ.get("ROTA_URL") or home.address() or system_folder().exists())
+    return not (os.environ.get("ROTA_URL") or login_file(home).exists() or home.address() or system_folder().exists())
 
 
 def ensure_personal_server() -> None:
@@ -135,6 +143,7 @@ def _serve_here(home: Home, request: StartRequest) -> None:
     def announce() -> None:
         if address := home.address():
             note(f"The server is up {_serving(home, address)} Ctrl-C stops it.")
+            listening.note_reach(home, address)
             machines.note_engine(home)
 
     farewell = serve(home, request, announce)
@@ -152,7 +161,8 @@ def _check_serves_as_asked(home: Home, address: Address, request: StartRequest) 
             other_cluster = request.settings.fingerprint != served_settings(client).fingerprint
     other_port = request.port and not address.url.endswith(f":{request.port}")
     other_database = not is_database_of(home, request.database)
-    if other_cluster or other_port or other_database or not machines.is_served(home, request.engine):
+    other_address = other_port or not listening.is_served(home, request.listening)
+    if other_cluster or other_address or other_database or not machines.is_served(home, request.engine):
         raise RotaError(
             f"A server is already up at {address.url}, with other settings. "
             "Change its cluster file with `rota config apply`, or stop it with `rota down`; its jobs keep running."

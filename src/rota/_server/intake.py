@@ -31,6 +31,7 @@ _SCRIPT_SUFFIXES = (".py", ".sh")
 class Caller:
     name: str
     home: str  # where their job starts if it names no folder
+    account: str | None = None  # the Unix account of their jobs; None for the server's own
 
     @classmethod
     def owner(cls) -> "Caller":
@@ -75,6 +76,7 @@ class Intake:
             stop_signal=stop_signal_name(request.signal),
             image=request.image,
             ray=request.ray,
+            account=caller.account,
         )
         if program.image:
             check_image(self.setup.cluster.containers, program.account, [part.env for part in (request, *roles)])

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import signal
-import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -15,20 +14,18 @@ from starlette.types import ASGIApp
 
 from rota._api.records import Farewell
 from rota._api.startup import Settings, StartRequest
-from rota._errors import InputError
-from rota._home import Address, Home
+from rota._home import Home
 from rota._server.app import create_app
 from rota._server.control_loop import ControlLoop
 from rota._server.controller import Controller
 from rota._server.engines import engine_for, setup_for
-from rota._server.intake import Caller
 from rota._server.leadership import Leadership
+from rota._server.listening import Listener
 from rota._server.setup import Setup
 from rota._server.standby import come_to_lead, while_leading
 
 logger = logging.getLogger(__name__)
 
-_HOST = "127.0.0.1"
 _DRAIN_SECONDS = 5  # for requests in flight as the server stops
 
 
@@ -42,20 +39,17 @@ def serve(home: Home, request: StartRequest, on_ready: Callable[[], None]) -> Fa
     setup = None if request.settings is None else setup_for(request.settings)  # may refuse, so it comes first
     with ExitStack() as stack:
         stack.enter_context(home.claim())
+        listener = stack.enter_context(closing(Listener(home, request.listening, request.port)))
         leadership = stack.enter_context(Leadership(home, request.database))
-        port = home.chosen_port() if request.port is None else request.port
-        listener = stack.enter_context(_listen(port))
-        url = f"http://{_HOST}:{listener.getsockname()[1]}"
 
         def publish(settings: Settings, standby: bool) -> None:
             is_news = home.address() is None  # a standby that takes over has been ready once already
-            home.choose_port(port)
-            home.publish(Address(url, os.getpid(), settings.fingerprint, standby))
+            listener.publish(settings.fingerprint, standby)
             if is_news:
                 on_ready()
 
         as_standby = partial(publish, request.settings or Settings(), standby=True)
-        if not come_to_lead(home, leadership, request, listener, _http_server, as_standby):
+        if not come_to_lead(home, leadership, request, listener.socket, partial(_http_server, listener), as_standby):
             return None
         store = leadership.store
         if setup is None:
@@ -65,24 +59,24 @@ def serve(home: Home, request: StartRequest, on_ready: Callable[[], None]) -> Fa
         controller = Controller(setup, store, executor, caretaker, time.time)
 
         def announce() -> None:
-            logger.info("Serving %s at %s.", controller.setup.cluster.name, url)
+            logger.info("Serving %s at %s.", controller.setup.cluster.name, listener.url)
             publish(controller.setup.settings, standby=False)
 
-        return asyncio.run(_serve(controller, leadership, listener, home.ensure_token(), announce))
+        return asyncio.run(_serve(controller, leadership, listener, home, announce))
 
 
 async def _serve(
-    controller: Controller, leadership: Leadership, listener: socket.socket, token: str, announce: Callable[[], None]
+    controller: Controller, leadership: Leadership, listener: Listener, home: Home, announce: Callable[[], None]
 ) -> Farewell:
     with closing(ControlLoop(controller)) as control:
         await control.start()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # heed nohup
                 asyncio.get_running_loop().add_signal_handler(number, control.stop)
-        app = create_app(control, token, Caller.owner())
-        http = _http_server(while_leading(app, leadership, control.stop))
+        app = create_app(control, controller.store, home)
+        http = _http_server(listener, while_leading(app, leadership, control.stop))
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(http.serve([listener]))
+            tasks.create_task(http.serve([listener.socket]))
             tasks.create_task(control.keep_time())
             await asyncio.to_thread(announce)  # the socket already listens, so no early request is refused
             await control.stopped.wait()
@@ -98,7 +92,7 @@ class _HttpServer(uvicorn.Server):
         yield
 
 
-def _http_server(app: ASGIApp) -> uvicorn.Server:
+def _http_server(listener: Listener, app: ASGIApp) -> uvicorn.Server:
     return _HttpServer(
         uvicorn.Config(
             app,
@@ -108,23 +102,9 @@ def _http_server(app: ASGIApp) -> uvicorn.Server:
             ws="websockets-sansio",
             proxy_headers=False,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
+            **listener.tls,
         )
     )
-
-
-def _listen(port: int) -> socket.socket:
-    # Naming TCP makes asyncio turn Nagle's algorithm off, which would add 40 ms to each answer.
-    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
-    try:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind((_HOST, port))
-        listener.listen()
-    except OSError as error:
-        listener.close()
-        raise InputError(
-            f"Cannot listen on port {port}: {error.strerror}. Use `rota up --port 0` for any free one."
-        ) from error
-    return listener
 
 
 def _log_to_stderr() -> None:
