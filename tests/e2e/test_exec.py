@@ -48,10 +48,12 @@ def test_input_of_any_size_passes_unchanged_whether_or_not_it_is_read(site, comm
     assert (result.stdout == data[:kept], result.stderr) == (True, b"")
 
 
-def test_the_command_ends_when_its_client_is_interrupted(site):
+@pytest.mark.parametrize("closes_pipe", [False, True])
+def test_the_command_ends_when_its_client_is_interrupted_or_nobody_reads(site, closes_pipe):
     client = site.spawn("exec", 1, "--", "sh", "-c", "echo $$; exec yes")
     command = psutil.Process(int(client.stdout.readline()))
-    client.send_signal(signal.SIGINT)
+    client.stdout.close() if closes_pipe else client.send_signal(signal.SIGINT)
+    assert (client.wait(PATIENCE), client.stderr.read()) == (141 if closes_pipe else -signal.SIGINT, "")
     until(lambda: not is_running(command))
     assert site.client.job(1).state == "running"
 

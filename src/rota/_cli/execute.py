@@ -13,19 +13,20 @@ import typer
 
 from rota._api.records import Job, rank_choice
 from rota._cli.common import JobId, connect, whole_number
-from rota._cli.terminal import complain, note
+from rota._cli.terminal import complain, discard_output, note
 from rota._errors import InputError, RotaError, suggest
 
 if TYPE_CHECKING:
     from rota._client.client import Client
 
 _CHUNK = 1 << 16
+_CLOSED_PIPE = 128 + signal.SIGPIPE
 _LONGEST_LINE = 1 << 20  # bytes; a longer one is broken, so that output with no line ends cannot fill the memory
 
 
 def execute(
     job_id: JobId,
-    command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND...", hidden=True)] = None,
+    command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", hidden=True)] = None,
     rank: Annotated[
         int | None, typer.Option(metavar="N", parser=whole_number, help="Which of the job's nodes, from 0. Default: 0.")
     ] = None,
@@ -43,16 +44,20 @@ def execute(
         job = client.job(job_id)
         nodes = _nodes_of(job)
         if everywhere:
-            raise typer.Exit(_run_everywhere(client, job_id, nodes, command))
-        status = client.exec(
-            job_id,
-            command,
-            rank=_choose_rank(job_id, nodes, rank or 0, node),
-            stdin=_input(),
-            stdout=partial(_write, sys.stdout),
-            stderr=partial(_write, sys.stderr),
-        )
+            status = _run_everywhere(client, job_id, nodes, command)
+        else:
+            status = _run_on_one(client, job_id, _choose_rank(job_id, nodes, rank or 0, node), command)
+    if status == _CLOSED_PIPE:
+        discard_output(sys.stdout)
     raise typer.Exit(status)
+
+
+def _run_on_one(client: "Client", job_id: int, rank: int, command: Sequence[str]) -> int:
+    stdout, stderr = partial(_write, sys.stdout), partial(_write, sys.stderr)
+    try:
+        return client.exec(job_id, command, rank=rank, stdin=_input(), stdout=stdout, stderr=stderr)
+    except BrokenPipeError:
+        return _CLOSED_PIPE
 
 
 def _nodes_of(job: Job) -> list[str | None]:
@@ -97,7 +102,7 @@ def _run_everywhere(client: "Client", job_id: int, nodes: Sequence[str | None], 
                 stdout.finish()
                 stderr.finish()
         except BrokenPipeError:
-            statuses[rank] = 128 + signal.SIGPIPE
+            statuses[rank] = _CLOSED_PIPE
         except (RotaError, OSError) as error:
             with printing:
                 complain(f"{label}: {error}")
