@@ -7,6 +7,7 @@ import pytest
 
 import rota
 from tests.support.live import Live, held_until
+from tests.support.ray_cluster import RayCluster, needs_ray_hosts
 from tests.support.runs import PATIENCE, is_running, until
 
 
@@ -90,3 +91,23 @@ def test_the_server_refuses_a_wrong_token_job_or_rank(site):
     with pytest.raises(rota.NotFoundError):
         site.client.exec(999, ["touch", "ran"])
     assert not (site.folder / "ran").exists()
+
+
+@needs_ray_hosts
+def test_a_command_reaches_a_job_on_another_host_through_ray(tmp_path):
+    with RayCluster(tmp_path) as cluster:
+        cluster.up()
+        cluster.join("w1")
+        cluster.until_up("w1")
+        job = cluster.submit(*held_until("never"), gpus=1)
+        cluster.until_ready(job)
+
+        data, output = os.urandom(3 << 20), []
+        assert cluster.client.exec(job, ["sh", "-c", "cat; exit 5"], stdin=[data], stdout=output.append) == 5
+        assert (b"".join(output) == data) is True
+
+        client = cluster.spawn("exec", job, "--node", "w1", "--", "sh", "-c", "echo $$; exec sleep 600")
+        command = psutil.Process(int(client.stdout.readline()))
+        assert command in cluster.processes_on("w1")
+        client.kill()
+        until(lambda: not is_running(command))
