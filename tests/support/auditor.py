@@ -12,6 +12,7 @@ from rota._model.reasons import (
     NodeClosed,
     NodeDraining,
     NodeLost,
+    NodeWentSilent,
     NoReplacement,
     Preempted,
     Route,
@@ -302,7 +303,8 @@ class Auditor:
             assert voided.reason.node in job.promise.nodes
             assert self._mirror.closings[voided.reason.node] < job.promise.start_by + job.protection
         else:
-            state = {NodeLost: NodeState.DOWN, NodeDraining: NodeState.DRAIN}[type(voided.reason)]
+            by_reason = {NodeLost: NodeState.DOWN, NodeDraining: NodeState.DRAIN, NodeWentSilent: NodeState.SILENT}
+            state = by_reason[type(voided.reason)]
             assert voided.reason.node in job.promise.nodes and self._mirror.node_states[voided.reason.node] is state
         job.promise, job.excused = None, False
 

@@ -92,6 +92,10 @@ def amounts(cpus: int | None, memory: int | None) -> list[str]:
 def cluster(server: ServerInfo) -> str:
     """'this machine, with 8 GPUs'."""
     gpus = counted(server.gpus, "GPU") if server.gpus else "no GPU"
+    if server.many_machines:
+        size = f"{counted(server.nodes, 'node')}, {gpus}{', emulated in whole or part' * server.emulated}"
+        source = f", from {server.config}" if server.config else ""
+        return f"the cluster {server.cluster} ({size if server.nodes else 'no node yet'}){source}"
     if server.config is None:
         return f"this machine, with {gpus}"
     kind = "the emulated cluster" if server.emulated else "the cluster"

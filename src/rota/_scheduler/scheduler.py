@@ -77,7 +77,8 @@ class Scheduler:
         if snapshot:
             for job in restore.restore(planner, snapshot):
                 self._jobs[job.id] = job
-            for job in list(self._jobs.values()):
+            # A job whose project is gone comes last, so that those which wait for it hear of its failure.
+            for job in sorted(self._jobs.values(), key=lambda job: job.spec.project not in planner.ledger.projects):
                 if not job.run and not job.state.final:
                     self._settle(job, announce=False)
                 elif job.run and any(member.lost for member in job.run.members):
