@@ -6,9 +6,8 @@ import socket
 import sqlalchemy as sa
 
 from rota._home import Home
+from rota._store.schema import server_tokens
 from rota._store.store import Store
-
-server_tokens = sa.table("server_tokens", sa.column("server"), sa.column("digest"))
 
 
 def record_server_token(store: Store, home: Home) -> None:
