@@ -73,6 +73,8 @@ class RepairRuns:
             log_limit=_LOG_LIMIT,
             replaceable=False,
             restarts=0,
+            workplace=str(folder.path / "workplace"),
+            peers_file=os.devnull,
         )
 
 
