@@ -32,6 +32,7 @@ class Seat:
     node: str
     restarts: int = 0
     vacant: bool = False  # it was lost, and waits for another node
+    bygone: bool = False  # its attempt was lost, or another has followed it
 
 
 @dataclass(slots=True)

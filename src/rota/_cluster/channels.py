@@ -113,7 +113,7 @@ class RelayedChannel:
 
     def __init__(self, call: Callable[..., Future[Any]], job: int, attempt: int, rank: int) -> None:
         self._name = secrets.token_hex(16)
-        self._call = lambda method, *arguments: call(method, self._name, *arguments, timeout=_CALL_TIMEOUT)
+        self._call_node = call
         self._sent = self._received = 0
         self._awaited: Future[Any] | None = None
         self._failing_since: float | None = None
@@ -155,3 +155,6 @@ class RelayedChannel:
         if not self._closed:
             self._closed = True
             self._call("door_close")
+
+    def _call(self, method: str, *arguments: Any) -> Future[Any]:
+        return self._call_node(method, self._name, *arguments, timeout=_CALL_TIMEOUT)

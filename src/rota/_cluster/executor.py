@@ -80,17 +80,20 @@ class ClusterExecutor:
         self.submit(partial(self._dispatcher.declare_off, node))
 
     def read_log(self, job: int, attempt: int, rank: int, offset: int = 0, limit: int = 1 << 20) -> bytes:
-        """Raises NodeUnreachableError if the rank's node is away."""
+        """Raises NodeUnreachableError if the rank's node is away.
+
+        The log of a bygone attempt says so instead: its node may never return, and the reader must get past it.
+        """
         if (node := self._node_of((job, attempt), rank)) is None:
             return b""
         read = partial(self.call, node, "read_log", job, attempt, rank, offset, limit, timeout=_CALL_TIMEOUT)
         with suppress(NodeUnreachableError):
             if not self._dispatcher.is_silent(node):
                 return bytes(persist(read, _RETRY_FOR))
-        raise NodeUnreachableError(
-            f"The log of rank {rank} of job {job} is on node {node}, which does not answer. "
-            "It can be read when the node is back."
-        )
+        away = f"The log of rank {rank} of job {job}, attempt {attempt}, is on node {node}, which does not answer."
+        if self._dispatcher.is_silent(node) and any(seat.bygone for seat in self.seats((job, attempt))):
+            return b"" if offset else f"rota: {away}\n".encode()
+        raise NodeUnreachableError(f"{away} It can be read when the node is back.")
 
     def inspect(self, job: int, attempt: int) -> RunInfo | None:
         """For an attempt that ended under an earlier server, the first call only sends for the answer."""

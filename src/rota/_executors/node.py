@@ -14,6 +14,7 @@ from rota._executors.specs import Site, run_spec
 from rota._executors.watcher import Watcher
 from rota._supervisor import door, workplace
 from rota._supervisor.handles import Launcher, Refusal
+from rota._supervisor.records import RunSpec
 
 Key = tuple[int, int]  # job, attempt
 
@@ -49,7 +50,8 @@ class NodeRuns:
         A rank that replaces a lost one takes over any folder that it had here, so that its log goes on.
         """
         launch = peers.launch
-        folder, specs = self.folder((launch.job, launch.attempt)), []
+        folder = self.folder((launch.job, launch.attempt))
+        specs: list[RunSpec] = []
         for rank in ranks:
             try:
                 run = folder.create(rank)
