@@ -1,50 +1,65 @@
-"""Finds the server and carries requests to it, turning every failure into one of Rota's errors."""
+"""Carries requests to the server, turning every failure into one of Rota's errors."""
 
-import ipaddress
 import json
 import os
+import ssl
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import httpx
 
 from rota._api import PREFIX
+from rota._client.login import Login
+from rota._client.targets import Target, find_targets
 from rota._errors import AuthError, InputError, NotFoundError, RotaError, UnreachableError
-from rota._home import Home, system_folder
+from rota._home import Home
 
 _ANSWER_SECONDS = 30.0
 _CONNECT_SECONDS = 5.0
+_LIVE_SECONDS = 2.0  # for each of several servers to say whether it leads
+_HASTY_ANSWER_SECONDS = 5.0  # for a request that can be repeated on another server; a frozen one never answers
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 0.5
 
 _ERROR_BY_STATUS: dict[int, type[RotaError]] = {
     400: InputError,
+    403: AuthError,
     404: NotFoundError,
     413: InputError,
     503: UnreachableError,
 }
 
 
-@dataclass(frozen=True, slots=True)
-class _Target:
-    url: str
-    token: str = field(repr=False)
-
-
 class Connection:
     """The server is looked up for each request, as it may have come back on another port."""
 
-    def __init__(self, url: str | None, token: str | None, home: Home) -> None:
+    def __init__(self, url: str | None, token: str | None, home: Home, login: Login | None = None) -> None:
+        """`login` stands in for the saved one, so that it can be tried first."""
         self._url = url or os.environ.get("ROTA_URL")
         self._token = (token or os.environ.get("ROTA_TOKEN", "")).strip()
         self._home = home
-        self._http_by_url: dict[str, httpx.Client] = {}
+        self._login = login
+        self._leader: Target | None = None  # of several servers, the one that last answered
+        self._http_by_target: dict[Target, httpx.Client] = {}
 
     def close(self) -> None:
-        while self._http_by_url:
-            self._http_by_url.popitem()[1].close()
+        while self._http_by_target:
+            self._http_by_target.popitem()[1].close()
+
+    def targets(self) -> list[Target]:
+        return find_targets(self._home, self._url, self._token, self._login)
+
+    def target(self) -> Target:
+        """The server; or, of several, the one that leads."""
+        targets = self.targets()
+        if len(targets) == 1:
+            return targets[0]
+        leader = self._leader
+        if leader is None or leader not in targets:
+            self._leader = leader = self._find_leader(targets)
+        return leader
 
     def request(
         self,
@@ -55,59 +70,62 @@ class Connection:
         body: Any = None,
         headers: Mapping[str, str] | None = None,
     ) -> httpx.Response:
-        target = self._target()
+        target, headers = self.target(), headers or {}
         query = {name: value for name, value in (query or {}).items() if value is not None}
+        hasty = self._leader is not None and ("Idempotency-Key" in headers or "wait" in query)
+        patience = (_HASTY_ANSWER_SECONDS if hasty else _ANSWER_SECONDS) + query.get("wait", 0)
         try:
-            response = self._http(target.url).request(
+            response = self._send(
+                target,
                 method,
-                PREFIX + path,
+                path,
                 params=query,
                 content=None if body is None else json.dumps(body),  # httpx's own JSON fails on surrogates
-                headers={
-                    "Authorization": f"Bearer {target.token}",
-                    "Content-Type": "application/json",
-                    **(headers or {}),
-                },
-                timeout=httpx.Timeout(_ANSWER_SECONDS + query.get("wait", 0), connect=_CONNECT_SECONDS),
+                headers={"Authorization": f"Bearer {target.token}", "Content-Type": "application/json", **headers},
+                timeout=httpx.Timeout(patience, connect=_CONNECT_SECONDS),
             )
-        except httpx.RequestError as error:
-            cause = str(error).rstrip(".") or type(error).__name__
-            raise UnreachableError(f"No answer from the server at {target.url}: {cause}.") from error
-        if not response.is_success:
-            raise _error_in(response, target.url)
+            if not response.is_success:
+                raise self.refusal(response.status_code, response.content, target.url)
+        except UnreachableError:
+            self._leader = None
+            raise
         return response
 
-    def _target(self) -> _Target:
-        own = self._home.address()
-        url = (self._url or (own.url if own else self._system_url())).rstrip("/")
-        # The home's token goes to the home's server and to no other.
-        token = self._token or (self._home.token() if own and url == own.url else None)
-        if not token:
-            raise AuthError(f"The server at {url} needs a token. Set ROTA_TOKEN.")
-        if not (token.isascii() and token.isprintable()):
-            raise AuthError("The token has characters that no token has. Check ROTA_TOKEN.")
-        return _Target(url, token)
-
-    def _system_url(self) -> str:
-        folder = system_folder()
-        if not folder.exists():
-            raise UnreachableError(f"No server is running for {self._home.path}. Start it with `rota up --detach`.")
+    @staticmethod
+    def refusal(status: int, body: bytes, url: str) -> RotaError:
         try:
-            return (folder / "url").read_text(errors="replace").strip()
-        except OSError as error:
-            raise UnreachableError(
-                f"This machine has system-wide settings in {folder}, so no personal server is started. "
-                f"They name no server ({folder / 'url'}: {error.strerror}). Set ROTA_URL and ROTA_TOKEN."
-            ) from error
+            message = json.loads(body)["error"]["message"]
+        except (ValueError, LookupError, TypeError):
+            kind = {401: AuthError, 502: UnreachableError, 503: UnreachableError, 504: UnreachableError}  # of proxies
+            return kind.get(status, RotaError)(f"{url} answered with status {status}, and not as Rota does.")
+        if status == 401:
+            return AuthError(f"The server at {url} refused the token. {message}")
+        return _ERROR_BY_STATUS.get(status, RotaError)(message)
 
-    def _http(self, url: str) -> httpx.Client:
-        if url not in self._http_by_url:
-            address = _parse_url(url)
-            direct = _is_loopback(address.host)  # no proxy may see a token that is meant for this machine
+    def _find_leader(self, targets: Sequence[Target]) -> Target:
+        failure: RotaError = UnreachableError(f"No server leads among {', '.join(each.url for each in targets)}.")
+        for target in targets:
+            try:
+                with suppress(UnreachableError):
+                    if self._send(target, "GET", "/live", timeout=_LIVE_SECONDS).is_success:
+                        return target
+            except RotaError as error:  # a bad certificate on one must not keep the client from another
+                failure = error
+        raise failure
+
+    def _send(self, target: Target, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            return self._http(target).request(method, PREFIX + path, **options)
+        except httpx.RequestError as error:
+            raise _failure_to_reach(target.url, error) from error
+
+    def _http(self, target: Target) -> httpx.Client:
+        if target not in self._http_by_target:
+            address = httpx.URL(target.url)
             # Loading certificates takes longer than the rest of a command, and plain HTTP uses none.
-            verify = address.scheme == "https" or not direct
-            self._http_by_url[url] = httpx.Client(base_url=address, trust_env=not direct, verify=verify)
-        return self._http_by_url[url]
+            verify = target.tls() if address.scheme == "https" else not target.direct
+            self._http_by_target[target] = httpx.Client(base_url=address, trust_env=not target.direct, verify=verify)
+        return self._http_by_target[target]
 
 
 def persist(
@@ -130,29 +148,19 @@ def persist(
         pause = min(2 * pause, _LONGEST_PAUSE)
 
 
-def _parse_url(url: str) -> httpx.URL:
-    try:
-        address = httpx.URL(url)
-        if address.scheme in ("http", "https") and address.host and (address.port or 0) < 1 << 16:
-            return address
-    except (httpx.InvalidURL, UnicodeError):
-        pass
-    raise InputError(f"'{url}' is not a server's address. Write it like http://127.0.0.1:7600.")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _error_in(response: httpx.Response, url: str) -> RotaError:
-    if response.status_code == 401:
-        return AuthError(f"The server at {url} refused the token. Check ROTA_TOKEN.")
-    try:
-        message = response.json()["error"]["message"]
-    except (ValueError, LookupError, TypeError):
-        kind = UnreachableError if response.status_code in (502, 503, 504) else RotaError  # as proxies say it
-        return kind(f"{url} answered with status {response.status_code}, and not as Rota does.")
-    return _ERROR_BY_STATUS.get(response.status_code, RotaError)(message)
+def _failure_to_reach(url: str, error: httpx.RequestError) -> RotaError:
+    """What waiting cannot mend is not an UnreachableError."""
+    origin: BaseException | None = error
+    while origin and not isinstance(origin, ssl.SSLError):
+        origin = origin.__cause__ or origin.__context__
+    if isinstance(origin, ssl.SSLCertVerificationError):
+        return RotaError(
+            f"The certificate of {url} is not trusted, so no token was sent: {origin.verify_message.rstrip('.')}. "
+            "Use a name that it was made for. If its authority is private, use `rota login --ca FILE` or ROTA_CA_FILE."
+        )
+    if isinstance(origin, ssl.SSLError) and origin.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+        return RotaError(f"The server at {url} does not speak TLS. Its address may begin with http://.")
+    hung_up = isinstance(error, httpx.RemoteProtocolError | httpx.ReadError) and url.startswith("http:")
+    cause = str(error).rstrip(".") or type(error).__name__
+    advice = " If it serves TLS, its address begins with https://." if hung_up else ""
+    return UnreachableError(f"No answer from the server at {url}: {cause}.{advice}")

@@ -1,13 +1,12 @@
-"""What surrounds every route: the token check, the limit on size, one form of error, and OpenAPI."""
+"""What surrounds every route: the gate, the limit on size, one form of error, and OpenAPI."""
 
-import secrets
+import logging
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -15,39 +14,61 @@ import rota
 from rota._api import PREFIX
 from rota._api.records import ErrorBody, Problem
 from rota._api.request import RoleRequest
-from rota._errors import InputError, NotFoundError, RotaError, suggest
+from rota._errors import AuthError, InputError, NotFoundError, RotaError, suggest
+from rota._home import Home
 from rota._model.units import format_memory
-from rota._server import config_routes, doors, node_routes
+from rota._server import config_routes, doors, node_routes, separation, user_routes
+from rota._server.access import admit
 from rota._server.control_loop import ControlLoop
 from rota._server.forecaster import Forecaster
+from rota._server.gate import Gate
 from rota._server.intake import Caller
+from rota._server.people import ForbiddenError, People
 from rota._server.routes import answer, router
+from rota._store.audit import AuditLog
+from rota._store.store import Store
+
+logger = logging.getLogger(__name__)
 
 LARGEST_BODY = 4 << 20
 
-_CODE_BY_STATUS = {401: "unauthorized", 404: "not_found", 413: "too_large", 500: "internal", 503: "unavailable"}
+_CODE_BY_STATUS = {
+    401: "unauthorized",
+    403: "forbidden",
+    404: "not_found",
+    413: "too_large",
+    500: "internal",
+    503: "unavailable",
+}
 _LONGEST_QUOTE = 80
 
 
-def create_app(control: ControlLoop, token: Any, owner: Any) -> FastAPI:
-    if not isinstance(token, str):
-        token, owner = owner.ensure_token(), Caller.owner()
+def create_app(control: ControlLoop, store: Store, home: Home) -> FastAPI:
+    people = People(store, Caller.owner(), home.ensure_token())
+    for warning in () if people.personal else separation.exposures(home):
+        logger.warning("%s", warning)
     app = _Api(
         title="Rota",
         version=rota.__version__,
-        openapi_url=f"{PREFIX}/openapi.json",
+        dependencies=[Depends(admit)],
+        openapi_url=None,  # a route of our own serves it, so that it has an audience like any other
         docs_url=None,  # both pages load their scripts from other hosts
         redoc_url=None,
         redirect_slashes=False,
         telemetry={"auto_configure": False},  # a submitter's OTEL_ variables must not make the server call out
     )
     app.state.control = control
+    app.state.home = home
+    app.state.people = people
+    app.state.audit_log = AuditLog(store)
     app.state.forecaster = Forecaster(control)
     app.include_router(router)
     app.include_router(node_routes.router)
     app.include_router(config_routes.router)
     app.include_router(doors.router)
-    app.add_middleware(_Gate, token=token, owner=owner)
+    app.include_router(user_routes.router)
+    app.add_middleware(_limited)
+    app.add_middleware(Gate, control=control, people=people, store=store, refusal=_refusal)
     for kind in (RotaError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _answer_error)
     return app
@@ -62,50 +83,40 @@ class _Api(FastAPI):
         return document
 
 
-class _Gate:
-    """Checks the token before anything is routed or read, so that no new route can forget to."""
+def _limited(app: ASGIApp) -> ASGIApp:
+    async def serve_within_limit(scope: Scope, receive: Receive, send: Send) -> None:
+        received = 0
 
-    def __init__(self, app: ASGIApp, token: str, owner: Caller) -> None:
-        self._app = app
-        self._token = token.encode()
-        self._owner = owner
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > LARGEST_BODY:
+                raise HTTPException(413, f"The request is larger than the limit of {format_memory(LARGEST_BODY)}.")
+            return message
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] != f"{PREFIX}/live":
-            if not self._has_token(Headers(scope=scope)):
-                message = "The token is missing or wrong. Send it as 'Authorization: Bearer TOKEN'."
-                await _error(401, message, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
-                return
-            scope["user"] = self._owner
-        await self._app(scope, _limited(receive), send)
+        await app(scope, receive_within_limit, send)
 
-    def _has_token(self, headers: Headers) -> bool:
-        scheme, _, token = headers.get("Authorization", "").partition(" ")
-        return scheme.lower() == "bearer" and secrets.compare_digest(token.strip().encode(), self._token)
+    return serve_within_limit
 
 
-def _limited(receive: Receive) -> Receive:
-    received = 0
-
-    async def receive_within_limit() -> Message:
-        nonlocal received
-        message = await receive()
-        received += len(message.get("body", b""))
-        if received > LARGEST_BODY:
-            raise HTTPException(413, f"The request is larger than the limit of {format_memory(LARGEST_BODY)}.")
-        return message
-
-    return receive_within_limit
-
-
-async def _answer_error(request: Request, error: Exception) -> Response:
+def _refusal(error: RotaError) -> Response:
     match error:
         case NotFoundError():
             return _error(404, str(error))
         case InputError():
             return _error(400, str(error))
+        case ForbiddenError():
+            return _error(403, str(error))
+        case AuthError():
+            return _error(401, str(error), {"WWW-Authenticate": "Bearer"})
+    return _error(503, str(error))
+
+
+async def _answer_error(request: Request, error: Exception) -> Response:
+    match error:
         case RotaError():
-            return _error(503, str(error))
+            return _refusal(error)
         case RequestValidationError():
             return _error(400, _describe(error.errors()[0], request))
         case HTTPException(status_code=404):

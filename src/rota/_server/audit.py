@@ -19,6 +19,8 @@ from rota._store.audit import AuditLog
 
 logger = logging.getLogger(__name__)
 
+CHANGE_KEY = "rota.change"  # in a request's scope
+
 _LONGEST_TEXT = 4000
 _TOKEN = re.compile(r"rota_[\w-]{43}")
 
@@ -75,8 +77,8 @@ def _as_text(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-async def change_of(connection: HTTPConnection) -> Change:
-    change: Change = connection.scope.get("rota.change") or Change(None, None)  # type: ignore[arg-type]
+async def _change(connection: HTTPConnection) -> Change:
+    change: Change = connection.scope[CHANGE_KEY]
     return change
 
 
@@ -84,5 +86,5 @@ async def changes_nothing() -> None:
     """Marks a route that only asks a question, though it is not a GET."""
 
 
-Audit = Annotated[Change, Depends(change_of)]
+Audit = Annotated[Change, Depends(_change)]
 CHANGES_NOTHING = Depends(changes_nothing)

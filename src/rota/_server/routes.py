@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any, TypeVarTuple
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
@@ -12,13 +13,15 @@ from starlette.requests import HTTPConnection
 from rota._api import LARGEST_ID, LARGEST_PAGE, LOG_COMPLETE_HEADER, LONGEST_WAIT, PREFIX, history, records
 from rota._api.request import JobRequest
 from rota._model.jobs import JobState
+from rota._model.units import counted
 from rota._plain import to_plain
 from rota._server import exports
-from rota._server.access import Who
+from rota._server.access import Everyone, JobKeeper, LogReader, Operator, Public, Who, as_seen_by
+from rota._server.audit import CHANGES_NOTHING, Audit
 from rota._server.control_loop import ControlLoop, wait_for
 from rota._server.controller import Controller
 from rota._server.forecaster import Forecaster
-from rota._server.inquiries import inquire_about_job, inquire_about_request
+from rota._server.inquiries import Inquiry, inquire_about_job, inquire_about_request
 from rota._server.reports import Reports
 
 # A log is a file that another process writes, so a waiting request looks again: soon, then less often.
@@ -65,19 +68,24 @@ def answer(record: Any, status: int = 200, headers: dict[str, str] | None = None
 
 
 @router.get("/live", openapi_extra={"security": []})
-async def live() -> dict[str, bool]:
+async def live(_anyone: Public) -> dict[str, bool]:
     """The only route that needs no token."""
     return {"live": True}
 
 
+@router.get("/openapi.json", include_in_schema=False)
+async def describe_api(request: Request, _caller: Who) -> Response:
+    return answer(request.app.openapi())
+
+
 @router.get("/server", response_model=records.ServerInfo)
-async def describe_server(control: Control) -> Response:
+async def describe_server(control: Control, _caller: Who) -> Response:
     """The server's version, and its cluster in brief."""
     return answer(await control.report(Reports.server))
 
 
 @router.post("/server/stop", response_model=records.Farewell)
-async def stop_server(control: Control) -> Response:
+async def stop_server(control: Control, _caller: Operator) -> Response:
     """Stop the server. Its jobs keep running."""
     return answer(await control.stop())
 
@@ -86,21 +94,27 @@ async def stop_server(control: Control) -> Response:
 async def submit_job(
     control: Control,
     caller: Who,
+    people: Everyone,
+    audit: Audit,
     request: JobRequest,
     idempotency_key: Annotated[str | None, Header(pattern=r"^[!-~]{1,200}$")] = None,
 ) -> Response:
     """Submit a job. The answer comes once it is on disk. A request repeated with its key gets the same job."""
 
     def submit(controller: Controller) -> records.Job:
-        job_id = controller.submit(request, caller, idempotency_key)
+        complete, submitter = people.submission(caller.name, request, controller.setup.cluster.project_shares())
+        job_id = controller.submit(complete, submitter, idempotency_key)
         return Reports(controller).job(job_id)
 
-    return answer(await control.call(submit), 201)
+    job = await control.call(submit)
+    audit.describe(f"job {job.id}", f"{job.name}, project {job.project}, {counted(job.gpus, 'GPU')}")
+    return answer(job, 201)
 
 
 @router.get("/jobs", response_model=records.JobPage)
 async def list_jobs(
     control: Control,
+    _caller: Who,
     state: States = None,
     cursor: Cursor = 0,
     limit: Limit = DEFAULT_PAGE,
@@ -110,7 +124,7 @@ async def list_jobs(
 
 
 @router.get("/queue", response_model=records.JobPage)
-async def list_queue(control: Control, cursor: Cursor = 0, limit: Limit = DEFAULT_PAGE) -> Response:
+async def list_queue(control: Control, _caller: Who, cursor: Cursor = 0, limit: Limit = DEFAULT_PAGE) -> Response:
     """The running jobs, then the waiting ones in the order in which they will be tried."""
     return answer(await control.report(lambda now: now.queue(cursor, limit)))
 
@@ -118,6 +132,7 @@ async def list_queue(control: Control, cursor: Cursor = 0, limit: Limit = DEFAUL
 @router.get("/jobs/{job_id}", response_model=records.Job)
 async def get_job(
     control: Control,
+    caller: Who,
     job_id: JobId,
     revision: Annotated[int | None, Query(description="The revision that the caller already has")] = None,
     wait: Wait = 0,
@@ -128,32 +143,40 @@ async def get_job(
         if wait and job.revision == revision and job.ended_at is None:
             await wait_for(changed, wait)
             job = await control.report(lambda now: now.job(job_id))
-    return answer(job)
+    return answer(as_seen_by(caller, job))
 
 
 @router.post("/jobs/{job_id}/cancel", response_model=records.Job)
-async def cancel_job(control: Control, caller: Who, job_id: JobId) -> Response:
+async def cancel_job(control: Control, caller: JobKeeper, audit: Audit, job_id: JobId) -> Response:
     """Cancel a job. If it runs, it gets its stop signal and grace. If it has ended, nothing changes."""
 
     def cancel(controller: Controller) -> records.Job:
         controller.cancel(job_id, caller)
         return Reports(controller).job(job_id)
 
-    return answer(await control.call(cancel))
+    job = await control.call(cancel)
+    audit.describe(f"job {job.id}", f"{job.name} of {job.user}, now {job.state}")
+    return answer(job)
 
 
 @router.get("/jobs/{job_id}/why", response_model=records.Explanation)
-async def explain_job(control: Control, forecaster: Forecasts, job_id: JobId) -> Response:
+async def explain_job(control: Control, forecaster: Forecasts, caller: Who, job_id: JobId) -> Response:
     """Why a job waits, runs or has ended; when it will start; and what would start it sooner."""
     inquiry = await control.call(lambda controller: inquire_about_job(controller, job_id))
-    return answer(await forecaster.explain(inquiry))
+    return answer(await forecaster.explain(replace(inquiry, job=inquiry.job and as_seen_by(caller, inquiry.job))))
 
 
-@router.post("/dry-run", response_model=records.Explanation)
-async def dry_run(control: Control, forecaster: Forecasts, caller: Who, request: JobRequest) -> Response:
+@router.post("/dry-run", response_model=records.Explanation, dependencies=[CHANGES_NOTHING])
+async def dry_run(
+    control: Control, forecaster: Forecasts, caller: Who, people: Everyone, request: JobRequest
+) -> Response:
     """What `why` would say of a job if it were submitted now. Nothing is changed."""
-    inquiry = await control.call(lambda controller: inquire_about_request(controller, request, caller))
-    return answer(await forecaster.explain(inquiry))
+
+    def inquire(controller: Controller) -> Inquiry:
+        complete, submitter = people.submission(caller.name, request, controller.setup.cluster.project_shares())
+        return inquire_about_request(controller, complete, submitter)
+
+    return answer(await forecaster.explain(await control.call(inquire)))
 
 
 @router.get(
@@ -163,6 +186,7 @@ async def dry_run(control: Control, forecaster: Forecasts, caller: Who, request:
 )
 async def read_log(
     control: Control,
+    _caller: LogReader,
     job_id: JobId,
     attempt: Annotated[int, Path(ge=1, le=LARGEST_ID)],
     rank: Annotated[int, Query(ge=0, le=LARGEST_ID)] = 0,
@@ -183,33 +207,35 @@ async def read_log(
 
 
 @router.get("/budgets", response_model=records.BudgetList)
-async def list_budgets(control: Control) -> Response:
+async def list_budgets(control: Control, _caller: Who) -> Response:
     """The budget tree, with use against allocation."""
     return answer(await control.report(Reports.budgets))
 
 
 @router.get("/export/cluster", response_model=history.ServedCluster)
-async def export_cluster(control: Control) -> Response:
+async def export_cluster(control: Control, _caller: Operator) -> Response:
     """The cluster in its file's form."""
     return await _answer_apart(exports.served_cluster, await control.call(Controller.present))
 
 
 @router.get("/export/jobs", response_model=history.PastJobPage)
 async def export_jobs(
-    control: Control, state: States = None, cursor: Cursor = 0, limit: Limit = DEFAULT_PAGE
+    control: Control, _caller: Operator, state: States = None, cursor: Cursor = 0, limit: Limit = DEFAULT_PAGE
 ) -> Response:
     """What jobs asked for and how long they have run, newest first."""
     return await _answer_apart(exports.past_jobs, await control.call(Controller.present), state or (), cursor, limit)
 
 
 @router.get("/export/node-changes", response_model=history.NodeChangePage)
-async def export_node_changes(control: Control, cursor: Cursor = 0, limit: Limit = DEFAULT_PAGE) -> Response:
+async def export_node_changes(
+    control: Control, _caller: Operator, cursor: Cursor = 0, limit: Limit = DEFAULT_PAGE
+) -> Response:
     """Each time that a node left service or returned, oldest first."""
     return await _answer_apart(exports.node_changes, await control.call(Controller.present), cursor, limit)
 
 
 @router.get("/export/state", response_model=history.ServerState)
-async def export_state(control: Control) -> Response:
+async def export_state(control: Control, _caller: Operator) -> Response:
     """The unfinished jobs, the promises and the ledger, all as of one moment."""
     return await _answer_apart(exports.server_state, *await control.call(Controller.snapshot))
 
