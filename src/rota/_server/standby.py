@@ -20,6 +20,7 @@ from rota._home import Home
 from rota._plain import to_plain
 from rota._ray import engine
 from rota._server.leadership import Leadership
+from rota._server.warm_links import WarmLinks
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ def come_to_lead(
     listener: socket.socket,
     http_for: HttpFor,
     announce: Callable[[], None],
+    links: WarmLinks | None = None,
 ) -> bool:
     """True once this server leads; False if it is told to stop first. `announce` is called only if it stands by."""
     on_one_machine = request.settings is not None and not request.settings.many_machines
@@ -42,7 +44,10 @@ def come_to_lead(
     # A head that is new has none of the leader's nodes.
     if leadership.take(shares_nodes=ray is not None and (ray.attached or engine.remembered(home) is not None)):
         return True
-    engine.prepare(home, request.engine)  # a mistake in it must show now, and not at the takeover
+    from rota._ray.links import RayLinks  # a personal server starts no slower for it
+
+    if links:
+        links.connect(RayLinks(engine.prepare(home, request.engine)))
     return asyncio.run(_stand_by(leadership, listener, http_for, home.ensure_token(), announce))
 
 
