@@ -1,0 +1,76 @@
+"""The client for users, tokens and the audit log. It is not public, as delegation will reshape it."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from urllib.parse import quote
+
+from rota._api import LARGEST_ID, LARGEST_PAGE, users
+from rota._client.client import Client, _read
+from rota._client.connection import Connection
+from rota._client.login import Login
+from rota._errors import NotFoundError
+from rota._home import Home
+from rota._plain import to_plain
+
+
+class UsersClient(Client):
+    def urls(self) -> list[str]:
+        return [target.url for target in self._connection.targets()]
+
+    def whoami(self) -> users.Identity:
+        return self._get(users.Identity, "/whoami")
+
+    def all_users(self) -> list[users.User]:
+        return list(self._get(users.UserList, "/users").users)
+
+    def user(self, name: str) -> users.User:
+        return self._get(users.User, _path_of(name))
+
+    def add_user(self, request: users.UserRequest) -> users.UserChanged:
+        return self._post(users.UserChanged, "/users", request)
+
+    def change_user(self, name: str, edit: users.UserEdit) -> users.UserChanged:
+        return self._post(users.UserChanged, _path_of(name), edit)
+
+    def remove_user(self, name: str, removal: users.Removal) -> users.UserRemoved:
+        return self._post(users.UserRemoved, f"{_path_of(name)}/remove", removal)
+
+    def tokens(self, user: str | None = None, everyone: bool = False) -> list[users.Token]:
+        return list(self._get(users.TokenList, "/tokens", user=_sendable(user), everyone=everyone).tokens)
+
+    def create_token(self, request: users.TokenRequest) -> users.NewToken:
+        return self._post(users.NewToken, "/tokens", request)
+
+    def revoke_token(self, token_id: int) -> users.Token:
+        if not 1 <= token_id <= LARGEST_ID:
+            raise NotFoundError(f"There is no token {token_id}.")
+        return self._post(users.Token, f"/tokens/{token_id}/revoke", None)
+
+    def audit(
+        self, wanted: users.AuditFilter, before: int = 0, page_size: int = LARGEST_PAGE
+    ) -> Iterator[users.AuditEntry]:
+        """Newest first, fetched as they are needed."""
+        query = {
+            name: _sendable(value) if isinstance(value, str) else value for name, value in to_plain(wanted).items()
+        }
+        cursor: int | None = before
+        while cursor is not None:
+            page = self._get(users.AuditPage, "/audit", cursor=cursor, limit=min(page_size, LARGEST_PAGE), **query)
+            yield from page.entries
+            cursor = page.next
+
+
+def try_login(home: Home, login: Login) -> users.Identity:
+    with closing(Connection(",".join(login.urls), login.token, home, login)) as connection:
+        return _read(users.Identity, connection.request("GET", "/whoami"))
+
+
+def _path_of(name: str) -> str:
+    if "/" in name or not name.strip(".") or not name.isprintable():  # it would be read as another path
+        raise NotFoundError(f"There is no user {name[:40]!r}.")
+    return f"/users/{quote(name, safe='')}"
+
+
+def _sendable(text: str | None) -> str | None:
+    """A shell can pass bytes that are not UTF-8, which no query can hold."""
+    return text and text.encode(errors="backslashreplace").decode()
