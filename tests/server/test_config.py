@@ -94,6 +94,16 @@ def test_what_is_said_of_waiting_jobs_comes_true(control, changes):
     assert control.job(large).reason.kind == "nodes_missing"
 
 
+def test_a_check_that_is_removed_no_longer_counts_against_a_node(control, changes):
+    control.caretaker.has_checks, control.caretaker.sick = True, {"n0"}
+    changes.apply(request(health={"checks": {"disk": "false"}, "repair_limit": 0}))
+    control.submit(min_runtime=0)
+    assert [cause.kind for cause in control.node().causes] == ["suspect"]
+    control.caretaker.has_checks = False
+    changes.apply(request())
+    assert (control.node().causes, control.executor.stopped) == ((), set())
+
+
 def test_a_change_made_since_the_check_is_not_overwritten(changes):
     mine = request(policy={"lookback": "3d"})
     checked = changes.check(mine)

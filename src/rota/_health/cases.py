@@ -1,6 +1,6 @@
 """One node's way from a failed check back to service. Each method takes its record and gives the next."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -74,6 +74,12 @@ class Cases:
         if health.phase is not Phase.NEEDS_PERSON:
             return health
         return replace(_open_to_disproof(health), unproven=True, tries=0)
+
+    def without(self, health: NodeHealth, checks: Collection[str]) -> NodeHealth:
+        if health.case is None or health.phase is Phase.REPAIRING:  # the checks after it will decide
+            return health
+        findings = tuple(finding for finding in health.case.findings if finding.check not in checks)
+        return replace(health, case=replace(health.case, findings=findings) if findings else None)
 
     def forced(self, health: NodeHealth) -> NodeHealth:
         if health.phase is Phase.REPAIRING:  # it may be about to reboot the node

@@ -12,6 +12,7 @@ from rota._health.messages import (
     Check,
     Checked,
     ChecksDue,
+    ChecksRemoved,
     Emptied,
     Forgotten,
     HealthEvent,
@@ -140,6 +141,9 @@ class Health:
             case ChecksDue(nodes):
                 for node in nodes:
                     self._check(self.record(node))
+            case ChecksRemoved(names):
+                for node in list(self._sick):
+                    self._put(self._cases.without(self.record(node), names))
             case _:
                 self._put(self._after(self.record(event.node), event))
 

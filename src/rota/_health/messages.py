@@ -79,6 +79,13 @@ class ChecksDue:
 
 
 @dataclass(frozen=True, slots=True)
+class ChecksRemoved:
+    """What these checks found no longer counts."""
+
+    names: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
 class LaunchesFailed:
     """The scheduler has drained the node by itself."""
 
@@ -135,7 +142,17 @@ class CalledOff:
 
 
 HealthEvent = (
-    Answer | ChecksDue | LaunchesFailed | Emptied | Attendance | Ordered | Mended | Forgotten | Planned | CalledOff
+    Answer
+    | ChecksDue
+    | ChecksRemoved
+    | LaunchesFailed
+    | Emptied
+    | Attendance
+    | Ordered
+    | Mended
+    | Forgotten
+    | Planned
+    | CalledOff
 )
 
 

@@ -7,7 +7,8 @@ from operator import sub
 from rota._model.settings import Count, Duration, Fraction, Period
 from rota._model.units import DAY, MINUTE
 
-BUILT_IN_CHECKS = ("gpus", "ecc", "remapping", "xid", "launches", "relapses")
+GPU_CHECKS = ("gpus", "ecc", "remapping", "xid")
+BUILT_IN_CHECKS = (*GPU_CHECKS, "launches", "relapses")
 
 
 @dataclass(frozen=True, slots=True)

@@ -87,7 +87,7 @@ class Controller:
             logger.warning("%s was replaced by `rota config apply`, whose settings are kept.", self.setup.config)
         if earlier and earlier.many_machines and self.setup.many_machines:
             self.executor.configure(earlier.cluster)  # its nodes hold leases of that length
-        self._use(self.setup.following(earlier) if earlier else self.setup)
+        self._use(self.setup.following(earlier) if earlier else self.setup, earlier)
         self.care.restore(self.store)
         self.roster.begin(self.setup, self.care.health, self.now())
         running = self.store.jobs_by_id(self.store.running_ids())
@@ -176,9 +176,11 @@ class Controller:
         changed, self._changed = self._changed, set()
         return changed
 
-    def _use(self, setup: Setup) -> None:
+    def _use(self, setup: Setup, earlier: Setup | None) -> None:
         self.setup, self.atlas = setup, Atlas(setup.cluster)
         self.care.configure(setup, self.now())
+        if earlier:
+            self.care.drop_checks_of(earlier.cluster)
         if setup.many_machines:
             self.executor.configure(setup.cluster)
 
@@ -215,7 +217,7 @@ class Controller:
         """Start from what the store holds, and repeat any act that a failure may have cut off."""
         self._stepped_at = now = self.now()
         if self._proposed and self.store.last_setup() == self._proposed.to_dict():
-            self._use(self._proposed)
+            self._use(self._proposed, self.setup)
         self._proposed = None
         self.roster.unsettle()
         snapshot = self.store.snapshot(since=now - self.setup.cluster.policy.lookback)

@@ -6,8 +6,19 @@ from collections.abc import Sequence
 
 from rota._care.base import Caretaker
 from rota._health.machine import Health, Saved
-from rota._health.messages import Answer, Attendance, ChecksDue, Emptied, HealthEvent, LaunchesFailed, Moves, Notify
+from rota._health.messages import (
+    Answer,
+    Attendance,
+    ChecksDue,
+    ChecksRemoved,
+    Emptied,
+    HealthEvent,
+    LaunchesFailed,
+    Moves,
+    Notify,
+)
 from rota._model.cluster import ClusterSpec
+from rota._model.health import GPU_CHECKS
 from rota._model.reasons import LaunchesFailing
 from rota._model.units import NEVER
 from rota._scheduler.decisions import Decision, NodeMoved
@@ -47,6 +58,11 @@ class NodeCare:
         gpu_ids = {node.name: setup.real_gpus(node) for node in cluster.nodes}
         self.caretaker.configure(cluster, setup.working_folder, gpu_ids)
         self._next_round = now if self.caretaker.has_checks else NEVER
+
+    def drop_checks_of(self, earlier: ClusterSpec) -> None:
+        """No node stays out for a check that has been taken out of the file."""
+        if removed := _check_names(earlier) - _check_names(self._cluster):
+            self._news.append(ChecksRemoved(removed))
 
     def restore(self, store: Store) -> None:
         """Start from what the store holds. The next step repeats the commands that were not answered."""
@@ -93,3 +109,7 @@ class NodeCare:
             self._logged[node] = kinds
             if "needs_person" not in kinds:  # that has a line of its own
                 logger.warning("Node %s: %s", node, " ".join(cause.text for cause in found) or "It is well again.")
+
+
+def _check_names(cluster: ClusterSpec) -> frozenset[str]:
+    return frozenset([*cluster.scripts.checks, *GPU_CHECKS * cluster.health.gpu_checks])
