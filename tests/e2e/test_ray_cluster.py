@@ -42,7 +42,7 @@ dist.destroy_process_group()
 """
 
 ON_OWN_RAY = """
-import json, os, pathlib, time, ray
+import json, os, pathlib, ray, ray.util.state
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 ray.init()
@@ -64,6 +64,7 @@ def placed(bundles):
 pathlib.Path("seen.json").write_text(json.dumps({
     "gpus": ray.cluster_resources()["GPU"],
     "domains": sorted((node["Labels"]["ray.io/gpu-domain"], node["Labels"]["rack"]) for node in ray.nodes()),
+    "listed": len(ray.util.state.list_nodes()),
     "two": placed(2),
     "three": placed(3),
     "token": os.environ["RAY_AUTH_TOKEN"],
@@ -145,7 +146,7 @@ def test_a_job_gets_a_ray_cluster_of_its_own_in_which_topology_strategy_works(cl
     seen = json.loads((cluster.folder / "seen.json").read_text())
     assert seen.pop("token") != cluster.token_file.read_text().strip()
     assert seen.pop("two") in (["n1", "n1"], ["n2", "n2"])
-    assert seen == {"gpus": 4, "domains": [["clique-7", "r2"], ["r1", "r1"]], "three": None}
+    assert seen == {"gpus": 4, "listed": 2, "domains": [["clique-7", "r2"], ["r1", "r1"]], "three": None}
 
 
 def test_a_node_is_refused_for_a_name_that_is_taken_or_a_wrong_token(cluster):

@@ -195,7 +195,7 @@ def _say_how_to_join(host: str, port: int, token_file: str) -> None:
         note("Ray's head is on loopback, so only this machine can join. For others, give it this machine's address.")
     else:
         note(f"Ray's token is in {token_file}. Copy it to each worker, and keep it private (mode 600).")
-    note(f"To add a node, run there:\n  {line}")
+    note(f"To add a node, run there: {line}")
 
 
 def _keep(plan: "Plan", detach: bool, on_ready: Callable[[], None]) -> None:

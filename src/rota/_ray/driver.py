@@ -6,11 +6,13 @@ It hears (call, node, method, arguments), and tells its parent:
 """
 
 import logging
+import os
 import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -21,6 +23,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 import rota
 from rota._cluster.links import AgentSettings
+from rota._disk import open_private
 from rota._errors import InputError, RotaError
 from rota._plain import to_plain
 from rota._ray import member
@@ -34,7 +37,7 @@ _NAMESPACE = "rota"
 _LOOK_SECONDS = 0.5
 _ASK_SECONDS = 2.0
 _STAY_SECONDS = 60.0
-_RETRY_SECONDS = (0.1, 1.0, 5.0, 15.0)
+_RETRY_SECONDS = (0.1, 1.0, 3.0, 10.0)
 _SURVEY_SECONDS = 10.0
 
 
@@ -77,7 +80,8 @@ class _Link:
                     ray.get(actor.stay.remote(_STAY_SECONDS))
             except Exception as error:
                 self._become(None)
-                if failures and not self._dropped.is_set():
+                # Ray's own errors mostly mean that the node is going, and it is dropped before they add up.
+                if (isinstance(error, RotaError) or failures >= len(_RETRY_SECONDS)) and not self._dropped.is_set():
                     self._driver.complain(f"The agent on {self.name} does not start: {_last_line(error)}")
                 self._dropped.wait(_RETRY_SECONDS[min(failures, len(_RETRY_SECONDS) - 1)])
                 failures += 1
@@ -162,6 +166,7 @@ class _Driver:
 def main() -> None:
     parent = Parent()
     plan = parent.plan
+    _keep_output_from_the_servers_log(Path(plan.folder) / "driver.log")
     try:
         own_node = member.join(plan) if plan.role is Role.SERVER else None
         ray.init(
@@ -191,6 +196,15 @@ def main() -> None:
             surveyed = True
         time.sleep(_LOOK_SECONDS)
     parent.leave("ended", why)
+
+
+def _keep_output_from_the_servers_log(path: Path) -> None:
+    """Ray prints pages for each node that it loses."""
+    with suppress(FileNotFoundError):
+        path.replace(path.with_suffix(".previous.log"))
+    with open(path, "ab", opener=open_private) as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
 
 
 def _check_suitable(head: str) -> None:

@@ -117,6 +117,7 @@ def _start(address: str, share: dict[str, Any], head: str | None, port: int = 0)
         address,
         head=head,
         port=port,
+        state_api=True,  # Ray Train watches its controller through it
         num_cpus=share["cpus"] or len(os.sched_getaffinity(0)),
         num_gpus=share["gpus"],
         labels=share["labels"],

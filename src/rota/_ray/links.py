@@ -86,7 +86,7 @@ class RayLinks:
             self._outbox = queue.SimpleQueue()
         sender = threading.Thread(target=self._send, args=(self._outbox, child), daemon=True)
         sender.start()
-        why, worked = "its driver has ended", False
+        why, worked = f"its driver has ended; see its logs in {self._plan.folder}", False
         while message := child.receive():
             match message:
                 case ("surveyed",):

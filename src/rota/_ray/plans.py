@@ -18,6 +18,11 @@ FORMAT = 1
 DEFAULT_PORT = 6379
 SETTINGS_VARIABLE = "ROTA_AGENT_SETTINGS"  # how a node that Rota started tells its actor
 _SHORTEST_TOKEN = 16
+_SETTINGS = {
+    "RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor",
+    "RAY_ROTATION_MAX_BYTES": str(20 << 20),  # of each log; by default they add up to gigabytes
+    "RAY_ROTATION_BACKUP_COUNT": "2",
+}
 _PASSED_ON = ("RAY_USE_TLS", "RAY_TLS_")
 
 
@@ -57,8 +62,7 @@ class Plan:
             for name, value in os.environ.items()
             if name.startswith(_PASSED_ON) or not name.startswith(("RAY_", "ROTA_", "PG"))
         }
-        ours = {"RAY_AUTH_TOKEN_PATH": self.token_file, "RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor"}
-        return kept | NO_OUTSIDE_CONTACT | ours
+        return kept | NO_OUTSIDE_CONTACT | _SETTINGS | {"RAY_AUTH_TOKEN_PATH": self.token_file}
 
 
 def installed_ray() -> str:

@@ -23,21 +23,16 @@ NO_OUTSIDE_CONTACT = {
 SMALLEST_OBJECT_STORE = 75 << 20
 
 
-def start_node(folder: Path, address: str, *, head: str | None, port: int = 0, **parameters: Any) -> Any:
+def start_node(
+    folder: Path, address: str, *, head: str | None, port: int = 0, state_api: bool = False, **parameters: Any
+) -> Any:
     """Start a node at `address` that joins `head`, or else a head on `port`. Returns Ray's `Node`.
 
     Its processes die with the calling thread. `folder` must be private, as Ray opens to all what it makes there.
     The other `parameters` are those of Ray's `RayParams`.
     """
-    os.environ.update(NO_OUTSIDE_CONTACT)
-    from ray._private import node, parameter, utils
-
-    class NodeWithoutDashboard(node.Node):
-        def start_api_server(self, **_: Any) -> None:
-            """Even with the dashboard off, Ray starts its process, to probe for a cloud and report usage."""
-
-    # As with a plain `pip install ray`, the node's own agent then serves no HTTP. Its metrics would need no token.
-    utils.get_dashboard_dependency_error = lambda: ImportError("Rota runs no dashboard")
+    os.environ.update(NO_OUTSIDE_CONTACT, DASHBOARD_METRIC_PORT="0")
+    from ray._private import parameter
 
     (folder / "sockets").mkdir(parents=True, exist_ok=True)
     # A socket's path may have 107 bytes, which the folder's own could exceed.
@@ -50,14 +45,53 @@ def start_node(folder: Path, address: str, *, head: str | None, port: int = 0, *
         raylet_socket_name=f"{sockets}/raylet",
         plasma_store_socket_name=f"{sockets}/store",
         resources={"TPU": 0},  # or a TPU's metadata would be fetched
+        session_name=None if head else "ray",  # short, as the state API has its socket under it
         include_dashboard=False,
+        dashboard_host=address,
+        dashboard_port=0,
         dashboard_agent_listen_port=0,
         no_monitor=True,
         env_vars={"HOME": str(Path.home())},
         **parameters,
     )
     with _home_that_names_no_cloud(folder):
-        return NodeWithoutDashboard(settings, head=head is None, shutdown_at_exit=False, spawn_reaper=True)
+        return _quiet_node(state_api)(settings, head=head is None, shutdown_at_exit=False, spawn_reaper=True)
+
+
+def _quiet_node(state_api: bool) -> Any:
+    """Ray's `Node`, without the parts that it has no setting to leave out."""
+    from ray._private import node, services, utils
+
+    start_process = services.start_ray_process
+
+    def start_state_api_instead(command: list[str], *arguments: Any, **options: Any) -> Any:
+        command[command.index("--modules-to-load=UsageStatsHead")] = "--modules-to-load=StateHead"
+        command.remove("--disable-frontend")  # which stands for all of its HTTP
+        return start_process(command, *arguments, **options)
+
+    class QuietNode(node.Node):
+        def start_api_server(self, **options: Any) -> None:
+            """With the dashboard off, Ray would still start its process, to probe for a cloud and report usage."""
+            if state_api and utils.get_dashboard_dependency_error() is None:
+                with _replaced(services, "start_ray_process", start_state_api_instead):
+                    super().start_api_server(**options)
+
+        def start_raylet(self, *arguments: Any, **options: Any) -> None:
+            """As after a plain `pip install ray`, its agent then serves no metrics, which would need no token."""
+            with _replaced(utils, "get_dashboard_dependency_error", ImportError):
+                super().start_raylet(*arguments, **options)
+
+    return QuietNode
+
+
+@contextlib.contextmanager
+def _replaced(module: Any, name: str, replacement: Any) -> Iterator[None]:
+    original = getattr(module, name)
+    setattr(module, name, replacement)
+    try:
+        yield
+    finally:
+        setattr(module, name, original)
 
 
 def address_towards(host: str, port: int) -> str:

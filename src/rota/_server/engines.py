@@ -6,6 +6,7 @@ from rota._api.engine import Engine
 from rota._api.startup import Settings
 from rota._care.base import Caretaker
 from rota._care.local import LocalCaretaker
+from rota._cluster.links import Links, NodeUnreachableError
 from rota._errors import InputError
 from rota._executors.base import Executor
 from rota._executors.local import LocalExecutor
@@ -22,8 +23,13 @@ def setup_for(settings: Settings) -> Setup:
     return emulated_setup(settings) if settings.emulated else real_setup(settings, discover())
 
 
-def engine_for(setup: Setup, home: Home, store: Store, asked: Engine | None) -> tuple[Executor, Caretaker]:
-    """On many machines this starts Ray's head, if that is the server's own and is not running."""
+def engine_for(
+    setup: Setup, home: Home, store: Store, asked: Engine | None, connected: Links | None = None
+) -> tuple[Executor, Caretaker]:
+    """On many machines this starts Ray's head, if that is the server's own and is not running.
+
+    A standby has `connected` beforehand, as that takes too long for a takeover.
+    """
     if not setup.many_machines:
         if asked:
             raise InputError("A cluster of many machines needs its budgets: add --config FILE.")
@@ -34,11 +40,10 @@ def engine_for(setup: Setup, home: Home, store: Store, asked: Engine | None) -> 
     # Here, so that a personal server starts no slower for them.
     from rota._care.remote import RemoteCaretaker
     from rota._cluster.executor import ClusterExecutor
-    from rota._cluster.links import NodeUnreachableError
     from rota._ray.links import RayLinks
     from rota._server.seats import seats_of
 
-    links = RayLinks(engine.prepare(home, asked))
+    links = connected or RayLinks(engine.prepare(home, asked))
     executor = ClusterExecutor(links, term=store.term, locate=partial(seats_of, store), folder=setup.working_folder)
     return executor, RemoteCaretaker(
         setup.cluster, home.repairs, setup.working_folder, executor.call, NodeUnreachableError
