@@ -12,6 +12,7 @@ import typer
 
 import rota
 from rota._cli import (
+    audit,
     backup,
     budget,
     compare,
@@ -20,11 +21,13 @@ from rota._cli import (
     export,
     generate,
     jobs,
+    login,
     machines,
     node,
     run,
     server,
     simulate,
+    users,
 )
 from rota._cli.quick import QuickCommand, QuickGroup
 from rota._cli.terminal import complain, discard_output
@@ -48,6 +51,12 @@ app.command()(jobs.why)
 app.command(cls=QuickCommand)(budget.budget)
 app.add_typer(node.app, name="node")
 app.add_typer(config.app, name="config")
+app.command()(login.login)
+app.command()(login.logout)
+app.command()(login.whoami)
+app.add_typer(users.token_app, name="token")
+app.add_typer(users.user_app, name="user")
+app.command()(audit.audit)
 app.command()(server.up)
 app.command(cls=QuickCommand)(server.down)
 app.command()(backup.backup)

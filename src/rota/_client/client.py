@@ -49,6 +49,7 @@ Page = TypeVar("Page", bound="_Paged")
 
 _WAIT_SECONDS = 30.0  # for each request that waits for news
 _SUBMIT_SECONDS = 10.0  # long enough for a server to restart
+_FAILOVER_SECONDS = 30.0  # and for a standby to take over
 
 
 class _Paged(Protocol):
@@ -59,8 +60,9 @@ class _Paged(Protocol):
 class Client:
     """Talks to a Rota server. Close it when done, or use it in a `with` block.
 
-    The server is `url`, else ROTA_URL, else the one running in `home` (ROTA_HOME, or ~/.rota), else the one
-    that /etc/rota/url names. The token is `token`, else ROTA_TOKEN, else that of the server in `home`.
+    The server is `url`, else ROTA_URL, else that of `rota login` or the one running in `home` (ROTA_HOME, or
+    ~/.rota), else the one that /etc/rota/url names. Standbys follow after commas. The token is `token`, else
+    ROTA_TOKEN, else the one that `home` has for that server.
 
     `wait`, `watch` and `logs(follow=True)` carry on through a restart of the server, however long it takes.
     `on_outage` is called once each time that they lose it.
@@ -100,7 +102,8 @@ class Client:
         headers = {"Idempotency-Key": key or secrets.token_hex(16)}
         send = partial(self._connection.request, "POST", "/jobs", body=to_plain(complete), headers=headers)
         try:
-            return _read(Job, persist(send, time.monotonic() + _SUBMIT_SECONDS))
+            patience = _FAILOVER_SECONDS if len(self._connection.targets()) > 1 else _SUBMIT_SECONDS
+            return _read(Job, persist(send, time.monotonic() + patience))
         except UnreachableError as error:
             raise UnreachableError(f"{error} Check the queue before you submit this job again.") from error
 
