@@ -9,6 +9,7 @@ from rota._errors import InputError, RotaError
 from rota._home import Home
 from rota._plain import from_plain, to_plain
 from rota._server.serve import serve
+from rota._store.errors import DeposedError
 
 
 def main() -> None:
@@ -17,6 +18,8 @@ def main() -> None:
         os._exit(0)
     try:
         serve(Home.locate(), request, on_ready=lambda: _answer(StartResult()))
+    except DeposedError:  # which is in the log already, and nobody waits for an answer any more
+        sys.exit(1)
     except RotaError as error:
         _answer(StartResult(str(error), bad_input=isinstance(error, InputError)))
         sys.exit(1)

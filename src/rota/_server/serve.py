@@ -23,6 +23,7 @@ from rota._server.leadership import Leadership
 from rota._server.listening import Listener
 from rota._server.setup import Setup
 from rota._server.standby import come_to_lead, while_leading
+from rota._server.warm_links import WarmLinks
 
 logger = logging.getLogger(__name__)
 
@@ -49,13 +50,14 @@ def serve(home: Home, request: StartRequest, on_ready: Callable[[], None]) -> Fa
                 on_ready()
 
         as_standby = partial(publish, request.settings or Settings(), standby=True)
-        if not come_to_lead(home, leadership, request, listener.socket, partial(_http_server, listener), as_standby):
+        links, http_for = stack.enter_context(closing(WarmLinks())), partial(_http_server, listener)
+        if not come_to_lead(home, leadership, request, listener.socket, http_for, as_standby, links):
             return None
         store = leadership.store
         if setup is None:
             earlier = store.last_setup()
             setup = setup_for(Setup.from_dict(earlier).settings if earlier else Settings())
-        executor, caretaker = engine_for(setup, home, store, request.engine)
+        executor, caretaker = engine_for(setup, home, store, request.engine, links.if_connected)
         controller = Controller(setup, store, executor, caretaker, time.time)
 
         def announce() -> None:
