@@ -1,8 +1,12 @@
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
+from rota._home import Home
+from rota._server.leadership import Leadership
 from rota._store import terms
 from rota._store.errors import DeposedError, StoreError
 from tests.support.runs import until
@@ -85,3 +89,35 @@ def test_a_server_frozen_with_its_locks_does_not_hold_up_a_takeover(control, riv
         assert take_over(rival)
         rival.skip_job_ids(through=5)
     assert rival.next_job_id() == 6
+
+
+@pytest.fixture
+def pair(postgres, tmp_path):
+    """A leader, and a standby."""
+    url, homes = postgres.new_database(), [Home(tmp_path / name) for name in "ab"]
+    with homes[0].claim(), homes[1].claim(), Leadership(homes[0], url) as first, Leadership(homes[1], url) as second:
+        assert (first.take(shares_nodes=True), second.take(shares_nodes=True)) == (True, False)
+        yield first, second
+
+
+def test_a_standby_gives_up_once_a_newer_leader_has_migrated(pair):
+    leader, standby = pair
+    with leader.store.transaction() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(StoreError, match="newer Rota"):
+        standby.wait_to_take(threading.Event())
+
+
+def test_a_long_outage_of_postgresql_deposes_nobody(pair, postgres):
+    (leader, standby), give_up = pair, threading.Event()
+    with ThreadPoolExecutor() as threads:
+        took_over = threads.submit(standby.wait_to_take, give_up)
+        postgres.stop()
+        try:
+            until(lambda: not leader.is_held)
+        finally:
+            postgres.start()
+            with suppress(AssertionError):
+                until(lambda: leader.is_held or took_over.done())
+            give_up.set()
+    assert (leader.is_held, took_over.result()) == (True, False)

@@ -34,7 +34,7 @@ def real_runtime(name: str, folder: Path) -> Iterator[Runtime]:
         pytest.skip(f"{name} is not installed")
     root = _root_folder(folder / "root")
     if name == "apptainer":
-        yield _tried(Runtime(name, str(root), [program, "--silent"], []), "exec")
+        yield _tried(Runtime(name, str(root), [program, "--silent"], ["--userns"]), "exec")
         return
     if os.getuid():
         pytest.skip(f"a {name} with storage of its own is only set up as root")

@@ -36,7 +36,7 @@ def come_to_lead(
     listener: socket.socket,
     http_for: HttpFor,
     announce: Callable[[], None],
-    links: WarmLinks | None = None,
+    links: WarmLinks,
 ) -> bool:
     """True once this server leads; False if it is told to stop first. `announce` is called only if it stands by."""
     on_one_machine = request.settings is not None and not request.settings.many_machines
@@ -46,8 +46,7 @@ def come_to_lead(
         return True
     from rota._ray.links import RayLinks  # a personal server starts no slower for it
 
-    if links:
-        links.connect(RayLinks(engine.prepare(home, request.engine)))
+    links.connect(RayLinks(engine.prepare(home, request.engine)))
     return asyncio.run(_stand_by(leadership, listener, http_for, home.ensure_token(), announce))
 
 
