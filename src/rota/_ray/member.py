@@ -110,7 +110,10 @@ def _check_welcome(plan: Plan, own_labels: dict[str, str]) -> None:
         about = get_cluster_metadata(control)
         others = living_nodes(control, _ASK_SECONDS).values()
     except AuthenticationError:
-        raise InputError(f"The Ray head at {plan.head} refuses the token in {plan.token_file}.") from None
+        raise InputError(
+            f"The Ray head at {plan.head} refuses the token in {plan.token_file}. "
+            "It has another, or runs without token authentication, which Rota needs."
+        ) from None
     if about:
         _check_versions(plan, about["ray_version"], about["python_version"])
     for other in others:
