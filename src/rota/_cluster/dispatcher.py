@@ -196,6 +196,8 @@ class Dispatcher:
         if self._attempts.pop(key, None):
             for node in self._nodes.values():
                 node.attempts.discard(key)
+                if key in node.shares:  # also one that a member was lost from
+                    self._untended.add(node.name)
         self._ends[key] = ended
         if len(self._ends) > _ENDS_KEPT:
             del self._ends[next(iter(self._ends))]
