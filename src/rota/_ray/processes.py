@@ -48,7 +48,7 @@ def start_node(
         session_name=None if head else "ray",  # short, as the state API has its socket under it
         include_dashboard=False,
         dashboard_host=address,
-        dashboard_port=0,
+        dashboard_port=0,  # type: ignore[arg-type]
         dashboard_agent_listen_port=0,
         no_monitor=True,
         env_vars={"HOME": str(Path.home())},
