@@ -264,7 +264,7 @@ def test_revoking_a_token_ends_its_waiting_requests_and_its_sockets(shared):
         waiting = pool.submit(shared.ask, token, "GET", f"/jobs/{job}/attempts/1/log?wait=55")
         with shared.socket(token, f"/jobs/{job}/door") as door:
             shared.ask("author", "POST", f"/tokens/{token_id}/revoke")
-            with pytest.raises(ConnectionClosed, match="1008.*revoked"):
+            with pytest.raises(ConnectionClosed, match=r"1008.*revoked"):
                 door.recv(timeout=30)
         assert "has been revoked" in waiting.result(30).json()["error"]["message"]
     assert shared.client.cancel(job).state == "stopping"  # so it was still running

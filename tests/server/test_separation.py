@@ -24,7 +24,7 @@ def test_a_server_that_is_not_root_takes_a_second_user_only_if_that_is_accepted(
         request = UserRequest("bob", project="a", **fields)
         return orders.add(request, orders.account_for(request), {})
 
-    with pytest.raises(InputError, match="does not run as root.*--unseparated"):
+    with pytest.raises(InputError, match=r"does not run as root.*--unseparated"):
         add()
     assert people.personal
     assert "cannot be kept apart" in add(unseparated=True).warnings[0]
