@@ -17,8 +17,9 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Many tests wait for real processes, so three workers keep two cores busy. A file's tests share costly fixtures.
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 # SUITE holds the scenarios, their referee and the fault trace; docs/figures.md says what each run measures.
 SUITE ?= ../shared

@@ -1,6 +1,6 @@
 """The scheduler's one entry point, and the life of a job from submission to its end."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from heapq import heappop
 
 from rota._model.cluster import ClusterSpec, NodeState
@@ -56,7 +56,11 @@ _FINAL_STATE_BY_OUTCOME = {
     Outcome.PREEMPTED: JobState.PREEMPTED,
     Outcome.NODE_FAILED: JobState.FAILED,
 }
-_LOSS_BY_STATE = {NodeState.DOWN: NodeLost, NodeState.DRAIN: NodeDraining, NodeState.SILENT: NodeWentSilent}
+_LOSS_BY_STATE: dict[NodeState, Callable[[str], Reason]] = {
+    NodeState.DOWN: NodeLost,
+    NodeState.DRAIN: NodeDraining,
+    NodeState.SILENT: NodeWentSilent,
+}
 
 
 class Scheduler:

@@ -79,7 +79,7 @@ class Intake:
             account=caller.account,
         )
         if program.image:
-            check_image(self.setup.cluster.containers, program.account, [part.env for part in (request, *roles)])
+            check_image(self.setup.cluster.containers, program.account, [request.env, *(role.env for role in roles)])
         return NewJob(
             spec=self.scheduler.admit(spec),
             name=request.name or "+".join(role.name for role in roles) or _default_name(program.roles[0].command),
