@@ -82,6 +82,14 @@ class JobRequest(Placement):
     restart_member: bool = False  # when a node fails, restart only its ranks
     image: str | None = None  # run the command in this container image
     ray: bool = False  # give the job a Ray cluster of its own, and run the command once, on its first node
+    retries: int | None = None  # after failures of its own; by default none, or 3 with a stall timeout
+    stall_timeout: float | None = None  # an attempt that shows no sign of life for this long has failed
+    checkpoint_file: str | None = None  # a file or folder whose change is a sign of a checkpoint
+    secrets: Sequence[str] = ()  # names of the submitter's secrets, each given to the job as a variable
+    labels: Mapping[str, str] = field(default_factory=dict)
+    exclude: Sequence[str] = ()  # nodes that it must not run on
+    hold: bool = False  # it waits until it is released
+    notify: Sequence[str] = ()  # when to tell its owner: end, fail, stall
 
     __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}  # read by the server alone
 

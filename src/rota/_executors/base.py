@@ -69,6 +69,8 @@ class Ended:
     out_of_memory: bool = False
     detail: str = ""  # a sentence for the job's owner; empty after a plain success
     node_at_fault: str | None = None  # for LOST and NOT_LAUNCHED
+    stalled: bool = False  # it was ended for showing no sign of life, which is a FAILURE
+    checkpointed: bool = False  # there was a sign of a checkpoint during the attempt
 
 
 @dataclass(frozen=True, slots=True)
