@@ -4,8 +4,10 @@
 
     for step in range(load_checkpoint(), steps):
         train(step)
+        job.heartbeat()
         if job.should_stop():
             save_checkpoint(step + 1)
+            job.checkpointed()
             sys.exit()
     job.finished()
 
@@ -13,18 +15,22 @@ Importing this module keeps Rota's stop signal from killing the process, unless 
 its own for that signal. The process then has its grace period in which to notice `should_stop()`.
 """
 
+import faulthandler
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
-__all__ = ["attempt", "finished", "should_stop"]
+__all__ = ["attempt", "checkpointed", "finished", "heartbeat", "should_stop"]
 
 # Shared with the supervisor. Files there, unlike a signal, reach every worker however it was started.
 _folder = os.environ.get("ROTA_RUN_DIR")
 _stop_mark = f"{_folder}/stop"
 _polling_pid = 0
+_BETWEEN_HEARTBEATS = 0.05  # seconds
+_next_heartbeat = 0.0
 
 
 def should_stop() -> bool:
@@ -49,9 +55,32 @@ def finished() -> None:
         Path(_folder, "finished").touch(0o600)
 
 
+def heartbeat() -> None:
+    """Say that the work has moved on. Most calls only read the clock, so call it at every step.
+
+    From the first heartbeat, `--stall-timeout` goes by heartbeats and no longer by output. One worker may speak
+    for all. Do not call it from a timer or a thread of its own, which would beat on through a deadlock.
+    """
+    global _next_heartbeat
+    if _folder and (now := time.monotonic()) >= _next_heartbeat:
+        _next_heartbeat = now + _BETWEEN_HEARTBEATS
+        _touch("heartbeat")
+
+
+def checkpointed() -> None:
+    """Say that a checkpoint has been saved, so that Rota does not warn of lost work. One worker may speak for all."""
+    if _folder:
+        _touch("checkpointed")
+
+
 def attempt() -> int:
     """Which attempt this is, from 1. Outside Rota it is 1."""
     return int(os.environ.get("ROTA_ATTEMPT", 1))
+
+
+def _touch(mark: str) -> None:
+    with suppress(OSError):  # never a reason for training to fail
+        Path(f"{_folder}/{mark}").touch(0o600)
 
 
 def _on_stop_signal(number: int, _frame: object) -> None:
@@ -75,5 +104,13 @@ def _survive_stop_signal() -> None:
             signal.signal(number, _on_stop_signal)
 
 
+def _offer_stacks() -> None:
+    """The file is there if the job has a stall timeout. The handler is in C, so it works whoever holds the GIL."""
+    with suppress(OSError):
+        stacks = os.open(f"{_folder}/stacks", os.O_WRONLY | os.O_APPEND)
+        faulthandler.register(signal.SIGRTMAX - 3, stacks, all_threads=True)  # the supervisor knows this signal
+
+
 if _folder:
     _survive_stop_signal()
+    _offer_stacks()
