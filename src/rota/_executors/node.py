@@ -76,6 +76,7 @@ class NodeRuns:
         try:
             with self.folder(key).rank(rank).log.open("rb") as log:
                 size = os.fstat(log.fileno()).st_size
+                offset = max(0, size + offset) if offset < 0 else offset
                 return os.pread(log.fileno(), min(limit, size - offset), offset) if offset < size else b""
         except (FileNotFoundError, NotADirectoryError):
             return b""

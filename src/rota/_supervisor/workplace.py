@@ -21,7 +21,8 @@ from rota._supervisor import errands
 from rota._supervisor.accounts import Account
 from rota._supervisor.records import RunFolder
 
-_STOP, _FINISHED = "stop", "finished"  # rota.job knows these by name
+# rota.job knows these by name.
+_STOP, _FINISHED, _HEARTBEAT, _CHECKPOINTED, _STACKS = "stop", "finished", "heartbeat", "checkpointed", "stacks"
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _LONGEST_EMPTYING = 600.0  # seconds
 
@@ -32,6 +33,7 @@ class Workplace:
         self.peers_file = path / "peers.json"
         self.marks = path / "run"
         self.scratch = path / "scratch"
+        self.stacks_file = self.marks / _STACKS
 
     def create(self, account: Account | None) -> None:
         if account:
@@ -70,10 +72,22 @@ class Workplace:
     def is_marked_finished(self) -> bool:
         return os.path.lexists(self.marks / _FINISHED)
 
+    def heartbeat_stamp(self) -> int | None:
+        return _stamp(self.marks / _HEARTBEAT)
+
+    def checkpoint_stamp(self) -> int | None:
+        return _stamp(self.marks / _CHECKPOINTED)
+
+    def invite_stacks(self) -> None:
+        """Have rota.job get ready to dump its stacks. Call it before the job runs."""
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        with suppress(OSError), os.fdopen(os.open(self.stacks_file, flags, 0o600), "wb") as file:
+            os.fchown(file.fileno(), self.marks.lstat().st_uid, -1)
+
     def remove(self) -> bool:
         """Call it once the job's processes are gone. False if something had to be left."""
         with suppress(OSError), self._opened() as own:
-            for mark in (_STOP, _FINISHED):
+            for mark in (_STOP, _FINISHED, _HEARTBEAT, _CHECKPOINTED, _STACKS):
                 with suppress(OSError):
                     (self.marks / mark).unlink()
             for folder in (self.marks, self.scratch):
@@ -103,6 +117,13 @@ def share_peers(run: RunFolder, source: Path) -> None:
     with suppress(OSError):
         if (start := run.read_start()) and start.workplace:
             Workplace(Path(start.workplace)).copy_peers(source)
+
+
+def _stamp(mark: Path) -> int | None:
+    try:
+        return mark.lstat().st_ctime_ns
+    except OSError:
+        return None
 
 
 def _check_trusted(root: Path) -> None:
