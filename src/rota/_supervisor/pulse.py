@@ -1,10 +1,13 @@
 """Whether one run shows life. Only the executor sees the whole gang, so it is what decides on a stall."""
 
+import math
 import os
 import time
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
+
+from rota._supervisor.workplace import Workplace
 
 _WIDTH = 16
 
@@ -31,26 +34,37 @@ def read_pulse(path: Path) -> Pulse:
 
 
 class PulseTaker:
-    """Make it as the command starts. It keeps a file of one word up to date."""
+    """Keeps a file of one word up to date. With a timeout of 0 it does nothing."""
 
-    def __init__(self, path: Path, stall_timeout: float) -> None:
+    def __init__(self, path: Path, workplace: Workplace, stall_timeout: float) -> None:
         self._path = path
+        self._workplace = workplace
         self._timeout = stall_timeout
-        self._started_at = self._life_at = time.monotonic()
+        self._started_at = self._life_at = self._next_look = math.inf
         self._marks: tuple[int | None, int | None] = None, None
         self._written = Pulse.UNKNOWN
+
+    def begin(self) -> None:
+        """Call it just before the command runs."""
+        if self._timeout:
+            self._workplace.invite_stacks()
+            self._started_at = self._life_at = self._next_look = time.monotonic()
 
     def note_output(self) -> None:
         if not self._sends_heartbeats():
             self._life_at = time.monotonic()
 
-    def look(self, heartbeat: int | None, checkpoint: int | None) -> None:
-        """Given the stamps of the job's marks. Only their changing counts, so no two clocks are compared."""
-        marks = heartbeat or self._marks[0], checkpoint or self._marks[1]
-        if marks != self._marks:
-            self._marks, self._life_at = marks, time.monotonic()
-        if (pulse := self._pulse(time.monotonic())) is not self._written:
-            self._write(pulse)
+    def look_if_due(self) -> float:
+        """Returns the seconds until the next look."""
+        if (now := time.monotonic()) >= self._next_look:
+            self._next_look = now + look_interval(self._timeout)
+            # Only the changing of a mark counts, so no two clocks are compared.
+            marks = self._workplace.heartbeat_stamp() or self._marks[0], self._workplace.checkpoint_stamp()
+            if marks != self._marks:
+                self._marks, self._life_at = marks, now
+            if (pulse := self._pulse(now)) is not self._written:
+                self._write(pulse)
+        return self._next_look - now
 
     def _sends_heartbeats(self) -> bool:
         return self._marks[0] is not None

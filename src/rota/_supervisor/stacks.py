@@ -13,7 +13,7 @@ from pathlib import Path
 
 from rota._supervisor import errands
 from rota._supervisor.command import Surroundings, execute
-from rota._supervisor.processes import Process, ProcessTable
+from rota._supervisor.processes import Process, ProcessTable, find
 from rota._supervisor.workplace import Workplace
 
 PATIENCE = 30.0  # seconds for all of a run's processes
@@ -28,12 +28,12 @@ _DUMP_PATIENCE = 1.0
 _DUMP_PAUSE = 0.05
 
 
-def start_saving(surroundings: Surroundings, output: int, visitors: Collection[int]) -> int:
-    """Returns the child's id. `visitors` are the supervisor's children that serve `rota exec`."""
+def start_saving(surroundings: Surroundings, output: int, visitors: Collection[int]) -> Process | None:
+    """Returns the child, unless it is done. `visitors` are the supervisor's children that serve `rota exec`."""
     table = ProcessTable()
     found = table.descendants([os.getpid()]) - table.descendants(visitors)
     stuck = sorted((each for each in found if each.pid not in visitors), key=lambda each: (each.start_ticks, each.pid))
-    return errands.start(partial(_save, surroundings, output, stuck), keep=[output])
+    return find(errands.start(partial(_save, surroundings, output, stuck), keep=[output]))
 
 
 def _save(surroundings: Surroundings, output: int, stuck: list[Process]) -> None:
