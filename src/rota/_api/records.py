@@ -4,7 +4,7 @@ A field added later needs a default, so that a newer client can still read an ol
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rota._errors import NotFoundError, suggest
@@ -82,6 +82,10 @@ class Attempt:
     spares: tuple[str, ...]  # nodes that it pays for, and has not yet needed
     losses: tuple[Loss, ...]  # ranks that lost their node while the others ran on
     unmet: tuple[str, ...]  # a sentence for each preferred rule that its nodes do not meet
+    failed_node: str | None = None  # of `failed_rank`
+    out_of_memory: bool = False  # the system killed a process of it for going over its memory
+    stalled: bool = False  # it was ended for showing no sign of life
+    checkpointed: bool = False  # known once it has ended: there was a sign of a checkpoint
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +107,7 @@ class JobSummary:
     emulated: bool  # its nodes and GPUs are pretend ones
     role_names: tuple[str, ...]  # empty unless it named roles
     placement: str  # its rules in words, but for those of named roles
+    warnings: tuple[Reason, ...] = field(default=(), kw_only=True)  # what its owner should know
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +137,8 @@ class Job(JobSummary):
     exit_code: int | None  # once it has ended; 0 only if it completed
     revision: int  # rises with every decision about the job
     redacted: bool = False  # it is another user's, so its commands, folder and attempts' details are left empty
+    stall_timeout: float | None = None
+    checkpoint_file: str | None = None
 
     def rank_of(self, role: str, rank_in_role: int = 0) -> int:
         """The rank in the whole job, as logs and attempts count them."""

@@ -112,6 +112,10 @@ def check_request(request: JobRequest) -> None:
         _check_string("The folder", request.folder, _LONGEST_PATH)
         if not request.folder.startswith("/"):
             raise InputError(f"The folder must be an absolute path, not '{request.folder}'.")
+    if request.checkpoint_file is not None:
+        _check_string("The checkpoint file", request.checkpoint_file, _LONGEST_PATH)
+        if not request.checkpoint_file:
+            raise InputError("The checkpoint file's path is empty.")
     _check_numbers(request)
 
 
@@ -212,6 +216,7 @@ def _check_numbers(request: JobRequest) -> None:
     _check_range("The grace period, in seconds,", request.grace, 0, LONGEST_DURATION)
     _check_range("The wait for a preference, in seconds,", request.prefer_wait, 0, LONGEST_DURATION)
     _check_range("The time limit, in seconds,", request.time_limit, 0, LONGEST_DURATION)
+    _check_range("The stall timeout, in seconds,", request.stall_timeout, 1, LONGEST_DURATION)
     if request.time_limit == 0:
         raise InputError("The time limit must be above 0. Leave it out to run without one.")
     dependencies = [*request.after, *request.after_any]

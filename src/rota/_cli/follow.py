@@ -74,11 +74,14 @@ def follow(client: "Client", job_id: int, rank: int = 0) -> Job:
     """Show one rank's output in every attempt, until the job has ended for good."""
     shown = closed = 0
     last_wait = None
+    warned: set[str] = set()
     for job in client.watch(job_id):
         for attempt in job.attempts[closed:]:
             if attempt.number > shown:
                 if last_wait or attempt.number > 1 or job.nodes > 1:
                     note_start(job, attempt, rank)
+                if attempt is job.attempts[-1]:
+                    _note_warnings(job, warned)
                 copy_output(client.logs(job_id, attempt=attempt.number, rank=rank, follow=True))
                 shown, last_wait = attempt.number, None
             if attempt.ended_at is None:
@@ -86,12 +89,20 @@ def follow(client: "Client", job_id: int, rank: int = 0) -> Job:
             closed = attempt.number
             if closed < len(job.attempts) or job.ended_at is None:
                 note(f"Attempt {closed} ended. {wording.attempt_end(attempt)}")
+        _note_warnings(job, warned)
         if job.state in (JobState.HELD, JobState.QUEUED) and job.reason.kind != last_wait:
             more = "" if last_wait or job.promised_start else f" `rota why {job_id}` says when it should start."
             note(f"Job {job_id} is {job.state}. {job.reason.text}{more}")
             last_wait = job.reason.kind
     note_verdict(job, rank)
     return job
+
+
+def _note_warnings(job: Job, warned: set[str]) -> None:
+    for warning in job.warnings:
+        if warning.text not in warned:
+            warned.add(warning.text)
+            note(f"Warning: {warning.text}")
 
 
 def note_start(job: Job, attempt: Attempt, rank: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rota._api.phrases import cause
 from rota._api.records import Attempt, Explanation, Job, JobSummary
-from rota._cli import gang_views, wording
+from rota._cli import failure_views, gang_views, wording
 from rota._cli.terminal import Cell, Style, Styled, print_fields, print_line, print_paragraph, print_table, shortened
 from rota._model.reasons import listed_jobs
 from rota._model.units import format_duration
@@ -27,12 +27,14 @@ def print_list(jobs: Sequence[JobSummary]) -> None:
             *[shortened(wording.rules(job), _WIDEST_RULES)] * any_rules,
             wording.styled_state(job.state),
             format_duration(max(0, round(now - job.since))),
-            Styled(job.reason.text, Style.DIM),
+            Styled(f"(!) {job.reason.text}", Style.YELLOW) if job.warnings else Styled(job.reason.text, Style.DIM),
         )
         for job in jobs
     ]
     headings = [">ID", "NAME", "PROJECT", "USER", ">GPUS", *["PLACEMENT"] * any_rules, "STATE", ">FOR", "WHY"]
     print_table(headings, rows, clip=True)
+    if warned := [job.id for job in jobs if job.warnings]:
+        print_line(f"(!) `rota show` has a warning for {listed_jobs(warned)}.", Style.YELLOW)
     if emulated := [job.id for job in jobs if job.emulated]:
         some = f"Emulated, on pretend nodes and GPUs: {listed_jobs(emulated)}."
         print_line(wording.EMULATED_NOTICE if len(emulated) == len(jobs) else some, Style.DIM)
@@ -50,6 +52,7 @@ def print_job(job: Job) -> None:
             *gang_views.rule_fields(job),
             ("Contract", wording.contract(job)),
             ("Time limit", format_duration(job.time_limit) if job.time_limit else None),
+            *failure_views.watch_fields(job),
             ("After", _dependencies(job)),
             ("Command", None if job.role_names else shlex.join(job.command)),
             ("Folder", job.folder),
@@ -58,6 +61,9 @@ def print_job(job: Job) -> None:
             ("Ended", f"{wording.moment(job.ended_at)}, exit status {job.exit_code}" if job.ended_at else None),
         ]
     )
+    for warning in job.warnings:
+        print_line()
+        print_paragraph(f"Warning: {warning.text}", Style.YELLOW)
     for attempt in job.attempts:
         print_line()
         _print_attempt(job, attempt)
@@ -87,6 +93,7 @@ def _print_attempt(job: Job, attempt: Attempt) -> None:
             ("Protected", f"until {wording.moment(attempt.protected_until)}" if live_and_funded else None),
             ("Signalled", wording.moment(attempt.signalled_at) if attempt.signalled_at else None),
             ("Why", wording.attempt_end(attempt)),
+            *failure_views.attempt_fields(job, attempt),
             ("Charged", f"{wording.hours(attempt.charged_gpu_hours)} GPU-hours"),
         ]
     )

@@ -176,6 +176,13 @@ class Client:
                 yield from self._log(job_id, each.number, rank, follow)
                 done += 1
 
+    def last_lines(self, job_id: int, *, attempt: int, rank: int = 0, count: int = 15) -> list[str]:
+        """The end of a rank's output, from its last 64 KiB. Of a line that was redrawn, only the last form is kept."""
+        path = f"{_path_of(job_id)}/attempts/{attempt}/log"
+        tail = self._connection.request("GET", path, query={"rank": rank, "tail": 1 << 16}).content
+        lines = [line.rstrip("\r").rpartition("\r")[2] for line in tail.decode(errors="replace").rstrip().split("\n")]
+        return lines[-count:] if count > 0 and any(lines) else []
+
     def budgets(self) -> list[Budget]:
         """The budget tree, parents before their children."""
         return list(self._get(BudgetList, "/budgets").budgets)

@@ -47,6 +47,8 @@ class Launch:
     account: str | None = None  # the Unix account that it runs as; None for that of whoever runs the node
     image: str | None = None
     ray: bool = False  # it gets a Ray cluster of its own
+    stall_timeout: float | None = None
+    checkpoint_file: str | None = None  # from `folder`
     settings: JobSettings = field(default_factory=JobSettings)
     containers: ContainerSettings = field(default_factory=ContainerSettings)
 
@@ -178,6 +180,7 @@ class Executor(Protocol):
     def read_log(self, job: int, attempt: int, rank: int, offset: int = 0, limit: int = 1 << 20) -> bytes:
         """Up to `limit` bytes of a rank's output, both streams together. Empty if there is no more yet.
 
+        A negative `offset` counts from the end.
         The log is complete by the time the attempt's end is reported.
         """
 

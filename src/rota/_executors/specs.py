@@ -70,6 +70,8 @@ def run_spec(peers: Peers, rank: int, run: RunFolder, site: Site) -> RunSpec:
         after_timeout=settings.after_timeout,
         facts=_facts(launch, rank, devices, workplace),
         lease_file=site.lease_file,
+        stall_timeout=launch.stall_timeout or 0.0,
+        checkpoint_file=launch.checkpoint_file or "",
     )
     return in_container(spec, launch, devices, site.emulated) if launch.image else spec
 

@@ -18,6 +18,7 @@ _KEYS = (
     *_ROLE_KEYS,
     *("name", "project", "folder", "clean_env", "roles", "prefer_wait", "restart_member", "image", "ray"),
     *("min_runtime", "resumable", "time_limit", "priority", "after", "after_any", "signal", "grace"),
+    *("stall_timeout", "checkpoint_file"),
 )
 
 _parse_id = partial(parse_integer, least=1, most=LARGEST_ID)
@@ -54,6 +55,8 @@ def read_job_file(path: Path) -> JobFile:
         after_any=[item.required(_parse_id) for item in job["after_any"].sequence()],
         signal=job["signal"].optional(stop_signal_name, "SIGTERM"),
         grace=job["grace"].optional(parse_duration, None),
+        stall_timeout=job["stall_timeout"].optional(parse_duration, None),
+        checkpoint_file=job["checkpoint_file"].optional(str, None),
         folder=job["folder"].optional(partial(_parse_folder, beside=path), None),
         env=_read_variables(job["env"]),
     )

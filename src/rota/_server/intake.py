@@ -77,6 +77,8 @@ class Intake:
             image=request.image,
             ray=request.ray,
             account=caller.account,
+            stall_timeout=request.stall_timeout,
+            checkpoint_file=request.checkpoint_file,
         )
         if program.image:
             check_image(self.setup.cluster.containers, program.account, [request.env, *(role.env for role in roles)])

@@ -9,6 +9,7 @@ from rota._errors import NotFoundError
 from rota._model.jobs import JobState, Outcome, Shape
 from rota._model.units import charge_for, counted, gpu_hours
 from rota._scheduler.views import BudgetView
+from rota._server import lost_work
 from rota._server.controller import Controller
 from rota._server.gangs import describe_placement, rank_records, role_records
 from rota._store.rows import PlainReason, StoredAttempt, StoredJob
@@ -67,6 +68,8 @@ class Reports:
             ended_at=job.since if job.state.final else None,
             exit_code=_exit_code(job.state, attempts),
             revision=job.revision,
+            stall_timeout=job.program.stall_timeout,
+            checkpoint_file=job.program.checkpoint_file,
         )
 
     def newest_jobs(self, states: Collection[JobState], cursor: int | None, limit: int) -> records.JobPage:
@@ -116,7 +119,15 @@ class Reports:
             emulated=job.emulated,
             role_names=tuple(role.name for role in job.spec.shape.roles if role.name),
             placement=describe_placement(job.spec.shape),
+            warnings=self._warnings(job),
         )
+
+    def _warnings(self, job: StoredJob) -> tuple[records.Reason, ...]:
+        """Lists call this for every job, so read attempts only where they can matter."""
+        warnings = []
+        if job.attempt_count >= lost_work.PREEMPTIONS and not job.state.final:
+            warnings.append(lost_work.no_checkpoint_warning(job.spec.id, self._store.attempts(job.spec.id)))
+        return tuple(filter(None, warnings))
 
     def _present_reason(self, job: StoredJob) -> records.Reason:
         if job.state.final and job.reason:
@@ -146,6 +157,10 @@ class Reports:
             spares=attempt.spares,
             losses=attempt.losses,
             unmet=tuple(self._controller.atlas.unmet_preferences(shape, attempt.members)),
+            failed_node=ending.failed_node if ending else None,
+            out_of_memory=bool(ending and ending.out_of_memory),
+            stalled=bool(ending and ending.stalled),
+            checkpointed=bool(ending and ending.checkpointed),
         )
 
     def budget(self, view: BudgetView) -> records.Budget:

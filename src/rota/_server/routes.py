@@ -191,9 +191,11 @@ async def read_log(
     attempt: Annotated[int, Path(ge=1, le=LARGEST_ID)],
     rank: Annotated[int, Query(ge=0, le=LARGEST_ID)] = 0,
     offset: Annotated[int, Query(ge=0, le=LARGEST_ID)] = 0,
+    tail: Annotated[int, Query(ge=0, le=1 << 20, description="This many bytes from the end, and no offset")] = 0,
     wait: Wait = 0,
 ) -> Response:
     """Up to 1 MiB of a rank's output. An empty answer with `Rota-Log-Complete: true` is the end."""
+    offset = -tail or offset
     deadline, pause = time.monotonic() + wait, _FIRST_LOG_PAUSE
     with control.watching(job_id) as changed:
         complete = await control.report(lambda now: now.log_is_complete(job_id, attempt, rank))

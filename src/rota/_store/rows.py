@@ -34,6 +34,8 @@ class Program:
     image: str | None = None
     ray: bool = False
     account: str | None = None  # the Unix account that it runs as; None on a personal server
+    stall_timeout: float | None = None
+    checkpoint_file: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,6 +48,8 @@ class RunSpec:
     cleanup: list[str] = field(default_factory=list)  # run as the account once the job's processes are gone
     exec_prefix: list[str] = field(default_factory=list)  # put before a visitor's command, to enter a container
     lease_file: str = ""  # holds the second on CLOCK_BOOTTIME at which the run is killed; empty for no lease
+    stall_timeout: float = 0.0  # 0 if it is not watched
+    checkpoint_file: str = ""  # from the working folder
 
 
 class StopCause(StrEnum):
@@ -56,6 +58,7 @@ class StopCause(StrEnum):
     INTERRUPTED = "interrupted"  # the supervisor was itself told to terminate, as at shutdown
     NODE_DOWN = "node_down"  # its node was declared failed, so it got no signal and no grace
     LEASE = "lease"  # its node had not heard from a server for the length of the lease; likewise
+    STALLED = "stalled"  # no rank of its gang showed life
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class Start:
     why_not_limited: str
     replaceable: bool = False
     restarts: int = 0
+    stall_timeout: float = 0.0
     # As in RunSpec, for whoever clears up if the supervisor dies.
     workplace: str = ""
     account: str = ""
@@ -94,6 +98,7 @@ class End:
     out_of_memory: bool = False
     declared_finished: bool = False
     node_fault: str = ""  # why the node could not get ready for the command, as a clause
+    checkpointed: bool = False
 
 
 _Record = TypeVar("_Record", Start, End)
@@ -106,6 +111,7 @@ class RunFolder:
         self.control = path / "control"
         self.door = path / "door"  # a Unix socket on which the supervisor takes requests, such as `rota exec`
         self.scripts_log = path / "scripts.log"  # the operator's, so kept out of the job's log
+        self.pulse = path / "pulse"  # whether the run shows life, in a word
         self.ready_mark = path / "ready"  # the `before` script has succeeded
         self.cleared_mark = path / "cleared"  # someone has cleared up for a dead supervisor
         self._start = path / "start.json"
@@ -130,7 +136,7 @@ class RunFolder:
 
     def forget_end(self) -> None:
         """Make way for a replacement. Until that has written its start, the old run still reads as lost."""
-        for path in (self._end, self.ready_mark, self.cleared_mark):
+        for path in (self._end, self.ready_mark, self.cleared_mark, self.pulse):
             path.unlink(missing_ok=True)
 
     def add_to_log(self, sentence: str) -> None:

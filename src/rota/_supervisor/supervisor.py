@@ -10,13 +10,25 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from rota._supervisor import accounts, aftermath, cgroups, control, errands, parenthood, processes, signalling
+from rota._supervisor import (
+    accounts,
+    aftermath,
+    cgroups,
+    checkpoints,
+    control,
+    errands,
+    parenthood,
+    processes,
+    signalling,
+    stacks,
+)
 from rota._supervisor.attendant import attend
 from rota._supervisor.command import HeldCommand, Surroundings
 from rota._supervisor.door import Door
 from rota._supervisor.lease import Lease
 from rota._supervisor.log import Log
 from rota._supervisor.processes import Process, ProcessTable
+from rota._supervisor.pulse import PulseTaker, look_interval
 from rota._supervisor.records import FOLDER_VARIABLE, End, RunFolder, RunSpec, Start, StopCause
 from rota._supervisor.workplace import Workplace
 
@@ -33,6 +45,8 @@ class Supervisor:
         self._folder = RunFolder(Path(spec.folder))
         self._workplace = Workplace(Path(spec.workplace))
         self._lease = Lease(spec.lease_file)
+        self._pulse = PulseTaker(self._folder.pulse, self._workplace, spec.stall_timeout)
+        self._began_at = time.time()
         self._status: int | None = None
         self._exited_at = 0.0
         self._stop_cause: StopCause | None = None
@@ -62,7 +76,7 @@ class Supervisor:
             self._confinement.note_lack(why_not_locked)
         self._start = _start_record(main, spec, self._confinement)
         try:
-            surroundings = Surroundings(spec, account, self._confinement.groups)
+            surroundings = self._surroundings = Surroundings(spec, account, self._confinement.groups)
             self._door = Door(self._folder, partial(attend, surroundings=surroundings))
             self._workplace.create(account)
             self._workplace.copy_peers(Path(spec.peers_file))
@@ -91,10 +105,13 @@ class Supervisor:
     def run(self) -> None:
         if not self.get_ready():
             return
+        self._pulse.begin()
         self._command.release()
         self._poll.register(self._door.descriptor, select.POLLIN)
         self._folder.sync()
         self._stop_cause = self._wait_for_exit_or_stop()
+        if self._stop_cause is StopCause.STALLED:
+            self._save_stacks()
         if self._stop_cause in _GRACELESS:
             pass
         elif self._stop_cause:
@@ -134,7 +151,7 @@ class Supervisor:
         next_heartbeat = time.monotonic() + _HEARTBEAT
         self._reap()
         while self._status is None:
-            cause = self._wait(next_heartbeat - time.monotonic())
+            cause = self._wait(min(next_heartbeat - time.monotonic(), self._pulse.look_if_due()))
             # An order that finds the job ended comes too late. A shutdown, though, may be what ended it.
             if cause and (self._status is None or (cause is StopCause.INTERRUPTED and self._status != 0)):
                 return cause
@@ -142,6 +159,15 @@ class Supervisor:
                 self._folder.note_alive()
                 next_heartbeat = time.monotonic() + _HEARTBEAT
         return None
+
+    def _save_stacks(self) -> None:
+        # Peers get a moment to save theirs, as this rank's end will break the collective that they are stuck in.
+        began, least = time.monotonic(), 2 * look_interval(self._spec.stall_timeout)
+        with suppress(OSError):
+            saver = stacks.start_saving(self._surroundings, self._log.sink, self._door.attendants)
+            while (waited := time.monotonic() - began) < least or (saver and saver.is_alive()):
+                if waited > stacks.PATIENCE or self._loses_grace_within(_RECHECK):
+                    return
 
     def _stop(self) -> None:
         """Signal the job, and wait out the grace period for it and for whatever handles the signal."""
@@ -206,6 +232,7 @@ class Supervisor:
         ready = {descriptor for descriptor, _ in self._poll.poll(1000 * min(max(timeout, 0), _HEARTBEAT))}
         if self._log.source in ready:
             self._log.copy()
+            self._pulse.note_output()
         if self._door.descriptor in ready:
             self._door.admit()
         cause = control.receive(self._control) if self._control in ready else None
@@ -231,11 +258,15 @@ class Supervisor:
         if self._stop_cause is StopCause.LEASE:
             self._folder.add_to_log(f"Killed, as node {self._spec.node} heard from no server until its lease ran out.")
         out_of_memory, declared_finished = self._confinement.ran_out_of_memory(), self._workplace.is_marked_finished()
+        checkpointed = self._workplace.checkpoint_stamp() is not None
         variables = {FOLDER_VARIABLE: self._spec.folder}
         if self._status is not None:
             variables["ROTA_EXIT_CODE"] = str(self._status if self._status >= 0 else 128 - self._status)
         aftermath.clear_up(self._folder, self._start, variables)
         self._kill_what_is_left()
+        if self._spec.checkpoint_file and not checkpointed and self._status is not None:
+            file = Path(self._spec.working_folder, self._spec.checkpoint_file)
+            checkpointed = checkpoints.has_changed(file, self._began_at, self._surroundings.account, self._folder)
         end = End(
             at=time.time(),
             exited_at=self._exited_at,
@@ -245,6 +276,7 @@ class Supervisor:
             out_of_memory=out_of_memory,
             declared_finished=declared_finished,
             node_fault=self._node_fault,
+            checkpointed=checkpointed,
         )
         self._folder.write_end(end)
         os.close(self._control)  # this is what tells the executor
@@ -286,6 +318,7 @@ def _start_record(main: Process, spec: RunSpec, confinement: cgroups.Confinement
         why_not_limited=confinement.why_not,
         replaceable=spec.replaceable,
         restarts=spec.restarts,
+        stall_timeout=spec.stall_timeout,
         workplace=spec.workplace,
         account=spec.account,
         cleanup=spec.cleanup,
