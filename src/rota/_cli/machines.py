@@ -154,6 +154,15 @@ def engine_asked(
     return Engine(parsed(f"{flag}host", host, addresses.own_address), port, token_file=token)
 
 
+def was_served(home: Home) -> bool:
+    """Whether the last server of this home was one of many machines."""
+    if not (home.path / "ray").is_dir():
+        return False
+    from rota._ray import engine
+
+    return engine.remembered(home) is not None
+
+
 def is_served(home: Home, asked: Engine | None) -> bool:
     """Whether the running server uses the Ray that is asked for."""
     if asked is None:
