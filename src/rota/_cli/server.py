@@ -57,7 +57,8 @@ def up(
     if port is not None and not 0 <= port < 1 << 16:
         raise InputError(f"--port: {port} is not a port. Choose one up to 65535, or 0 for any free one.")
     engine = machines.engine_asked(ray, ray_host, ray_port, ray_address, ray_token_file)
-    settings = _settings(config, emulate, this_machine, engine is not None)
+    stays_on_ray = config is not None and not (emulate or this_machine) and machines.was_served(home)
+    settings = _settings(config, emulate, this_machine, engine is not None or stays_on_ray)
     where = listening.asked(listen, tls_cert, tls_key, insecure)
     request = StartRequest(settings, port, engine=engine, database=database, listening=where)
     is_new = not (engine or home.database.exists() or home.database_url_file.exists())
@@ -93,6 +94,8 @@ def down() -> None:
     url = os.environ.get("ROTA_URL", "").rstrip("/") or (address and address.url)
     if not url:
         note(f"No server is running for {home.path}.")
+        if login_file(home).exists():
+            note("The server that you are logged in to was left alone. To stop it, name it in ROTA_URL.")
         return
     named = {each.strip().rstrip("/") for each in url.split(",")}
     own = address if address and named & {address.url, address.public_url} else None
