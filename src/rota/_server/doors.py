@@ -105,11 +105,12 @@ def _close(opening: "Future[Channel]") -> None:
 
 
 def _purpose(first: bytes) -> str:
-    """For the audit log: the service and the program, but no argument, as those may hold secrets."""
+    """For the audit log: the service and the program or port, but no argument, as those may hold secrets."""
     reader = frames.Reader()
     reader.feed(first)
     with suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
         _, content = reader.next() or (0, b"")
         request = json.loads(content)
-        return " ".join([request["service"], *request.get("command", [])[:1]])
+        port = [f"{request['port']:d}"] if "port" in request else []
+        return " ".join([request["service"], *request.get("command", [])[:1], *port])
     return "a request that could not be read"

@@ -6,12 +6,17 @@ import os
 import select
 import signal
 import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
-from rota._supervisor import frames, parenthood
+from rota._supervisor import frames, keeper, parenthood
 from rota._supervisor.command import Surroundings, detach
+from rota._supervisor.forwarding import Forwarder
 from rota._supervisor.frames import CHUNK, Kind
+from rota._supervisor.link import Link
 from rota._supervisor.processes import ProcessTable
+from rota._supervisor.terminal import Screen, Terminal
 
 _REQUEST_PATIENCE = 60.0  # seconds
 _RECHECK = 0.02
@@ -39,17 +44,17 @@ def attend(connection: int, surroundings: Surroundings) -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)
     visitor = _Visitor(connection)
     try:
-        command = _read_request(visitor)
+        serve = _service(visitor, _read_request(visitor), surroundings)
     except ValueError as error:
         visitor.send(Kind.REFUSED, f"The job's supervisor refused the request: {error}.".encode())
         return
     try:
-        _Exec(visitor, command, surroundings).serve()
+        serve()
     finally:
         _kill_descendants()
 
 
-def _read_request(visitor: _Visitor) -> list[str]:
+def _read_request(visitor: _Visitor) -> Mapping[str, object]:
     poll = select.poll()
     poll.register(visitor.descriptor, select.POLLIN)
     while not (first := visitor.frames.next()):
@@ -59,12 +64,48 @@ def _read_request(visitor: _Visitor) -> list[str]:
     request = json.loads(first[1]) if first[0] == Kind.REQUEST else None
     if not isinstance(request, dict) or request.get("version") != frames.VERSION:
         raise ValueError(f"it speaks only version {frames.VERSION} of the protocol")
-    if request.get("service") != "exec":
-        raise ValueError("the Rota that started the job has no such service")
+    return request
+
+
+def _service(visitor: _Visitor, request: Mapping[str, object], surroundings: Surroundings) -> Callable[[], None]:
+    """Raises ValueError for a request that cannot be served."""
+    match request.get("service"):
+        case "exec":
+            command = _command(request)
+            return lambda: _Exec(visitor, command, surroundings).serve()
+        case "terminal":
+            return partial(_run_on_terminal, visitor, _command(request), Screen.of(request), surroundings)
+        case "attach":
+            if not surroundings.spec.terminal:
+                raise ValueError("the job has no terminal")
+            with suppress(OSError):  # the job is just starting or ending, and the visitor will try again
+                keeper.hand_over(surroundings.spec.folder, visitor.descriptor, request)
+            return lambda: None
+        case "forward":
+            port = request.get("port")
+            if type(port) is not int or not 0 < port < 65536:
+                raise ValueError("`port` must be from 1 to 65535")
+            return lambda: Forwarder(visitor.descriptor, port, surroundings).serve()
+    raise ValueError("the Rota that started the job has no such service")
+
+
+def _command(request: Mapping[str, object]) -> list[str]:
     command = request.get("command")
     if not (isinstance(command, list) and command and all(isinstance(word, str) for word in command)):
         raise ValueError("there is nothing to run")
     return command
+
+
+def _run_on_terminal(visitor: _Visitor, command: list[str], screen: Screen, surroundings: Surroundings) -> None:
+    signals, terminal, spec = parenthood.signals_as_pipe([signal.SIGCHLD]), Terminal(), surroundings.spec
+    visitor.send(Kind.ACCEPTED, b"0")
+    terminal.admit(Link(visitor.descriptor))
+    terminal.start([*(spec.terminal_prefix or spec.exec_prefix), *command], surroundings, screen)
+    while terminal.visitor and terminal.status is None:
+        if terminal.serve([signals], _REQUEST_PATIENCE):
+            os.read(signals, 4096)
+    if terminal.status is not None:
+        terminal.finish(terminal.status)
 
 
 class _Exec:

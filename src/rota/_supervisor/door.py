@@ -42,7 +42,7 @@ class Door:
                 if len(self.attendants) < _MOST_VISITORS:
                     self.attendants.add(errands.start(lambda: self._attend(connection), keep=[connection]))
                 else:
-                    refusal = f"The job already has {_MOST_VISITORS} commands running on this node."
+                    refusal = f"The job already has {_MOST_VISITORS} commands and forwards open on this node."
                     os.write(connection, frame(Kind.REFUSED, refusal.encode()))
             finally:
                 os.close(connection)

@@ -1,7 +1,7 @@
 """What passes through a supervisor's door. The server and the executor relay it unread.
 
 A frame is a byte for its kind, four for its length, and that many more. The visitor opens with a REQUEST, whose
-`service` says what it wants; the only one so far is "exec". Frames of an unknown kind are skipped, so new services
+`service` says what it wants; docs/api.md lists them. Frames of an unknown kind are skipped, so new services
 and kinds need no new VERSION. That matters because a supervisor may be much older than the client.
 """
 
@@ -16,6 +16,8 @@ CHUNK = 1 << 16
 # connection on the way, so each still answers pings, and shows when the other end goes.
 WINDOW = 1 << 20
 
+SIZE = struct.Struct("!HH")  # of a terminal: rows, columns
+NUMBER = struct.Struct("!I")  # of a forwarded connection, or of bytes
 _HEADER = struct.Struct("!BI")
 
 
@@ -23,14 +25,21 @@ class Kind(IntEnum):
     # From the visitor
     REQUEST = 1  # JSON: version, service, and what that service needs
     INPUT = 2  # an empty one ends the input
+    RESIZE = 3  # a SIZE
+    OPEN = 4  # the NUMBER of a new forwarded connection
     # From the supervisor
     ACCEPTED = 64
     REFUSED = 65  # a sentence; the last frame
     OUTPUT = 66
     ERRORS = 67
     EXITED = 68  # in decimal, the status, with 128 + n for signal n; the last frame
+    REPLAY = 69  # what a terminal showed before the visitor came
     # From either
     TAKEN = 128  # in decimal, how many more bytes of the other's streams have been passed on
+    # From either, after the NUMBER of a forwarded connection
+    DATA = 129  # an empty one ends that direction
+    PASSED = 130  # the NUMBER of bytes more that have been passed on
+    RESET = 131  # it has failed; a sentence may say why
 
 
 def frame(kind: Kind, content: bytes = b"") -> bytes:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from rota._supervisor.processes import Process, ProcessTable
 
 # A shell with a trap handles the signal, but only after the command that it is waiting for has ended.
-_SHELLS = frozenset({"ash", "bash", "busybox", "csh", "dash", "fish", "ksh", "sh", "tcsh", "zsh"})
+SHELLS = frozenset({"ash", "bash", "busybox", "csh", "dash", "fish", "ksh", "sh", "tcsh", "zsh"})
 
 
 def recipients(table: ProcessTable, roots: Iterable[Process], signal: int) -> dict[Process, bool]:
@@ -26,6 +26,6 @@ def recipients(table: ProcessTable, roots: Iterable[Process], signal: int) -> di
         handles = process.handles(signal)
         if handles or not process.reads_from_pipe():  # the rest of a pipeline ends with its input
             handles_by_process[process] = handles
-        if not handles or process.program() in _SHELLS:
+        if not handles or process.program() in SHELLS:
             pending.extend(table.children(process.pid))
     return handles_by_process
