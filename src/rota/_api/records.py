@@ -139,6 +139,7 @@ class Job(JobSummary):
     redacted: bool = False  # it is another user's, so its commands, folder and attempts' details are left empty
     stall_timeout: float | None = None
     checkpoint_file: str | None = None
+    terminal: bool = False  # it is a shell, for `rota attach`
 
     def rank_of(self, role: str, rank_in_role: int = 0) -> int:
         """The rank in the whole job, as logs and attempts count them."""

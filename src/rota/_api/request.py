@@ -35,6 +35,7 @@ _LONGEST_PATH = 4095
 _LONGEST_STRING = 128 * 1024 - 1  # bytes; Linux starts no program with a longer argument or variable
 _LARGEST_AMOUNT = 2**64  # anything smaller is for the scheduler to refuse, as it can say what would fit
 _MOST_DEPENDENCIES = 1000
+_LONGEST_DETACHED = 24 * 3600
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +83,8 @@ class JobRequest(Placement):
     restart_member: bool = False  # when a node fails, restart only its ranks
     image: str | None = None  # run the command in this container image
     ray: bool = False  # give the job a Ray cluster of its own, and run the command once, on its first node
+    terminal: bool = False  # run the command on a terminal, once someone attaches, as `rota shell` does
+    detached_limit: float | None = None  # how long that terminal may be left with nobody attached
     retries: int | None = None  # after failures of its own; by default none, or 3 with a stall timeout
     stall_timeout: float | None = None  # an attempt that shows no sign of life for this long has failed
     checkpoint_file: str | None = None  # a file or folder whose change is a sign of a checkpoint
@@ -117,6 +120,7 @@ def check_request(request: JobRequest) -> None:
         if not request.checkpoint_file:
             raise InputError("The checkpoint file's path is empty.")
     _check_numbers(request)
+    _check_terminal(request)
 
 
 def check_role_names(names: Sequence[str]) -> None:
@@ -137,6 +141,15 @@ def stop_signal_name(written: str) -> str:
     if name not in STOP_SIGNALS:
         raise InputError(f"'{written[:40]}' is not a stop signal. Choose from: {', '.join(STOP_SIGNALS)}.")
     return name
+
+
+def _check_terminal(request: JobRequest) -> None:
+    _check_range("The time that it may be detached, in seconds,", request.detached_limit, 1, _LONGEST_DETACHED)
+    if not request.terminal:
+        if request.detached_limit is not None:
+            raise InputError("Only a job with a terminal can be detached from.")
+    elif request.roles or request.ray or (request.nodes or 1) > 1 or request.retries or request.stall_timeout:
+        raise InputError("A job with a terminal has one node, and no roles, Ray cluster, retries or stall timeout.")
 
 
 def _check_roles(request: JobRequest) -> None:

@@ -49,6 +49,8 @@ class Launch:
     ray: bool = False  # it gets a Ray cluster of its own
     stall_timeout: float | None = None
     checkpoint_file: str | None = None  # from `folder`
+    terminal: bool = False  # its command runs on one
+    detached_limit: float = 0.0  # seconds for which that may be left with nobody attached
     settings: JobSettings = field(default_factory=JobSettings)
     containers: ContainerSettings = field(default_factory=ContainerSettings)
 

@@ -69,6 +69,8 @@ def run_spec(peers: Peers, rank: int, run: RunFolder, site: Site) -> RunSpec:
         before_timeout=settings.before_timeout,
         after_timeout=settings.after_timeout,
         facts=_facts(launch, rank, devices, workplace),
+        terminal=launch.terminal,
+        detached_limit=launch.detached_limit,
         lease_file=site.lease_file,
         stall_timeout=launch.stall_timeout or 0.0,
         checkpoint_file=launch.checkpoint_file or "",

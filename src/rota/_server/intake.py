@@ -23,6 +23,8 @@ from rota._store.rows import Environment, NewJob, Program, RoleProgram
 from rota._store.store import Store
 
 _LONGEST_DEFAULT_NAME = 40
+_SHELL_GRACE = 60.0
+_DETACHED_LIMIT = 30 * 60.0
 _LAUNCHERS = ("python", "torchrun", "accelerate", "deepspeed", "bash", "sh", "uv")
 _SCRIPT_SUFFIXES = (".py", ".sh")
 
@@ -52,6 +54,7 @@ class Intake:
         """The job as it would be recorded, or an InputError. Nothing is changed."""
         if not self.setup.cluster.nodes:
             raise InputError(f"{self.setup.why_no_gpus} Until then no job can be taken.")
+        as_sent, request = request, _with_shell_terms(request, self.setup.cluster) if request.terminal else request
         policy, roles = self.setup.cluster.policy, [_completed(role, request) for role in request.roles]
         spec = JobSpec(
             id=self.store.next_job_id(),
@@ -76,6 +79,8 @@ class Intake:
             stop_signal=stop_signal_name(request.signal),
             image=request.image,
             ray=request.ray,
+            terminal=request.terminal,
+            detached_limit=request.detached_limit or 0.0,
             account=caller.account,
             stall_timeout=request.stall_timeout,
             checkpoint_file=request.checkpoint_file,
@@ -91,7 +96,7 @@ class Intake:
             ),
             emulated=self.setup.emulated,
             request_key=key,
-            request_digest=digest(request),
+            request_digest=digest(as_sent),
         )
 
     def _shape(self, request: JobRequest, roles: Sequence[RoleRequest]) -> Shape:
@@ -129,6 +134,19 @@ class Intake:
                     f"Job {job_id} has ended as {state}, so a job that waits for its success would never run. "
                     f"Use --after-any {job_id} to run regardless."
                 )
+
+
+def _with_shell_terms(request: JobRequest, cluster: ClusterSpec) -> JobRequest:
+    """By default a shell fits the express lane. It is never resumed, as nobody might be there by then."""
+    policy = cluster.policy
+    return replace(
+        request,
+        nodes=1,
+        resumable=False,
+        min_runtime=(policy.express_runtime or None) if request.min_runtime is None else request.min_runtime,
+        grace=min(policy.default_grace, _SHELL_GRACE) if request.grace is None else request.grace,
+        detached_limit=request.detached_limit or _DETACHED_LIMIT,
+    )
 
 
 def _completed(role: RoleRequest, job: JobRequest) -> RoleRequest:

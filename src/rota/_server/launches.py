@@ -42,6 +42,8 @@ def launch_of(job: StoredJob, store: Store, cluster: ClusterSpec, atlas: Atlas) 
         account=program.account,
         image=program.image,
         ray=program.ray,
+        terminal=program.terminal,
+        detached_limit=program.detached_limit,
         stall_timeout=program.stall_timeout,
         checkpoint_file=program.checkpoint_file,
         settings=cluster.jobs,

@@ -63,6 +63,7 @@ class Reports:
             prefer_within=spec.shape.prefer_within,
             prefer_wait=spec.prefer_wait,
             restart_member=spec.restart_member,
+            terminal=job.program.terminal,
             attempts=tuple(self._attempt(job_id, spec.shape, attempt) for attempt in attempts),
             promised_start=job.promised_start,
             ended_at=job.since if job.state.final else None,

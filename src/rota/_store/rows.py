@@ -33,6 +33,8 @@ class Program:
     stop_signal: str
     image: str | None = None
     ray: bool = False
+    terminal: bool = False
+    detached_limit: float = 0.0
     account: str | None = None  # the Unix account that it runs as; None on a personal server
     stall_timeout: float | None = None
     checkpoint_file: str | None = None

@@ -4,7 +4,7 @@ import os
 import signal
 import stat
 import warnings  # noqa: F401  (os.execvpe imports it, and by then the job's account may not read Python's files)
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,13 +49,18 @@ class Surroundings:
 
 
 class HeldCommand:
-    def __init__(self, surroundings: Surroundings, output: int) -> None:
+    def __init__(
+        self, surroundings: Surroundings, output: int, keeper: Callable[[Surroundings], NoReturn] | None = None
+    ) -> None:
+        """A `keeper` runs in the command's place, and starts it."""
         hold, self._release = os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
             try:
                 detach({1: output, 2: output}, keep=[hold])
                 if os.read(hold, 1):
+                    if keeper:
+                        keeper(surroundings)
                     surroundings.run(surroundings.spec.command)
             finally:
                 os._exit(_CANNOT_RUN)

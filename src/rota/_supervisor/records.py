@@ -47,6 +47,9 @@ class RunSpec:
     facts: dict[str, str] = field(default_factory=dict)  # the scripts' variables
     cleanup: list[str] = field(default_factory=list)  # run as the account once the job's processes are gone
     exec_prefix: list[str] = field(default_factory=list)  # put before a visitor's command, to enter a container
+    terminal_prefix: list[str] = field(default_factory=list)  # in its place for a command on a terminal, if it differs
+    terminal: bool = False  # the command runs on one
+    detached_limit: float = 0.0  # seconds for which that may be left with nobody attached
     lease_file: str = ""  # holds the second on CLOCK_BOOTTIME at which the run is killed; empty for no lease
     stall_timeout: float = 0.0  # 0 if it is not watched
     checkpoint_file: str = ""  # from the working folder

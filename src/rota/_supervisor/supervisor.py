@@ -25,6 +25,7 @@ from rota._supervisor import (
 from rota._supervisor.attendant import attend
 from rota._supervisor.command import HeldCommand, Surroundings
 from rota._supervisor.door import Door
+from rota._supervisor.keeper import keep
 from rota._supervisor.lease import Lease
 from rota._supervisor.log import Log
 from rota._supervisor.processes import Process, ProcessTable
@@ -61,7 +62,7 @@ class Supervisor:
         why_not_locked = _allow_locked_memory()
         self._log = Log(self._folder.log, spec.log_limit)
         os.dup2(self._log.file, 2)  # the only place where a crash of the supervisor could be read
-        self._command = HeldCommand(Surroundings(spec, account), self._log.sink)
+        self._command = HeldCommand(Surroundings(spec, account), self._log.sink, keep if spec.terminal else None)
         self._signals = parenthood.signals_as_pipe([signal.SIGCHLD, *_INTERRUPTS])
         self._control = control.listen(self._folder)
         self._poll = select.poll()
