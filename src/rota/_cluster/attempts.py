@@ -12,10 +12,12 @@ from rota._cluster.messages import Order, Plan, RunOrder, RunState, Share
 from rota._cluster.silence import Standing
 from rota._executors.base import Ended, Launch, RanksLost, Report, RunInfo
 from rota._executors.node import Key
+from rota._executors.stalls import Suspicion
 from rota._executors.verdict import judge, never_ran, run_info, struck_ranks
 from rota._plain import to_plain
 from rota._scheduler.events import Exit
 from rota._supervisor.handles import Result
+from rota._supervisor.pulse import Pulse
 from rota._supervisor.records import Start, StopCause
 
 _WHY_BY_STANDING = {
@@ -43,6 +45,7 @@ class _Rank:
     start: Start | None = None
     ready: bool = False
     result: Result | None = None
+    pulse: Pulse = Pulse.UNKNOWN
     cut_off: bool = False  # given up, though it may be running
     why: str = ""  # it was lost or refused, if its supervisor cannot say
     kill: StopCause | None = None
@@ -68,7 +71,13 @@ class Attempt:
         self._hosted: dict[str, list[str]] = {}  # by node, the roles whose first rank it has
         self._ports: dict[str, int] = {}  # by role
         self._addresses: dict[str, str] = {}
+        self._suspicion = Suspicion()
         self._index()
+
+    @property
+    def may_have_stalled(self) -> bool:
+        """While it may, review it as time passes, though nothing else changes."""
+        return self._suspicion.since is not None and not self._stop_cause
 
     @property
     def nodes(self) -> Sequence[str]:
@@ -110,6 +119,11 @@ class Attempt:
         for index in self._ranks_by_node.get(node, ()):
             self._ranks[index].kill = StopCause.NODE_DOWN
 
+    def forget_pulses(self, node: str) -> None:
+        """What a node said before a break proves nothing: its ranks may be the very ones at work."""
+        for index in self._ranks_by_node.get(node, ()):
+            self._ranks[index].pulse = Pulse.UNKNOWN
+
     def take(self, node: str, address: str, share: Share, now: float, skew: float) -> None:
         """Hear what a node has. `skew` turns its times into the server's."""
         self._addresses[node] = address
@@ -124,7 +138,7 @@ class Attempt:
             if rank.result:
                 continue
             if run and run.restarts == rank.restarts:
-                rank.start, rank.ready = run.start, run.ready
+                rank.start, rank.ready, rank.pulse = run.start, run.ready, run.pulse
                 self._released |= run.released
                 self._replaceable |= bool(run.start and run.start.replaceable)
                 rank.result = run.result and _shifted(run.result, skew)
@@ -142,6 +156,8 @@ class Attempt:
             self._released = bool(self._launch and not self._stop_cause and all(rank.ready for rank in self._ranks))
         self._settle_absent(now)
         results = [self._result_of(rank) for rank in self._ranks]
+        if not self._stop_cause and self._has_stalled(results, heard_at, now):
+            self._stop_cause = StopCause.STALLED
         if any(result and not result.succeeded and not (self._replaceable and result.lost) for result in results):
             self._stop_cause = self._stop_cause or StopCause.PEER_FAILED
         if self._replaceable and not self._stop_cause:
@@ -205,6 +221,12 @@ class Attempt:
         cause = rank.kill or self._stop_cause
         stop = cause.value if cause and cause != run.told else ""
         return RunOrder(index, rank.restarts, release, stop) if release or stop else None
+
+    def _has_stalled(self, results: Sequence[Result | None], heard_at: Callable[[str], float], now: float) -> bool:
+        if not (timeout := next((rank.start.stall_timeout for rank in self._ranks if rank.start), 0.0)):
+            return False
+        heard = min((heard_at(rank.node) for rank in self._ranks if rank.result is None), default=now)
+        return self._suspicion.is_confirmed(timeout, [rank.pulse for rank in self._ranks], results, now, heard)
 
     def _settle_silent(self, standing: Callable[[str], Standing], heard_at: Callable[[str], float]) -> None:
         silent = [rank for rank in self._ranks if rank.result is None and standing(rank.node).is_silent]

@@ -74,6 +74,7 @@ class Dispatcher:
         self._ends: dict[Key, Ended] = {}  # the latest, to repeat to a server that repeats itself
         self._recovered = False  # until then it cannot tell which attempts were given up
         self._unreviewed: set[Key] = set()
+        self._suspects: set[Key] = set()  # of a stall
         self._untended: set[str] = set()
 
     # For any thread
@@ -144,6 +145,8 @@ class Dispatcher:
 
     def tick(self) -> None:
         """Deal with the passing of time."""
+        self._unreviewed |= self._suspects
+        self._suspects.clear()
         for name in self._silence.review(_now()):
             node = self._nodes[name]
             self._unreviewed |= node.attempts
@@ -183,6 +186,8 @@ class Dispatcher:
     def _review(self, attempt: Attempt) -> None:
         self._untended.update(attempt.nodes)
         reports = attempt.review(self._silence.standing, self._last_heard, time.time())
+        if attempt.may_have_stalled:
+            self._suspects.add(attempt.key)
         if info := attempt.info():
             self._outside.remember(attempt.key, info)
         for report in reports:
@@ -309,6 +314,8 @@ class Dispatcher:
         if node.hello is None:
             node.hello = from_plain(Hello, answer)
             node.stamp, node.version, node.shares, node.seen = node.hello.stamp, -1, {}, False
+            for key in node.attempts:
+                self._attempts[key].forget_pulses(node.name)
             self._hear(node, None)
 
     def _on_status(self, lease: float, node: _Node, answer: Any) -> None:

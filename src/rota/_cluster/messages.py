@@ -10,6 +10,7 @@ from typing import Any
 
 from rota._model.cluster import NodeSpec
 from rota._supervisor.handles import Refusal, Result
+from rota._supervisor.pulse import Pulse
 from rota._supervisor.records import Start
 
 
@@ -78,6 +79,7 @@ class RunState:
     released: bool = False
     told: str = ""  # the last StopCause that this agent passed on
     result: Result | None = None  # its times are by the node's clock
+    pulse: Pulse = Pulse.UNKNOWN
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,6 +23,7 @@ from rota._executors.watcher import Gang
 from rota._plain import from_plain, to_plain
 from rota._supervisor.gate import Gate
 from rota._supervisor.handles import Refusal, Result, Supervised
+from rota._supervisor.pulse import read_pulse
 from rota._supervisor.records import StopCause
 
 _FORMAT = 1
@@ -153,7 +154,14 @@ class Shares:
         state = RunState(rank, start.restarts if start else 0, start, gate.is_reached(), released=not gate.is_shut())
         run = holding.runs[rank] = _Run(state, gate, Supervised(folder))
         # To the watcher each run is a gang of its own: only the server knows of the ranks on other nodes.
-        self._runs.watcher.watch(Gang([run.process], [], partial(self._note_end, holding.key, run)))
+        on_end, on_look = partial(self._note_end, holding.key, run), partial(self._note_pulse, holding.key, run)
+        timeout = start.stall_timeout if start else 0.0
+        self._runs.watcher.watch(Gang([run.process], [], on_end, stall_timeout=timeout, on_look=on_look))
+
+    def _note_pulse(self, key: Key, run: _Run, _gang: Gang) -> None:
+        if (pulse := read_pulse(self._runs.folder(key).rank(run.state.rank).pulse)) is not run.state.pulse:
+            run.state = replace(run.state, pulse=pulse)
+            self._publish(key)
 
     def _note_end(self, key: Key, run: _Run, results: list[Result]) -> None:
         result = replace(results[0], launched=False) if run.gate.is_shut() else results[0]

@@ -12,12 +12,14 @@ from rota._executors.node import Key, NodeRuns
 from rota._executors.peers import Peers
 from rota._executors.rendezvous import free_port
 from rota._executors.specs import Site
+from rota._executors.stalls import Suspicion
 from rota._executors.verdict import judge, never_ran, refused, run_info
 from rota._executors.watcher import Gang
 from rota._model.cluster import ClusterSpec
 from rota._scheduler.events import Exit
 from rota._supervisor import accounts
 from rota._supervisor.handles import Refusal, Result, Supervised
+from rota._supervisor.pulse import read_pulse
 from rota._supervisor.records import Start, StopCause
 
 _HOST = "127.0.0.1"
@@ -164,8 +166,15 @@ class LocalExecutor:
         on_end, on_loss = partial(self._report, key, if_not_launched), partial(self._report_loss, key)
         folder = self._folder(key)
         gang = Gang([Supervised(run) for run in folder.runs().values()], folder.starts(), on_end, on_loss)
+        if gang.starts:
+            gang.stall_timeout, gang.on_look = gang.starts[0].stall_timeout, partial(self._look, folder, Suspicion())
         self._gangs[key] = gang
         self._watcher.watch(gang)
+
+    def _look(self, folder: AttemptFolder, suspicion: Suspicion, gang: Gang) -> None:
+        pulses, now = [read_pulse(folder.rank(rank).pulse) for rank in range(len(gang.runs))], time.time()
+        if suspicion.is_confirmed(gang.stall_timeout, pulses, [run.result for run in gang.runs], now, heard_at=now):
+            self._watcher.stop(gang, StopCause.STALLED)
 
     def _report_loss(self, key: Key, rank: int, start: Start) -> None:
         self._on_ended(RanksLost(*key, start.node, rank, start.restarts))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from signal import Signals
 
 from rota._executors.base import Ended, Limits, RunInfo
-from rota._model.units import format_memory
+from rota._model.units import format_duration, format_memory
 from rota._scheduler.events import Exit
 from rota._supervisor.handles import Result
 from rota._supervisor.records import End, Start, StopCause
@@ -19,6 +19,7 @@ def judge(job: int, attempt: int, results: Sequence[Result]) -> Ended:
         at=max(result.at for result in results),
         exit=Exit.FAILURE,
         killed_after_grace=any(end.killed_after_grace for end in ends.values()),
+        checkpointed=any(end.checkpointed for end in ends.values()),
     )
     for rank, result in enumerate(results):
         if result.start and result.start.restarts and not result.launched:
@@ -39,11 +40,13 @@ def judge(job: int, attempt: int, results: Sequence[Result]) -> Ended:
     if not failed_unasked and (declared_finished or not stopped):
         # Not SUCCESS even if no stop came: the scheduler may have ordered one that is still on its way.
         return replace(ended, exit=Exit.FINISHED, exit_code=0)
+    if any(end.stop_cause == StopCause.STALLED for end in ends.values()):  # whatever failed did so because of that
+        return _with_memory_kills(_stalled(ended, results), results)
     if not failed:
         late = " Some of its processes were killed as the grace period ran out." * ended.killed_after_grace
         return replace(ended, exit=Exit.SUCCESS, exit_code=0, detail=f"It exited when told to stop.{late}")
     rank = (failed_unasked or failed)[0]
-    return _failed(ended, rank, results[rank].start, ends[rank], in_gang=len(results) > 1)
+    return _with_memory_kills(_failed(ended, rank, results[rank].start, ends[rank], in_gang=len(results) > 1), results)
 
 
 def never_ran(job: int, attempt: int, at: float) -> Ended:
@@ -104,6 +107,28 @@ def _failed(ended: Ended, rank: int, start: Start | None, end: End, *, in_gang: 
         out_of_memory=end.out_of_memory,
         detail=f"Rank {rank}{f' on {node}' if node else ''} {what}." if in_gang else f"It {what}.",
     )
+
+
+def _stalled(ended: Ended, results: Sequence[Result]) -> Ended:
+    """No rank of a gang is blamed: those that wait in a collective look just like the one that they wait for."""
+    start = next((result.start for result in results if result.start), None)
+    quiet = f" for {format_duration(start.stall_timeout)}" if start else ""
+    if len(results) > 1:
+        detail = f"It stalled: no rank showed a sign of life{quiet}. Each rank's log has its stacks."
+        return replace(ended, stalled=True, detail=detail)
+    detail = f"It stalled, showing no sign of life{quiet}. Its log has its stacks."
+    return replace(ended, stalled=True, failed_rank=0, failed_node=start.node if start else None, detail=detail)
+
+
+def _with_memory_kills(ended: Ended, results: Sequence[Result]) -> Ended:
+    """A worker that was killed may be why another rank failed first, or why all of them hung."""
+    killed = [rank for rank, result in enumerate(results) if result.end and result.end.out_of_memory]
+    if ended.out_of_memory or not killed:
+        return ended
+    start = results[killed[0]].start
+    whose = f"rank {killed[0]}{f' on {start.node}' if start else ''}" if len(results) > 1 else "it"
+    limit = f" (limit {format_memory(start.memory)})" if start else ""
+    return replace(ended, out_of_memory=True, detail=f"{ended.detail} A process of {whose} ran out of memory{limit}.")
 
 
 def _name(signal: int) -> str:

@@ -1,15 +1,18 @@
 """Follows launched attempts to their end, on a thread that sleeps until something happens."""
 
 import logging
+import math
 import os
 import select
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rota._executors.verdict import struck_ranks
 from rota._supervisor.handles import Result, Supervised
+from rota._supervisor.pulse import look_interval
 from rota._supervisor.records import Start, StopCause
 
 _RETRY = 0.05  # seconds; used only while a dead supervisor's processes are dying, or descriptors are short
@@ -26,6 +29,8 @@ class Gang:
     on_end: Callable[[list[Result]], None]
     # A rank is gone, with all others on its node, and the rest go on.
     on_loss: Callable[[int, Start], None] = lambda rank, start: None
+    stall_timeout: float = 0.0
+    on_look: Callable[["Gang"], None] = lambda gang: None  # called often enough to notice a stall, given a timeout
     stop_cause: StopCause | None = field(default=None, init=False)
     reported: set[Supervised] = field(default_factory=set, init=False)  # to `on_loss`
 
@@ -52,6 +57,7 @@ class Watcher:
         self._poll.register(self._wake, select.EPOLLIN)
         self._connected: dict[int, tuple[Gang, Supervised]] = {}  # by descriptor
         self._unsettled: set[Gang] = set()
+        self._look_at: dict[Gang, float] = {}
         self._thread = threading.Thread(target=self._loop, name="rota-executor", daemon=True)
         self._thread.start()
 
@@ -74,6 +80,8 @@ class Watcher:
 
     def watch(self, gang: Gang) -> None:
         """If the gang has already ended, its `on_end` is called before this returns."""
+        if gang.stall_timeout:
+            self._look_at[gang] = 0.0
         self._review(gang)
 
     def stop(self, gang: Gang, cause: StopCause) -> None:
@@ -84,7 +92,7 @@ class Watcher:
 
     def _loop(self) -> None:
         while not self._closing or self._tasks:
-            for descriptor, _ in self._poll.poll(0 if self._tasks else _RETRY if self._unsettled else None):
+            for descriptor, _ in self._poll.poll(self._sleep()):
                 if descriptor == self._wake:
                     os.eventfd_read(self._wake)
                 else:
@@ -94,8 +102,16 @@ class Watcher:
                     self._unsettled.add(gang)
             for gang in list(self._unsettled):
                 _guarded(self._review, gang)
+            for gang in [gang for gang, at in self._look_at.items() if at <= time.monotonic()]:
+                self._look_at[gang] = time.monotonic() + look_interval(gang.stall_timeout)
+                _guarded(gang.on_look, gang)
             if self._tasks:  # one at a time, so that a burst of launches does not delay the news of an end
                 _guarded(self._tasks.popleft())
+
+    def _sleep(self) -> float | None:
+        until_look = min(self._look_at.values(), default=math.inf) - time.monotonic()
+        seconds = 0 if self._tasks else min(until_look, _RETRY if self._unsettled else math.inf)
+        return None if seconds == math.inf else max(seconds, 0)
 
     def _review(self, gang: Gang) -> None:
         """Bring every run that is neither connected nor ended to one of those states, or try again soon."""
@@ -113,6 +129,7 @@ class Watcher:
             for ranks in losses:
                 self._clear_node(gang, ranks)
         elif len(results) == len(gang.runs):
+            self._look_at.pop(gang, None)
             gang.on_end(results)
         elif any(result.lost for result in results):
             self.stop(gang, StopCause.PEER_FAILED)

@@ -94,7 +94,7 @@ def as_seen_by(caller: Bearer, job: records.Job) -> records.Job:
         return job
     roles = tuple(replace(role, command=()) for role in job.roles)
     attempts = tuple(replace(attempt, detail=None) for attempt in job.attempts)
-    return replace(job, command=(), folder="", roles=roles, attempts=attempts, redacted=True)
+    return replace(job, command=(), folder="", checkpoint_file=None, roles=roles, attempts=attempts, redacted=True)
 
 
 def _keeps(caller: Bearer, job: JobSpec | records.Job) -> bool:
