@@ -5,7 +5,7 @@ from enum import StrEnum
 
 
 class JobState(StrEnum):
-    HELD = "held"  # waits for other jobs to end
+    HELD = "held"  # waits for other jobs to end, to be released, or to be retried
     QUEUED = "queued"
     RUNNING = "running"
     STOPPING = "stopping"  # signalled, and in its grace period
@@ -82,6 +82,7 @@ class Shape:
     roles: tuple[Role, ...]  # in rank order; members of different roles may share a node
     within: str | None = None  # a level: the whole job is within one domain
     prefer_within: str | None = None
+    exclude: tuple[str, ...] = ()  # nodes that it is never given
 
     @property
     def gpus(self) -> int:
@@ -90,6 +91,23 @@ class Shape:
     @property
     def nodes(self) -> int:
         return sum(role.nodes for role in self.roles)
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """Somebody's order that a job should not start."""
+
+    by: str
+    operator: bool = False  # only an operator may release it
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """An operator's protection for one job. It is used up by running, so a new attempt does not renew it."""
+
+    by: str
+    through: float  # it lasts until the job has run this many seconds, over all attempts
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +125,9 @@ class JobSpec:
     after_any: tuple[int, ...] = ()  # jobs that must end first, however they do
     prefer_wait: float = 0.0  # seconds for which each wait treats the preferred rules as strict
     restart_member: bool = False  # on losing a node, restart only its members, and not the whole gang
+    retries: int = 0  # further attempts after failures of its own
+    hold: Hold | None = None
+    grant: Grant | None = None
 
     @property
     def funded(self) -> bool:

@@ -183,6 +183,14 @@ class Cancelled(Reason, kind="cancelled"):
 
 
 @dataclass(frozen=True)
+class Requeued(Reason, kind="requeued"):
+    by: str
+
+    def describe(self) -> str:
+        return f"Told by {self.by} to checkpoint and go back to the queue."
+
+
+@dataclass(frozen=True)
 class TimeLimit(Reason, kind="time_limit"):
     limit: float
 
@@ -207,6 +215,31 @@ class Exited(Reason, kind="exited"):
 
     def describe(self) -> str:
         return "It finished." if self.success else "It exited with an error."
+
+
+@dataclass(frozen=True)
+class AttemptFailed(Reason, kind="attempt_failed"):
+    node: str | None  # of the first rank to fail
+    stalled: bool
+
+    def describe(self) -> str:
+        return f"It {'stalled' if self.stalled else 'failed'}{f' on {self.node}' if self.node else ''}."
+
+
+@dataclass(frozen=True)
+class Edited(Reason, kind="edited"):
+    by: str
+
+    def describe(self) -> str:
+        return f"Its terms were changed by {self.by}."
+
+
+@dataclass(frozen=True)
+class Granted(Reason, kind="granted"):
+    by: str
+
+    def describe(self) -> str:
+        return f"It was granted longer protection by {self.by}."
 
 
 @dataclass(frozen=True)

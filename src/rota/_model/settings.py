@@ -35,4 +35,6 @@ class PolicySettings:
     express_headroom: Fraction = 0.04
     replacement_wait: Duration = 10 * MINUTE
     launch_failure_limit: Count = 3
+    retry_backoff: Duration = 10.0  # before the first retry; it doubles for each one after
+    max_retry_backoff: Duration = 15 * MINUTE
     protected_limit: Ratio = 1.0  # of a project's share; only the `priority` policy reads it

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from rota._model.jobs import Hold
 from rota._model.reasons import Reason, listed, listed_jobs
 from rota._model.shortfalls import Shortfall
 from rota._model.units import counted, format_duration
@@ -31,6 +32,47 @@ class AfterJobs(Reason, kind="after_jobs"):
 
     def describe(self) -> str:
         return f"It waits for {listed_jobs(self.jobs)} to end."
+
+
+@dataclass(frozen=True)
+class OnHold(Reason, kind="on_hold"):
+    by: str
+    operator: bool
+    note: str
+
+    @classmethod
+    def of(cls, hold: Hold) -> "OnHold":
+        return cls(hold.by, hold.operator, hold.note)
+
+    def describe(self) -> str:
+        until = "an operator releases it" if self.operator else "`rota release`"
+        return f"Held by {self.by} until {until}{_noted(self.note)}"
+
+
+@dataclass(frozen=True)
+class Paused(Reason, kind="paused"):
+    by: str
+    note: str
+    since: float  # a moment, not a duration
+
+    def describe(self) -> str:
+        return f"All starts were paused by {self.by}{_noted(self.note)}"
+
+
+def _noted(note: str) -> str:
+    return f": {note}{'' if note.endswith(('.', '!', '?')) else '.'}" if note else "."
+
+
+@dataclass(frozen=True)
+class BackingOff(Reason, kind="backing_off"):
+    retry: int  # from 1
+    retries: int
+    left: float
+
+    def describe(self) -> str:
+        return (
+            f"It failed, and joins the queue for retry {self.retry} of {self.retries} in {format_duration(self.left)}."
+        )
 
 
 @dataclass(frozen=True)

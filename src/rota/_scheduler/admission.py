@@ -53,6 +53,8 @@ class Admission:
 
     def settle(self, shape: Shape) -> Shape:
         """The shape with its node counts filled in, if the empty cluster can hold it."""
+        if shape.exclude:
+            return self._settle_without_excluded(shape)
         if (settled := self._settled.get(shape)) is None:
             check_rules(shape, self._cluster)
             settled = replace(shape, roles=tuple(self._settle_role(role, shape.within) for role in shape.roles))
@@ -60,6 +62,17 @@ class Admission:
                 raise InputError(self._too_many_roles(settled))
             self._settled[shape] = settled
         return settled
+
+    def _settle_without_excluded(self, shape: Shape) -> Shape:
+        anywhere, barred = replace(shape, exclude=()), set(shape.exclude)
+        if self.fits(settled := replace(self.settle(anywhere), exclude=shape.exclude)):
+            return settled
+        if not (others := tuple(node for node in self._cluster.nodes if node.name not in barred)):
+            raise InputError("The job excludes every node, so it could never run.")
+        try:  # it may yet fit on more, smaller nodes
+            return replace(Admission(replace(self._cluster, nodes=others)).settle(anywhere), exclude=shape.exclude)
+        except InputError as error:
+            raise InputError(f"The job cannot do without {listed(shape.exclude)}. {error}") from None
 
     def fits(self, shape: Shape) -> bool:
         fleet = self._empty

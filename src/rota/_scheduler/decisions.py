@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from rota._model.cluster import NodeState
-from rota._model.jobs import JobState, Member, Outcome
+from rota._model.jobs import JobSpec, JobState, Member, Outcome
 from rota._model.reasons import Reason
+from rota._model.waits import Paused
 from rota._scheduler.snapshot import Allocation, Promise
 
 
@@ -95,4 +96,31 @@ class Allocated:
     allocation: Allocation
 
 
-Decision = Start | MembersChanged | Stop | AttemptClosed | JobMoved | Promised | PromiseVoided | NodeMoved | Allocated
+@dataclass(frozen=True, slots=True)
+class JobAmended:
+    """The job has new terms, a hold or a grant, or has been released. A JobMoved follows if its state changes."""
+
+    job: int
+    spec: JobSpec
+
+
+@dataclass(frozen=True, slots=True)
+class ProtectionExtended:
+    """A running attempt is protected for longer. If it took the express lane, it no longer counts as in it."""
+
+    job: int
+    attempt: int
+    until: float
+
+
+@dataclass(frozen=True, slots=True)
+class PauseSet:
+    """Nothing starts from now on, or with None, jobs start again."""
+
+    pause: Paused | None
+
+
+Decision = (
+    Start | MembersChanged | Stop | AttemptClosed | JobMoved | Promised | PromiseVoided | NodeMoved | Allocated
+    | JobAmended | ProtectionExtended | PauseSet
+)  # fmt: skip

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from rota._model.cluster import NodeState
-from rota._model.jobs import JobSpec
+from rota._model.jobs import Hold, JobSpec
+from rota._model.waits import Paused
 
 
 class Exit(StrEnum):
@@ -32,7 +33,7 @@ class AttemptEnded:
     attempt: int
     exit: Exit
     at: float  # may be well before now, if the driver was away
-    node: str | None = None  # the node at fault, for LOST and NOT_LAUNCHED
+    node: str | None = None  # the node at fault, for LOST and NOT_LAUNCHED; for FAILURE, where it began
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,4 +67,46 @@ class NodeClosing:
     at: float | None
 
 
-Event = Submitted | AttemptEnded | MembersLost | CancelRequested | NodeChanged | NodeClosing
+@dataclass(frozen=True, slots=True)
+class HoldRequested:
+    """None releases the job. One that is running is held once its attempt has ended."""
+
+    job: int
+    hold: Hold | None
+
+
+@dataclass(frozen=True, slots=True)
+class EditRequested:
+    """New terms, already admitted, for a job that is not running."""
+
+    job: int
+    spec: JobSpec
+    by: str
+
+
+@dataclass(frozen=True, slots=True)
+class RequeueRequested:
+    """Stop a resumable job's attempt, even if it is protected, and queue it again."""
+
+    job: int
+    by: str
+
+
+@dataclass(frozen=True, slots=True)
+class ProtectionRequested:
+    """Protect a funded job for its next `seconds` of running, whatever the cap."""
+
+    job: int
+    seconds: float
+    by: str
+
+
+@dataclass(frozen=True, slots=True)
+class PauseRequested:
+    """None lets jobs start again."""
+
+    pause: Paused | None
+
+
+Order = HoldRequested | EditRequested | RequeueRequested | ProtectionRequested | PauseRequested
+Event = Submitted | AttemptEnded | MembersLost | CancelRequested | NodeChanged | NodeClosing | Order

@@ -3,15 +3,18 @@
 from dataclasses import replace
 
 from rota._model.reasons import Ground, Protected, Reason, Unprotected
+from rota._model.settings import PolicySettings
 from rota._model.units import format_duration
 from rota._model.waits import (
     AfterJobs,
     AllProtected,
+    BackingOff,
     BeforeMaintenance,
     HoldingOut,
     LacksRoom,
     NodesMissing,
     NothingIdle,
+    OnHold,
     Outranked,
     Reclaiming,
     Reserved,
@@ -32,19 +35,21 @@ def reason_for(job: Job, planner: Planner, policy: Policy, now: float) -> Reason
         if run.stop_reason:
             return run.stop_reason
         return Protected(run.protected_until - now) if run.protected_until > now else Unprotected(job.spec.funded)
-    if job.awaited:
-        return AfterJobs(job.awaited)
+    if job.held_back:
+        return reason_held(job, planner.settings, now)
+    if planner.pause:
+        return planner.pause
     if (claim := job.claim) and claim.holding:
         leaving = {run.job.id for node in claim.needs for run in node.runs if run.stop_reason}
         return Reclaiming(tuple(sorted(leaving)), max(0.0, claim.start_by - now))
     room, shortfall = describe_room(fleet, job.form)
-    plain = fleet.forms.of(job.spec.shape)
+    plain = fleet.forms.of(job.shape)
     left = 0.0 if job.form is plain else max(0.0, job.queued_at + job.spec.prefer_wait - now)
     if left:
         room += f" It holds out for the placement that it prefers for another {format_duration(left)}."
     if claim:
         reason: Reason = Reserved(claim.promise().nodes, max(0.0, claim.start_by - now), room)
-    elif not _seats_when_empty(fleet, plain, fleet.up):
+    elif not seats_when_empty(fleet, plain, fleet.up):
         return NodesMissing(_missing(fleet, plain))
     elif job.form is not plain and _only_prefers(job, plain, planner, now):
         reason = HoldingOut(room)
@@ -53,11 +58,19 @@ def reason_for(job: Job, planner: Planner, policy: Policy, now: float) -> Reason
     return replace(reason, shortfall=shortfall, holds_out_for=left) if isinstance(reason, LacksRoom) else reason
 
 
+def reason_held(job: Job, settings: PolicySettings, now: float) -> Reason:
+    if job.spec.hold:
+        return OnHold.of(job.spec.hold)
+    if job.awaited:
+        return AfterJobs(job.awaited)
+    return BackingOff(len(job.failures), job.spec.retries, max(0.0, job.retry_at(settings) - now))
+
+
 def _only_prefers(job: Job, plain: Form, planner: Planner, now: float) -> bool:
     fleet = planner.fleet
     nodes = planner.usable(job, now) & ~fleet.spares
     could_start = open_seats(fleet, plain, nodes) and not open_seats(fleet, job.form, fleet.up)
-    return bool(could_start) or not _seats_when_empty(fleet, job.form, fleet.up)
+    return bool(could_start) or not seats_when_empty(fleet, job.form, fleet.up)
 
 
 def _unpromised(job: Job, planner: Planner, policy: Policy, room: str, now: float) -> Reason:
@@ -66,8 +79,8 @@ def _unpromised(job: Job, planner: Planner, policy: Policy, room: str, now: floa
         nodes = fleet.unreserved & ~fleet.spares
         if not open_seats(fleet, form, nodes & ~closing) and (seats := open_seats(fleet, form, nodes)):
             return _before_maintenance(seats, now)
-        if not _seats_when_empty(fleet, form, fleet.up & ~closing):
-            return _before_maintenance(_seats_when_empty(fleet, form, fleet.up), now)
+        if not seats_when_empty(fleet, form, fleet.up & ~closing):
+            return _before_maintenance(seats_when_empty(fleet, form, fleet.up), now)
     if not job.min_runtime:
         return NothingIdle(room, has_share=bool(job.project.share))
     return policy.objection(job, room) or _what_holds_it(job, planner, policy.licence(job), room, now)
@@ -77,7 +90,7 @@ def _before_maintenance(seats: Seats, now: float) -> BeforeMaintenance:
     return BeforeMaintenance(max(0.0, min(node.closes_at for node, _, _ in seats) - now))
 
 
-def _seats_when_empty(fleet: Fleet, form: Form, nodes: NodeSet) -> Seats:
+def seats_when_empty(fleet: Fleet, form: Form, nodes: NodeSet) -> Seats:
     def cost(node: Node, need: Need) -> float | None:
         return 0.0 if could_hold(node, need) else None
 
@@ -85,7 +98,7 @@ def _seats_when_empty(fleet: Fleet, form: Form, nodes: NodeSet) -> Seats:
 
 
 def _missing(fleet: Fleet, form: Form) -> int:
-    if not _seats_when_empty(fleet, form, fleet.lanes.everyone):
+    if not seats_when_empty(fleet, form, fleet.lanes.everyone):
         return 0
     wanted = 0
     for part in form.parts:

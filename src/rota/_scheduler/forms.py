@@ -14,6 +14,7 @@ class Forms:
     def __init__(self, nodes: Sequence[Node], lanes: Lanes, topology: Topology) -> None:
         self._lanes = lanes
         self._topology = topology
+        self._index_by_name = {node.spec.name: node.index for node in nodes}
         self._form_by_shape: dict[Shape, Form] = {}
         self._builds: dict[tuple[object, ...], tuple[Node, NodeSet]] = {}  # one node of each kind, and all such
         for node in nodes:
@@ -34,7 +35,9 @@ class Forms:
 
     def work_out(self, shape: Shape, among: Sequence[NodeSet] = ()) -> Form:
         """`among` confines each role to some nodes."""
-        within, among = self._topology.depth(shape.within), among or [self._lanes.everyone] * len(shape.roles)
+        barred = {self._index_by_name[name] for name in shape.exclude if name in self._index_by_name}
+        allowed = self._lanes.everyone & ~sum(map(self._lanes.only, barred))
+        within, among = self._topology.depth(shape.within), among or [allowed] * len(shape.roles)
         parts = tuple(self._part(role, within, nodes) for role, nodes in zip(shape.roles, among, strict=True))
         strict = _made_strict(shape)
         # A node may have the label that a preference names, and lack the one that a strict rule does.
@@ -61,7 +64,7 @@ class Forms:
             labelled = all(depth is None or node.domains[depth] for depth in depths)
             if holds and labelled and nodes & among and role.gpu_type in (None, spec.gpu_type):
                 key = spec.gpu_type if role.gpus and (role.nodes > 1 or role.spares) else ""
-                nodes_by_type[key] = nodes_by_type.get(key, 0) | nodes
+                nodes_by_type[key] = nodes_by_type.get(key, 0) | nodes & among
                 counts_host |= bool((spec.cpus and need.cpus) or (spec.memory and need.memory))
         pools = tuple(nodes_by_type.values())
         needs = (need,) * larger + (lesser,) * (role.nodes - larger)
@@ -99,4 +102,4 @@ def _made_strict(shape: Shape) -> Shape:
         return replace(rules, pack=pack, spread=spread, prefer_pack=None, prefer_spread=None)
 
     roles = tuple(replace(role, rules=strict(role.rules)) for role in shape.roles)
-    return Shape(roles, shape.prefer_within or shape.within)
+    return Shape(roles, shape.prefer_within or shape.within, exclude=shape.exclude)

@@ -9,10 +9,11 @@ from typing import Protocol
 
 from rota._model.cluster import ClusterSpec, NodeState
 from rota._model.jobs import JobState, Member
-from rota._model.reasons import Cancelled, Ground, NodeDraining, NoReplacement, Reason, Route, TimeLimit
+from rota._model.reasons import Cancelled, Ground, NodeDraining, NoReplacement, Reason, Requeued, Route, TimeLimit
 from rota._model.units import NEVER, milliseconds
+from rota._model.waits import Paused
 from rota._scheduler import search
-from rota._scheduler.decisions import Decision, Promised, PromiseVoided, Start, Stop
+from rota._scheduler.decisions import Decision, Promised, PromiseVoided, ProtectionExtended, Start, Stop
 from rota._scheduler.fleet import Fleet, has_arrived
 from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.ledger import Ledger
@@ -23,7 +24,7 @@ from rota._scheduler.victims import lost_work, pledge_for, preemption_reason
 
 _SPARED_MARKUP = 1e6
 _MOST_DELAY = 0.375  # of the longest minimum runtime
-_MAY_STOP_PROTECTED = (Cancelled, TimeLimit, NoReplacement)
+_MAY_STOP_PROTECTED = (Cancelled, Requeued, TimeLimit, NoReplacement)
 
 
 class IllegalDecisionError(RuntimeError):
@@ -63,6 +64,7 @@ class Planner:
         self.holding: dict[Claim, None] = {}  # claims whose victims are stopping, oldest first
         self.patching: dict[Claim, int] = {}  # claims for running gangs' lost members, and the rank of each
         self.withheld: NodeSet = 0  # nodes that the policy is emptying for a job, without a promise
+        self.pause: Paused | None = None
 
     # What policies call
 
@@ -238,6 +240,8 @@ class Planner:
 
     def _launch(self, job: Job, seats: Seats, route: Route) -> None:
         needs = job.claim.needs if job.claim and job.claim.seats is seats else needs_by_node(seats)
+        if self.pause:
+            raise IllegalDecisionError(f"starts are paused, so job {job.id} cannot be started")
         if job.state is not JobState.QUEUED or job.run:
             raise IllegalDecisionError(f"job {job.id} is {job.state}, and cannot be started")
         for node, need in needs.items():
@@ -271,11 +275,27 @@ class Planner:
         if job.spec.time_limit is not None:
             heappush(self.time_limits, (run.start + job.spec.time_limit - job.ran, job.id, job.attempts))
         if run.protected_until > run.start:
-            run.protected = True
-            insort(self.protected, (run.protected_until, job.id, job, run.tally))
-            self.ledger.protect(job.user, run.units, run.protected_until, self.now)
+            self._protect(run)
         else:
             self.watcher.exposed(run)
+
+    def _protect(self, run: Run) -> None:
+        run.protected, job = True, run.job
+        insort(self.protected, (run.protected_until, job.id, job, run.tally))
+        self.ledger.protect(job.user, run.units, run.protected_until, self.now)
+
+    def extend(self, run: Run, until: float) -> None:
+        """Protect a run for longer, or again."""
+        if any(node.reservation and node.reservation.due < until for node in run.needs):
+            raise IllegalDecisionError(f"job {run.job.id} would be protected on a node that is promised")
+        self._withdraw(run)
+        if run.express:  # or it would fill the lane for days
+            self.ledger.book_express(run.job.user, run.start, run.units, run.start - run.protected_until)
+        run.protected_until, run.express = until, False
+        self.watcher.began(run)
+        self._protect(run)
+        self.fleet.epoch += 1
+        self.decisions.append(ProtectionExtended(run.job.id, run.job.attempts, until))
 
     def reseat(self, run: Run, members: tuple[Member, ...], spares: tuple[Node, ...]) -> None:
         """Change a run's members. A new one's GPUs are already taken from its node's idle list."""

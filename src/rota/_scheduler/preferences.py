@@ -17,7 +17,7 @@ class Preferences:
         """Call this just before a job is enqueued."""
         if wait := job.spec.prefer_wait:
             insists = job.queued_at + wait > self._planner.now
-            form = self._planner.fleet.forms.of(job.spec.shape)
+            form = self._planner.fleet.forms.of(job.shape)
             job.form = form.preferred if insists and form.preferred else form
             if insists:
                 heappush(self._ends, (job.queued_at + wait, job.id, job.attempts, job))
@@ -28,9 +28,11 @@ class Preferences:
             _, _, attempts, job = heappop(self._ends)
             if job.state is not JobState.QUEUED or job.attempts != attempts:
                 continue
+            if job.queued_at + job.spec.prefer_wait > planner.now:
+                continue  # its wait has begun again, after a hold or an edit
             if listed := not (job.claim and job.claim.holding):
                 planner.watcher.dequeue(job)
-            job.form = planner.fleet.forms.of(job.spec.shape)  # even with its GPUs in hand, as it may yet lose them
+            job.form = planner.fleet.forms.of(job.shape)  # even with its GPUs in hand, as it may yet lose them
             if listed:
                 planner.watcher.enqueue(job)
 

@@ -32,7 +32,7 @@ def running_gang(planner: Planner, run: Run) -> Gang:
 
 def _gang(planner: Planner, job: Job, nodes: list[Node | None], spares: list[Node]) -> Gang:
     # Not the job's present form: while it holds out, that has its preferences as strict rules.
-    return Gang(planner.fleet, planner.fleet.forms.of(job.spec.shape), nodes, spares)
+    return Gang(planner.fleet, planner.fleet.forms.of(job.shape), nodes, spares)
 
 
 def _awaiting(gang: Gang, left: float, *, running: bool) -> AwaitingReplacement:

@@ -16,17 +16,20 @@ from rota._scheduler.state import Job, Need, Run
 def new_job(planner: Planner, spec: JobSpec, queued_at: float) -> Job:
     project = planner.ledger.project(spec.project)
     user = planner.ledger.user(project, spec.user)
-    return Job(spec, spec.id, planner.fleet.forms.of(spec.shape), project, user, queued_at, spec.min_runtime)
+    form = planner.fleet.forms.of(spec.shape)
+    return Job(spec, spec.id, spec.shape, form, project, user, queued_at, spec.min_runtime)
 
 
 def next_min_runtime(spec: JobSpec, ran: float) -> float:
     """No protection is granted, or counted, beyond the time limit."""
-    return spec.min_runtime if spec.time_limit is None else min(spec.min_runtime, spec.time_limit - ran)
+    due = max(spec.min_runtime, spec.grant.through - ran) if spec.grant and spec.funded else spec.min_runtime
+    return due if spec.time_limit is None else min(due, spec.time_limit - ran)
 
 
 def restore(planner: Planner, snapshot: Snapshot) -> list[Job]:
     """Fill a new planner. The jobs that are not running are left for the caller to hold or queue."""
     fleet, ledger = planner.fleet, planner.ledger
+    planner.pause = snapshot.pause
     for name, state in snapshot.node_states.items():
         if node := fleet.node_by_name.get(name):
             fleet.set_state(node, state)
@@ -46,7 +49,7 @@ def restore(planner: Planner, snapshot: Snapshot) -> list[Job]:
         job = new_job(planner, record.spec, record.queued_at)
         job.attempts, job.ran = record.attempts, record.ran
         job.min_runtime = next_min_runtime(record.spec, record.ran)
-        job.voided = record.voided
+        job.voided, job.failures, job.failed_at = record.voided, record.failures, record.failed_at
         if record.run:
             _restore_run(planner, job, record.run)
         jobs.append(job)
@@ -87,12 +90,16 @@ def _restore_promise(planner: Planner, job: Job, promise: Promise) -> None:
 
 def snapshot(planner: Planner, jobs: Iterable[Job]) -> Snapshot:
     records = [
-        JobRecord(job.spec, job.queued_at, job.attempts, job.ran, _run_record(job), _promise(job), job.voided)
+        JobRecord(
+            job.spec, job.queued_at, job.attempts, job.ran, _run_record(job), _promise(job), job.voided, job.failures,
+            job.failed_at,
+        )
         for job in jobs
-    ]
+    ]  # fmt: skip
     states = {node.spec.name: node.state for node in planner.fleet.nodes if node.state is not NodeState.UP}
     closings = {node.spec.name: node.closes_at for node in planner.fleet.nodes if node.closes_at < NEVER}
-    return Snapshot(records, list(planner.ledger.usage), list(planner.ledger.allocations), states, closings)
+    ledger = planner.ledger
+    return Snapshot(records, list(ledger.usage), list(ledger.allocations), states, closings, planner.pause)
 
 
 def _run_record(job: Job) -> RunRecord | None:

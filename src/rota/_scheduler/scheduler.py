@@ -8,7 +8,6 @@ from rota._model.jobs import JobSpec, JobState, Outcome
 from rota._model.reasons import (
     Cancelled,
     DependencyFailed,
-    Eligible,
     Exited,
     Ground,
     LaunchesFailing,
@@ -26,7 +25,7 @@ from rota._model.reasons import (
     TimeLimit,
 )
 from rota._model.units import NEVER, charge_for
-from rota._model.waits import AfterJobs, AwaitingNodes
+from rota._model.waits import AwaitingNodes, Paused
 from rota._scheduler import explain, restore, views
 from rota._scheduler.admission import Admission
 from rota._scheduler.decisions import Allocated, AttemptClosed, Decision, JobMoved, NodeMoved
@@ -38,16 +37,19 @@ from rota._scheduler.events import (
     MembersLost,
     NodeChanged,
     NodeClosing,
+    Order,
     Submitted,
 )
+from rota._scheduler.orders import Orders
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies import DEFAULT_POLICY, make_policy
 from rota._scheduler.preferences import Preferences
 from rota._scheduler.repairs import Patches, Restarts
 from rota._scheduler.snapshot import Snapshot, Usage
 from rota._scheduler.state import Job, Node, Run
+from rota._scheduler.waiting import ELIGIBLE, Waiting
 
-_ELIGIBLE, _SUCCEEDED, _FAILED = Eligible(), Exited(success=True), Exited(success=False)
+_SUCCEEDED, _FAILED = Exited(success=True), Exited(success=False)
 _FINAL_STATE_BY_OUTCOME = {
     Outcome.COMPLETED: JobState.COMPLETED,
     Outcome.FAILED: JobState.FAILED,
@@ -78,6 +80,8 @@ class Scheduler:
         self.awaited: tuple[str, ...] = ()  # while the driver is unsure of these nodes, a step only takes in events
         self._jobs: dict[int, Job] = {}
         self._dependents: dict[int, list[Job]] = {}
+        self._waiting = Waiting(planner, self._preferences)
+        self._orders = Orders(planner, self._waiting, self._jobs)
         if snapshot:
             for job in restore.restore(planner, snapshot):
                 self._jobs[job.id] = job
@@ -87,11 +91,17 @@ class Scheduler:
                     self._settle(job, announce=False)
                 elif job.run and any(member.lost for member in job.run.members):
                     self._patches.watch(job.run)
+                if job.run and job.failures:
+                    self._waiting.steer(job)
         self._allocate()
 
     @property
     def now(self) -> float:
         return self._planner.now
+
+    @property
+    def pause(self) -> Paused | None:
+        return self._planner.pause
 
     def admit(self, job: JobSpec) -> JobSpec:
         """The job as it would be queued. Raises InputError if it could never run. Changes nothing."""
@@ -115,9 +125,12 @@ class Scheduler:
                 self._close_node(node, NEVER if event.at is None else event.at)
             elif isinstance(event, MembersLost):
                 self._on_members_lost(event)
+            elif isinstance(event, Order):
+                self._orders.obey(event)
         planner.ledger.advance(planner.now)
         if not self.awaited:
             self._keep_appointments()
+        if not (self.awaited or planner.pause):
             self._policy.decide()
             # A promise that the policy has just brought forward may be due at once, and nothing would wake for it.
             while self._call_in_promises() or (planner.holding and self._start_a_claimant_elsewhere()):
@@ -132,7 +145,9 @@ class Scheduler:
         if self.awaited:
             return NEVER
         planner = self._planner
-        wake = min(self._policy.wake_at(), self._preferences.wake_at())
+        wake = min(NEVER if planner.pause else self._policy.wake_at(), self._preferences.wake_at())
+        if self._waiting.retries:
+            wake = min(wake, self._waiting.wake_at())
         if planner.holding or self._patches:
             wake = min(wake, self._restarts.wake_at(), self._patches.wake_at())
         if planner.protected:
@@ -174,6 +189,16 @@ class Scheduler:
         run = self._jobs[job].run
         return [node.spec.name for node in run.needs] if run else []
 
+    def retry_of(self, job: int) -> views.RetryView:
+        found = self._jobs[job]
+        due = None if found.failed_at is None else found.retry_at(self.cluster.policy)
+        shape = self._waiting.shape_for(found) if found.state is JobState.HELD else found.shape
+        return views.RetryView(due, shape.exclude[len(found.spec.shape.exclude) :])
+
+    def protection_ceiling(self, job: int) -> views.Ceiling:
+        run = self._jobs[job].run
+        return self._orders.ceiling(run) if run and not run.stop_reason else views.Ceiling(NEVER)
+
     def is_promised(self, node: str) -> bool:
         found = self._planner.fleet.node_by_name[node]
         return bool(found.reservation or found.claims)
@@ -195,6 +220,8 @@ class Scheduler:
             run = protected[0][2].run
             assert run
             planner.expose(run)
+        if self._waiting.retries or self._waiting.wary:
+            self._waiting.advance()
         self._preferences.relax()
         if planner.holding:
             self._restarts.advance()
@@ -241,22 +268,10 @@ class Scheduler:
             job.awaited = tuple([other for other in named if other in self._jobs and other != job.id])
         for other in job.awaited:
             self._dependents.setdefault(other, []).append(job)
-        if job.awaited:
-            job.state = JobState.HELD
-            if announce:
-                planner.decisions.append(JobMoved(job.id, JobState.HELD, AfterJobs(job.awaited)))
-        elif announce:
-            self._queue(job, _ELIGIBLE)
+        if announce:
+            self._waiting.enter(job, ELIGIBLE)
         else:
-            self._preferences.insist(job)
-            if not (job.claim and job.claim.holding):
-                self._policy.enqueue(job)
-
-    def _queue(self, job: Job, reason: Reason) -> None:
-        job.state, job.queued_at = JobState.QUEUED, self.now
-        self._planner.decisions.append(JobMoved(job.id, JobState.QUEUED, reason))
-        self._preferences.insist(job)
-        self._policy.enqueue(job)
+            self._waiting.restore(job)
 
     def _finish(self, job: Job, state: JobState, reason: Reason) -> None:
         ending = [(job, state, reason)]  # a list, not recursion: a chain of dependents may be long
@@ -275,8 +290,7 @@ class Scheduler:
                     ending.append((dependent, JobState.CANCELLED, DependencyFailed(job.id)))
                 elif dependent.state is JobState.HELD:
                     dependent.awaited = tuple([other for other in dependent.awaited if other != job.id])
-                    if not dependent.awaited:
-                        self._queue(dependent, _ELIGIBLE)
+                    self._waiting.reconsider(dependent)
 
     def _on_cancel_requested(self, event: CancelRequested) -> None:
         if (job := self._jobs.get(event.job)) is None:
@@ -302,6 +316,10 @@ class Scheduler:
         again = outcome is Outcome.LAUNCH_FAILED or (
             job.spec.resumable and outcome in (Outcome.PREEMPTED, Outcome.NODE_FAILED)
         )
+        # A failure may have crossed with a cancel, which still stands.
+        if outcome is Outcome.FAILED and not isinstance(run.stop_reason, Cancelled):
+            job.failures, job.failed_at = (*job.failures, event.node or ""), end
+            again = len(job.failures) <= job.spec.retries
         if not again:
             self._finish(job, _FINAL_STATE_BY_OUTCOME[outcome], reason)
         elif job.spec.time_limit is not None and job.ran >= job.spec.time_limit:
@@ -311,8 +329,9 @@ class Scheduler:
         else:
             job.min_runtime = restore.next_min_runtime(job.spec, job.ran)
             job.gave_way = _gave_way(job, reason, self._jobs)
-            self._queue(job, reason)
-            if job.mendable and not run.leaving and outcome is not Outcome.LAUNCH_FAILED:
+            self._waiting.enter(job, reason)
+            interrupted = not run.leaving and outcome not in (Outcome.LAUNCH_FAILED, Outcome.FAILED)
+            if interrupted and job.mendable and job.state is JobState.QUEUED and not planner.pause:
                 self._restarts.begin(run)
 
     def _on_members_lost(self, event: MembersLost) -> None:

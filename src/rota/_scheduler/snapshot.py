@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from rota._model.cluster import NodeState
 from rota._model.jobs import JobSpec, Member
 from rota._model.reasons import Reason
+from rota._model.waits import Paused
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +68,8 @@ class JobRecord:
     run: RunRecord | None = None
     promise: Promise | None = None
     voided: Reason | None = None  # from a PromiseVoided since it last started
+    failures: tuple[str, ...] = ()  # for each attempt that failed by itself, the node where that began, or ""
+    failed_at: float | None = None  # when the last of those ended, if the job has been held ever since
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,3 +79,4 @@ class Snapshot:
     allocations: Sequence[Allocation] = ()  # by time; at least those within the lookback and the one before
     node_states: Mapping[str, NodeState] = field(default_factory=dict)  # those not up
     closings: Mapping[str, float] = field(default_factory=dict)  # by node, from NodeClosing
+    pause: Paused | None = None

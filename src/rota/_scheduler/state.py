@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from rota._model.cluster import NodeSpec, NodeState
 from rota._model.jobs import JobSpec, JobState, Member, Role, Shape
 from rota._model.reasons import Chosen, Pledged, Reason, Route
+from rota._model.settings import PolicySettings
 from rota._model.units import NEVER
 from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.ledger import Account
@@ -116,6 +117,7 @@ Seats = list[Seat]  # each member's in rank order, then any spares'
 class Job:
     spec: JobSpec
     id: int
+    shape: Shape  # the spec's, less any nodes that it avoids
     form: Form
     project: Account
     user: Account
@@ -129,6 +131,18 @@ class Job:
     voided: Reason | None = None
     awaited: tuple[int, ...] = ()
     gave_way: bool = False  # to a colleague, last time; its user's standing alone then says when it is back
+    failures: tuple[str, ...] = ()  # as in JobRecord
+    failed_at: float | None = None  # set while it waits out a back-off
+
+    @property
+    def held_back(self) -> bool:
+        return bool(self.awaited) or self.spec.hold is not None or self.failed_at is not None
+
+    def retry_at(self, settings: PolicySettings) -> float:
+        assert self.failed_at is not None
+        return self.failed_at + min(
+            settings.retry_backoff * 2.0 ** (len(self.failures) - 1), settings.max_retry_backoff
+        )
 
     @property
     def mendable(self) -> bool:

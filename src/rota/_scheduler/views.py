@@ -49,6 +49,21 @@ class NodeView:
     promised_to: tuple[int, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class Ceiling:
+    """The latest that a run could be protected until, and what sets that."""
+
+    at: float
+    node: str | None = None
+    promised_to: int | None = None  # without it, the node is being drained or closes for maintenance
+
+
+@dataclass(frozen=True, slots=True)
+class RetryView:
+    due: float | None  # when its back-off ends, if it is in one
+    avoided: tuple[str, ...]  # nodes that it keeps failing on, and can do without
+
+
 def budgets(ledger: Ledger, jobs: Iterable[Job], now: float) -> list[BudgetView]:
     gpus: Counter[tuple[str, str]] = Counter()
     contenders: set[Account] = set()

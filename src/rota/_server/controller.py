@@ -20,8 +20,8 @@ from rota._model.jobs import JobState
 from rota._model.positions import Atlas
 from rota._model.reasons import Reason
 from rota._model.waits import OnSilentNodes
-from rota._scheduler.decisions import Allocated, Decision, MembersChanged, NodeMoved, Promised, Start, Stop
-from rota._scheduler.events import AttemptEnded, CancelRequested, Event, MembersLost, Submitted
+from rota._scheduler.decisions import Allocated, Decision, MembersChanged, NodeMoved, PauseSet, Promised, Start, Stop
+from rota._scheduler.events import AttemptEnded, CancelRequested, Event, Exit, MembersLost, Order, Submitted
 from rota._scheduler.scheduler import Scheduler
 from rota._scheduler.snapshot import Snapshot
 from rota._server.intake import Caller, Intake, digest, latest_job_hint
@@ -152,9 +152,19 @@ class Controller:
         if not self.job(job_id).state.final:
             self._step(scheduler, [CancelRequested(job_id, caller.name)])
 
+    def cancel_all(self, job_ids: Collection[int], caller: Caller) -> None:
+        """In one step, so that none starts on what another gives up. Later ones first, as they may wait for others."""
+        scheduler = self.scheduler()
+        live = [job_id for job_id, job in self.store.jobs_by_id(list(job_ids)).items() if not job.state.final]
+        self._step(scheduler, [CancelRequested(job_id, caller.name) for job_id in sorted(live, reverse=True)])
+
     def order(self, orders: Sequence[HealthEvent]) -> None:
         """Commit an operator's orders about nodes."""
         self._step(self.scheduler(), orders=orders)
+
+    def order_jobs(self, *orders: Order) -> None:
+        """Commit orders about jobs, which `JobOrders` has checked."""
+        self._step(self.scheduler(), orders)
 
     def explain(self, scheduler: Scheduler, job_id: int, now: float) -> Reason:
         reason = scheduler.explain(job_id, now)
@@ -305,12 +315,13 @@ class Controller:
 def _event_of(report: Report) -> Event:
     if isinstance(report, RanksLost):
         return MembersLost(report.job, report.attempt, report.node)
-    return AttemptEnded(report.job, report.attempt, report.exit, report.at, report.node_at_fault)
+    node = report.failed_node if report.exit is Exit.FAILURE else report.node_at_fault
+    return AttemptEnded(report.job, report.attempt, report.exit, report.at, node)
 
 
 def _job_of(decision: Decision) -> int | None:
     match decision:
-        case NodeMoved() | Allocated():
+        case NodeMoved() | Allocated() | PauseSet():
             return None
         case Promised(promise):
             return promise.job
