@@ -1,7 +1,7 @@
 """Keeps Typer from loading Pydantic, which would double the time that a command like `rota queue` takes.
 
 Typer checks every parameter with Pydantic, but for a switch that is already true or false. Its own switches,
-such as --help, are None when absent.
+such as --help, are None when absent, as is any option that takes a value.
 """
 
 from typing import Any
@@ -14,10 +14,19 @@ class QuickGroup(TyperGroup):
         return _with_switches_off(super().get_params(ctx))
 
 
+class _QuickOption(TyperOption):
+    def process_value(self, ctx: Any, value: Any) -> Any:
+        absent = value is None and not (self.required or self.callback)
+        return None if absent else super().process_value(ctx, value)
+
+
 class QuickCommand(TyperCommand):
-    """For a command that has only switches."""
+    """For a command that is mostly run with nothing but switches."""
 
     def get_params(self, ctx: Any) -> list[Any]:
+        for parameter in self.params:
+            if type(parameter) is TyperOption:  # Typer lets a command choose its own class, but not its options'
+                parameter.__class__ = _QuickOption
         return _with_switches_off(super().get_params(ctx))
 
 
