@@ -14,6 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from rota._api.records import Job
     from rota._api.request import JobRequest, RoleRequest
+    from rota._api.selection import JobFilter
     from rota._client.client import Client
     from rota._errors import AuthError, InputError, NotFoundError, RotaError, UnreachableError
     from rota._model.jobs import JobState
@@ -25,6 +26,7 @@ __all__ = [
     "Client",
     "InputError",
     "Job",
+    "JobFilter",
     "JobRequest",
     "JobState",
     "NotFoundError",
@@ -38,6 +40,7 @@ _MODULE_BY_NAME = {
     "Client": "rota._client.client",
     "InputError": "rota._errors",
     "Job": "rota._api.records",
+    "JobFilter": "rota._api.selection",
     "JobRequest": "rota._api.request",
     "JobState": "rota._model.jobs",
     "NotFoundError": "rota._errors",

@@ -13,6 +13,7 @@ def test_the_public_names_are_exactly_these():
         "Client",
         "InputError",
         "Job",
+        "JobFilter",
         "JobRequest",
         "JobState",
         "NotFoundError",

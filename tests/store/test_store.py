@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from rota._api import LARGEST_ID
+from rota._api.selection import JobFilter
 from rota._model.jobs import JobSpec, JobState, Member, Role, Shape
 from rota._model.reasons import Chosen, Eligible, Route
 from rota._model.units import DAY, HOUR, NEVER
@@ -117,7 +118,7 @@ def test_large_ids_and_charges_fit(control):
     control.end(job)
     assert job == LARGEST_ID
     assert control.store.attempts(job)[0].charge > 2**32
-    assert [each.spec.id for each in control.store.newest_jobs((), LARGEST_ID + 1, 10)] == [job]
+    assert control.store.matching_ids(JobFilter(), LARGEST_ID + 1, 10) == [job]
 
 
 def test_the_reads_of_a_transaction_see_one_moment(control):

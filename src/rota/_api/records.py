@@ -107,6 +107,7 @@ class JobSummary:
     emulated: bool  # its nodes and GPUs are pretend ones
     role_names: tuple[str, ...]  # empty unless it named roles
     placement: str  # its rules in words, but for those of named roles
+    labels: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     warnings: tuple[Reason, ...] = field(default=(), kw_only=True)  # what its owner should know
 
 
@@ -137,6 +138,7 @@ class Job(JobSummary):
     exit_code: int | None  # once it has ended; 0 only if it completed
     revision: int  # rises with every decision about the job
     redacted: bool = False  # it is another user's, so its commands, folder and attempts' details are left empty
+    notify: tuple[str, ...] = ()  # when its owner asked to be told, and how
     stall_timeout: float | None = None
     checkpoint_file: str | None = None
     terminal: bool = False  # it is a shell, for `rota attach`
@@ -160,6 +162,7 @@ def rank_choice(ranks: int) -> str:
 class JobPage:
     jobs: tuple[JobSummary, ...]
     next: int | None  # the `cursor` for the next page, if there is one
+    total: int | None = None  # over all pages; only the queue is counted
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from rota._api import LARGEST_ID
+from rota._api.notices import check_notify
+from rota._api.selection import check_labels
 from rota._errors import InputError
 from rota._model.placement import Placement, listed_levels
 from rota._model.units import LONGEST_DURATION
@@ -92,7 +94,7 @@ class JobRequest(Placement):
     labels: Mapping[str, str] = field(default_factory=dict)
     exclude: Sequence[str] = ()  # nodes that it must not run on
     hold: bool = False  # it waits until it is released
-    notify: Sequence[str] = ()  # when to tell its owner: end, fail, stall
+    notify: Sequence[str] = ()  # when to tell its owner (end, fail, stall), and perhaps how (email, chat)
 
     __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}  # read by the server alone
 
@@ -107,6 +109,8 @@ def check_request(request: JobRequest) -> None:
     stop_signal_name(request.signal)
     _check_label("name", request.name)
     _check_label("project", request.project)
+    check_labels(request.labels)
+    check_notify(request.notify)
     if request.image is not None:
         _check_string("The image", request.image, _LONGEST_PATH)
         if not request.image.strip() or request.image.startswith("-") or not request.image.isprintable():

@@ -15,6 +15,7 @@ from rota._cli import (
     audit,
     backup,
     budget,
+    cancel,
     compare,
     config,
     execute,
@@ -24,6 +25,9 @@ from rota._cli import (
     login,
     machines,
     node,
+    notify,
+    queue,
+    resubmit,
     run,
     server,
     simulate,
@@ -41,16 +45,18 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command(cls=run.RunCommand)(run.run)
-app.command(cls=QuickCommand)(jobs.queue)
+app.command()(resubmit.resubmit)
+app.command(cls=QuickCommand)(queue.queue)
 app.command()(jobs.show)
 app.command()(jobs.logs)
 app.command("exec")(execute.execute)
 app.command()(jobs.wait)
-app.command()(jobs.cancel)
+app.command()(cancel.cancel)
 app.command()(jobs.why)
 app.command(cls=QuickCommand)(budget.budget)
 app.add_typer(node.app, name="node")
 app.add_typer(config.app, name="config")
+app.add_typer(notify.app, name="notify")
 app.command()(login.login)
 app.command()(login.logout)
 app.command()(login.whoami)

@@ -54,6 +54,8 @@ def print_job(job: Job) -> None:
             ("Time limit", format_duration(job.time_limit) if job.time_limit else None),
             *failure_views.watch_fields(job),
             ("After", _dependencies(job)),
+            ("Labels", shlex.join(f"{key}={value}" for key, value in job.labels.items())),
+            ("Notify", ", ".join(job.notify)),
             ("Command", None if job.role_names else shlex.join(job.command)),
             ("Folder", job.folder),
             ("Not shown", "its command and folder, as it is another user's" if job.redacted else None),

@@ -1,48 +1,26 @@
-"""The commands that look at jobs, wait for them and cancel them."""
+"""The commands that look at one job, or wait for it."""
 
 from typing import Annotated
 
 import typer
 
-from rota._api.phrases import state_phrase
 from rota._api.records import rank_choice
-from rota._cli import job_views, wording
+from rota._cli import failure_views, job_views
 from rota._cli.common import AsJson, JobId, connect, whole_number
 from rota._cli.follow import attached, copy_output, follow, note_start, note_verdict
 from rota._cli.terminal import note, print_json
 from rota._errors import InputError
-from rota._model.jobs import JobState
-from rota._model.units import format_duration
-
-
-def queue(
-    every: Annotated[bool, typer.Option("--all", "-a", help="Also list the jobs that have ended.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """List the running jobs, then the waiting ones in order."""
-    with connect() as client:
-        jobs = client.queue()
-        if every:
-            ended = client.jobs(*(state for state in JobState if state.final))
-            jobs = list({job.id: job for job in (*jobs, *ended)}.values())
-        if as_json:
-            print_json(jobs)
-        elif jobs:
-            job_views.print_list(jobs)
-        else:
-            where = " on the emulated cluster" if client.server().emulated else ""
-            what = "has been submitted" if every else "is running or waiting"
-            note(f"No job {what}{where}.{'' if every else ' `rota queue --all` lists those that have ended.'}")
 
 
 def show(job_id: JobId, as_json: AsJson = False) -> None:
     """Show a job, its terms and each of its attempts."""
     with connect() as client:
         job = client.job(job_id)
-    if as_json:
-        print_json(job)
-    else:
-        job_views.print_job(job)
+        if as_json:
+            print_json(job)
+        else:
+            job_views.print_job(job)
+            failure_views.print_last_lines(client, job)
 
 
 def logs(
@@ -88,26 +66,6 @@ def wait(job_id: JobId, as_json: AsJson = False) -> None:
     if as_json:
         print_json(job)
     raise typer.Exit(job.exit_code or 0)
-
-
-def cancel(
-    job_ids: Annotated[list[int], typer.Argument(metavar="ID", parser=whole_number, hidden=True)],
-    as_json: AsJson = False,
-) -> None:
-    """Cancel jobs. One that runs gets its stop signal and its grace period."""
-    with connect() as client:
-        jobs = [client.job(job_id) for job_id in dict.fromkeys(job_ids)]  # first, so a wrong id changes nothing
-        # Waiting jobs go first, lest they start on the GPUs that the others give up, or as those end.
-        for job in sorted(jobs, key=lambda job: (job.state in (JobState.RUNNING, JobState.STOPPING), -job.id)):
-            if job.ended_at is not None:
-                note(f"Nothing to do: job {job.id} {state_phrase(job.state)}.")
-            elif (job := client.cancel(job.id)).ended_at is None:
-                grace = format_duration(job.grace)
-                note(f"Job {job.id} is stopping. It was sent {job.signal}, and has {grace} at most to exit.")
-            else:
-                note(wording.verdict(job))
-        if as_json:
-            print_json([client.job(job.id) for job in jobs])
 
 
 def why(job_id: JobId, as_json: AsJson = False) -> None:

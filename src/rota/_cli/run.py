@@ -9,7 +9,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from rota._api.notices import split_words
 from rota._api.request import JobRequest, check_request, stop_signal_name
+from rota._api.selection import parse_label
 from rota._cli import job_views, wording
 from rota._cli.common import connect, parsed, whole_number
 from rota._cli.follow import attached, follow
@@ -43,6 +45,7 @@ def _switch(text: str, *names: str) -> Any:
 
 
 def run(
+    ctx: typer.Context,
     command: Annotated[list[str] | None, typer.Argument(metavar="JOB.yaml | -- COMMAND", hidden=True)] = None,
     project: Annotated[str | None, _option("PATH", "The project that pays. Default: ROTA_PROJECT.")] = None,
     gpus: Annotated[int | None, _number("GPUs in all. Default: 1 for each node, if there are any.")] = None,
@@ -82,6 +85,8 @@ def run(
     exclude: Annotated[list[str] | None, _option("NODE,...", "Keep it off these nodes.")] = None,
     hold: Annotated[bool, _switch("Keep it waiting until `rota release`.", "--hold")] = False,
     name: Annotated[str | None, _option("TEXT", "What lists call it. Default: its script or program.")] = None,
+    label: Annotated[list[str] | None, _option("KEY=VALUE", "Label it, to list or cancel it by.")] = None,
+    notify: Annotated[list[str] | None, _option("WHEN,...", "Tell you of its end, fail or stall.")] = None,
     detach: Annotated[bool, _switch("Print the job's id and return at once.", "--detach", "-d")] = False,
     dry_run: Annotated[bool, _switch("Submit nothing; say when it would start, and why.", "--dry-run")] = False,
     as_json: Annotated[bool, _switch("With --detach or --dry-run, print JSON.", "--json")] = False,
@@ -102,6 +107,7 @@ def run(
         raise InputError("--free means a minimum runtime of 0, so it cannot go with --min-runtime.")
     flags: dict[str, Any] = {
         "name": name,
+        "notify": split_words(notify) or None,
         "project": project,
         "gpus": gpus,
         "nodes": nodes,
@@ -133,9 +139,13 @@ def run(
         "signal": parsed("--signal", signal, stop_signal_name),
         "grace": parsed("--grace", grace, parse_duration),
     }
-    base, file_wants_clean_env = _base_request(command or [])
+    earlier = ctx.obj  # the job that `rota resubmit` starts from
+    base, file_wants_clean_env = (earlier.base if earlier else _base_request)(command or [])
+    flags["labels"] = {**base.labels, **dict(map(parse_label, label or ()))}
     given = {key: value for key, value in flags.items() if value is not None}
     request = replace(base, **given, env={**base.env, **dict(map(_parse_variable, env or ()))})
+    if earlier:
+        request = earlier.completed(request, clean_env or file_wants_clean_env)
     check_request(request)  # so that a mistake starts no server
     if dry_run:
         _dry_run(request, as_json)

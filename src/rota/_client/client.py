@@ -37,6 +37,8 @@ from rota._api.records import (
     ServerInfo,
 )
 from rota._api.request import JobRequest, check_request
+from rota._api.resubmission import KeptRequest
+from rota._api.selection import JobFilter, JobIds, check_filter
 from rota._client.connection import Connection, persist
 from rota._client.environment import clean_environment, inherited_environment
 from rota._errors import InputError, NotFoundError, RotaError, UnreachableError
@@ -115,15 +117,30 @@ class Client:
     def job(self, job_id: int) -> Job:
         return self._get(Job, _path_of(job_id))
 
-    def jobs(self, *states: JobState | str) -> Iterator[JobSummary]:
-        """The jobs in the given states, or in any, newest first. They are fetched as they are needed."""
-        for page in self._pages(JobPage, "/jobs", state=list(states)):
+    def jobs(
+        self, *states: JobState | str, where: JobFilter | None = None, page_size: int = LARGEST_PAGE
+    ) -> Iterator[JobSummary]:
+        """The jobs in the given states, or in any, that meet a filter: newest first, fetched as they are needed."""
+        query = _query_of(where) | ({"state": list(states)} if states else {})
+        for page in self._pages(JobPage, "/jobs", limit=page_size, **query):
             yield from page.jobs
 
-    def queue(self) -> list[JobSummary]:
+    def queue(self, where: JobFilter | None = None) -> list[JobSummary]:
         """The running jobs, then the waiting ones in the order in which they will be tried."""
-        by_id = {job.id: job for page in self._pages(JobPage, "/queue") for job in page.jobs}
+        by_id = {job.id: job for page in self._pages(JobPage, "/queue", **_query_of(where)) for job in page.jobs}
         return list(by_id.values())  # a job that moved between two pages is listed once
+
+    def queue_page(self, where: JobFilter | None, limit: int) -> JobPage:
+        """The front of the queue, and its length as `total`."""
+        return self._get(JobPage, "/queue", limit=limit, **_query_of(where))
+
+    def request_of(self, job_id: int) -> KeptRequest:
+        """What a job was submitted with. Its variables have their names, and empty values."""
+        return self._get(KeptRequest, f"{_path_of(job_id)}/request")
+
+    def cancel_all(self, job_ids: Sequence[int]) -> list[JobSummary]:
+        """Cancel jobs at one moment, so that none starts as another leaves. If one is refused, none is cancelled."""
+        return list(self._post(JobPage, "/cancel", JobIds(job_ids)).jobs)
 
     def cancel(self, job_id: int) -> Job:
         """Cancel a job. One that runs is `stopping` until it exits or its grace period ends."""
@@ -259,10 +276,10 @@ class Client:
     def _post(self, cls: type[T], path: str, body: object) -> T:
         return _read(cls, self._connection.request("POST", path, body=to_plain(body)))
 
-    def _pages(self, cls: type[Page], path: str, **query: Any) -> Iterator[Page]:
+    def _pages(self, cls: type[Page], path: str, limit: int = LARGEST_PAGE, **query: Any) -> Iterator[Page]:
         cursor: int | None = 0
         while cursor is not None:
-            page = self._get(cls, path, cursor=cursor, limit=LARGEST_PAGE, **query)
+            page = self._get(cls, path, cursor=cursor, limit=limit, **query)
             yield page
             cursor = page.next
 
@@ -296,6 +313,11 @@ def _read(cls: type[T], response: httpx.Response) -> T:
         return from_plain(cls, response.json())
     except (ValueError, TypeError, AttributeError) as error:
         raise RotaError(f"The answer from {response.url} is not one that this Rota can read.") from error
+
+
+def _query_of(wanted: JobFilter | None) -> dict[str, Any]:
+    check_filter(wanted := wanted or JobFilter())
+    return {part: value for part, value in to_plain(wanted).items() if value}
 
 
 def _path_of(job_id: int) -> str:

@@ -12,6 +12,7 @@ from rota._files.faults import faults_to_dict, read_faults
 from rota._files.health import health_to_dict, read_health_scripts, read_health_settings
 from rota._files.job_settings import job_settings_to_dict, read_job_settings
 from rota._files.nodes import nodes_to_list, read_nodes
+from rota._files.notices import notices_to_dict, read_notices
 from rota._files.overrides import apply_overrides
 from rota._files.settings import read_settings, settings_to_dict
 from rota._files.values import parse_integer, parse_name, parse_number, quote
@@ -24,7 +25,7 @@ VERSION = 1
 
 CLUSTER_KEYS = (
     *("version", "name", "topology", "nodes", "budgets", "gpu_weights", "policy"),
-    *("health", "jobs", "containers", "faults", "simulation"),
+    *("health", "jobs", "containers", "faults", "notices", "simulation"),
 )
 _parse_weight = partial(parse_number, least=0.01, most=1000)  # the ledger counts a weight in hundredths
 
@@ -57,6 +58,7 @@ def cluster_to_dict(spec: ClusterSpec) -> dict[str, Any]:
         "jobs": job_settings_to_dict(spec.jobs),
         "containers": containers_to_dict(spec.containers),
         "faults": faults_to_dict(spec.faults),
+        "notices": notices_to_dict(spec.notices),
     }
     return {key: part for key, part in parts.items() if part}
 
@@ -78,6 +80,7 @@ def cluster_from_document(document: YamlValue, *, nodes_optional: bool = False) 
         jobs=read_job_settings(document["jobs"]),
         containers=read_containers(document["containers"]),
         faults=read_faults(document["faults"]),
+        notices=read_notices(document["notices"]),
     )
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from rota._api import LARGEST_ID
+from rota._api.notices import split_words
 from rota._api.request import LARGEST_PRIORITY, JobRequest, RoleRequest, check_request, stop_signal_name
 from rota._errors import InputError
 from rota._files.roles import RAY_KEY, RULE_KEYS, SIZE_KEYS, read_rules, read_size
@@ -18,6 +19,7 @@ _KEYS = (
     *_ROLE_KEYS,
     *("name", "project", "folder", "clean_env", "roles", "prefer_wait", "restart_member", "image", "ray"),
     *("min_runtime", "resumable", "time_limit", "priority", "after", "after_any", "signal", "grace"),
+    *("labels", "notify"),
     *("stall_timeout", "checkpoint_file"),
 )
 
@@ -59,6 +61,8 @@ def read_job_file(path: Path) -> JobFile:
         checkpoint_file=job["checkpoint_file"].optional(str, None),
         folder=job["folder"].optional(partial(_parse_folder, beside=path), None),
         env=_read_variables(job["env"]),
+        labels=_read_variables(job["labels"]),
+        notify=split_words([word.required(str) for word in job["notify"].sequence()]),
     )
     try:
         check_request(request)

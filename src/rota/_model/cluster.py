@@ -8,6 +8,7 @@ from rota._model.containers import ContainerSettings
 from rota._model.faults import FaultSettings
 from rota._model.health import HealthScripts, HealthSettings
 from rota._model.job_settings import JobSettings
+from rota._model.notices import NoticeSettings
 from rota._model.settings import PolicySettings
 
 
@@ -52,6 +53,7 @@ class ClusterSpec:
     jobs: JobSettings = field(default_factory=JobSettings)
     containers: ContainerSettings = field(default_factory=ContainerSettings)
     faults: FaultSettings = field(default_factory=FaultSettings)
+    notices: NoticeSettings = field(default_factory=NoticeSettings)
 
     @property
     def gpus(self) -> int:

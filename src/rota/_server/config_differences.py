@@ -9,6 +9,7 @@ from rota._files.containers import containers_to_dict
 from rota._files.host_ranges import compress_hosts
 from rota._files.settings import write_duration
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
+from rota._model.notices import NoticeSettings
 from rota._model.settings import Duration, Fraction, Period
 from rota._model.units import counted, format_memory
 
@@ -32,6 +33,7 @@ def differences(old: ClusterSpec, new: ClusterSpec) -> list[Difference]:
         "jobs": _settings(old.jobs, new.jobs),
         "containers": _settings(old.containers, new.containers),
         "faults": _settings(old.faults, new.faults),
+        "notices": _notices(old.notices, new.notices),
     }
     return [Difference(part, text) for part, texts in by_part.items() for text in texts]
 
@@ -62,6 +64,16 @@ def _settings(old: Any, new: Any) -> Iterator[str]:
             yield from _command(field.name, getattr(old, field.name), getattr(new, field.name))
         else:
             yield from _value(field.name, *(_written(each, field.name, field.type) for each in (old, new)))
+
+
+def _notices(old: NoticeSettings, new: NoticeSettings) -> Iterator[str]:
+    yield from _value("interval", *(str(write_duration(each.interval)) for each in (old, new)))
+    for channel, before, after in (("email", old.email, new.email), ("chat", old.chat, new.chat)):
+        if before and after:
+            changed = [each.name for each in fields(before) if getattr(before, each.name) != getattr(after, each.name)]
+            yield from (f"{channel}.{name} is changed." for name in changed)
+        elif before or after:
+            yield f"{channel} is {'added' if after else 'removed'}."
 
 
 def _written(settings: Any, name: str, kind: object) -> str:

@@ -12,6 +12,7 @@ from rota._model.faults import FaultSettings
 from rota._model.health import HealthScripts
 from rota._model.job_settings import JobSettings
 from rota._model.jobs import JobState
+from rota._model.notices import NoticeSettings
 from rota._model.opening import Opening, OpenJob, OpenPromise, OpenRun, PastAllocation, PastUse
 from rota._scheduler.snapshot import JobRecord, Promise, RunRecord, Snapshot
 from rota._server.controller import Present
@@ -29,6 +30,7 @@ def served_cluster(present: Present) -> history.ServedCluster:
             jobs=JobSettings(),
             containers=ContainerSettings(),
             faults=FaultSettings(),
+            notices=NoticeSettings(),
             gpu_weights={name: weight for name, weight in setup.cluster.gpu_weights.items() if name in types},
         )
     )

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from rota._api.request import JobRequest, RoleRequest, stop_signal_name
+from rota._api.resubmission import KeptRequest
 from rota._errors import InputError, suggest
 from rota._executors.containers import check_image
 from rota._model.cluster import ClusterSpec
@@ -18,6 +19,7 @@ from rota._model.placement import shape_of, shape_of_roles
 from rota._plain import to_plain
 from rota._ray.jobs import own_token
 from rota._scheduler.scheduler import Scheduler
+from rota._server.notices import check_reachable
 from rota._server.setup import Setup
 from rota._store.rows import Environment, NewJob, Program, RoleProgram
 from rota._store.store import Store
@@ -72,6 +74,7 @@ class Intake:
             restart_member=request.restart_member,
         )
         self._check_dependencies(spec)
+        check_reachable(self.setup.cluster.notices, caller.name, request.notify)
         parts: Sequence[JobRequest | RoleRequest] = roles or [request]
         program = Program(
             roles=tuple(RoleProgram(tuple(part.command), part.cpus is not None) for part in parts),
@@ -82,6 +85,8 @@ class Intake:
             terminal=request.terminal,
             detached_limit=request.detached_limit or 0.0,
             account=caller.account,
+            labels=dict(request.labels),
+            notify=tuple(dict.fromkeys(request.notify)),
             stall_timeout=request.stall_timeout,
             checkpoint_file=request.checkpoint_file,
         )
@@ -96,6 +101,7 @@ class Intake:
             ),
             emulated=self.setup.emulated,
             request_key=key,
+            request=KeptRequest.of(request),
             request_digest=digest(as_sent),
         )
 

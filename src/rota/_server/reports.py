@@ -1,10 +1,11 @@
 """Answers to questions about jobs and budgets, from the store and the scheduler together."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import fields
+from collections.abc import Sequence
+from dataclasses import fields, replace
 
 import rota
 from rota._api import records
+from rota._api.selection import JobFilter
 from rota._errors import NotFoundError
 from rota._model.jobs import JobState, Outcome, Shape
 from rota._model.units import charge_for, counted, gpu_hours
@@ -69,24 +70,24 @@ class Reports:
             ended_at=job.since if job.state.final else None,
             exit_code=_exit_code(job.state, attempts),
             revision=job.revision,
+            notify=job.program.notify,
             stall_timeout=job.program.stall_timeout,
             checkpoint_file=job.program.checkpoint_file,
         )
 
-    def newest_jobs(self, states: Collection[JobState], cursor: int | None, limit: int) -> records.JobPage:
-        found = self._store.newest_jobs(states, before=cursor, limit=limit + 1)
-        page = tuple(map(self._summary, found[:limit]))
-        return records.JobPage(page, next=page[-1].id if len(found) > limit else None)
-
-    def queue(self, cursor: int, limit: int) -> records.JobPage:
+    def queue(self, cursor: int, limit: int, wanted: JobFilter | None = None) -> records.JobPage:
         ids, end = [*self._store.running_ids(), *self._scheduler.queue_order()], cursor + limit
-        return records.JobPage(self._summaries(ids[cursor:end]), next=end if end < len(ids) else None)
+        if wanted and wanted != JobFilter():
+            live = [state for state in map(JobState, wanted.state or JobState) if not state.final]
+            matching = set(self._store.matching_ids(replace(wanted, state=live)) if live else ())
+            ids = [job_id for job_id in ids if job_id in matching]
+        return records.JobPage(self.summaries(ids[cursor:end]), end if end < len(ids) else None, total=len(ids))
 
     def budgets(self) -> records.BudgetList:
         return records.BudgetList(tuple(map(self.budget, self._scheduler.budgets(self._now))))
 
     def farewell(self) -> records.Farewell:
-        return records.Farewell(self._summaries(self._store.running_ids()), len(self._scheduler.queue_order()))
+        return records.Farewell(self.summaries(self._store.running_ids()), len(self._scheduler.queue_order()))
 
     def log_is_complete(self, job_id: int, attempt: int, rank: int) -> bool:
         """Whether no more will be written to a log. Raises NotFoundError if there is no such log."""
@@ -99,7 +100,7 @@ class Reports:
             raise NotFoundError(f"Job {job_id} has no rank {rank}. {records.rank_choice(ranks)}")
         return attempts[attempt - 1].ended_at is not None
 
-    def _summaries(self, ids: Sequence[int]) -> tuple[records.JobSummary, ...]:
+    def summaries(self, ids: Sequence[int]) -> tuple[records.JobSummary, ...]:
         jobs = self._store.jobs_by_id(ids)
         return tuple(self._summary(jobs[job_id]) for job_id in ids)
 
@@ -120,6 +121,7 @@ class Reports:
             emulated=job.emulated,
             role_names=tuple(role.name for role in job.spec.shape.roles if role.name),
             placement=describe_placement(job.spec.shape),
+            labels=job.program.labels,
             warnings=self._warnings(job),
         )
 

@@ -111,24 +111,6 @@ async def submit_job(
     return answer(job, 201)
 
 
-@router.get("/jobs", response_model=records.JobPage)
-async def list_jobs(
-    control: Control,
-    _caller: Who,
-    state: States = None,
-    cursor: Cursor = 0,
-    limit: Limit = DEFAULT_PAGE,
-) -> Response:
-    """Jobs in the given states, or in any, newest first."""
-    return answer(await control.report(lambda now: now.newest_jobs(state or (), cursor or None, limit)))
-
-
-@router.get("/queue", response_model=records.JobPage)
-async def list_queue(control: Control, _caller: Who, cursor: Cursor = 0, limit: Limit = DEFAULT_PAGE) -> Response:
-    """The running jobs, then the waiting ones in the order in which they will be tried."""
-    return answer(await control.report(lambda now: now.queue(cursor, limit)))
-
-
 @router.get("/jobs/{job_id}", response_model=records.Job)
 async def get_job(
     control: Control,

@@ -18,6 +18,7 @@ from rota._home import Home
 from rota._server.app import create_app
 from rota._server.control_loop import ControlLoop
 from rota._server.controller import Controller
+from rota._server.courier import carry_notices
 from rota._server.engines import engine_for, setup_for
 from rota._server.leadership import Leadership
 from rota._server.listening import Listener
@@ -80,6 +81,7 @@ async def _serve(
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(http.serve([listener.socket]))
             tasks.create_task(control.keep_time())
+            tasks.create_task(carry_notices(control, controller.store))
             await asyncio.to_thread(announce)  # the socket already listens, so no early request is refused
             await control.stopped.wait()
             http.should_exit = True

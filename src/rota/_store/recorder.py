@@ -22,7 +22,18 @@ from rota._scheduler.decisions import (
 )
 from rota._scheduler.events import Event
 from rota._store.rows import NewJob, Step, StoredAttempt
-from rota._store.schema import allocations, attempts, counters, environments, jobs, node_changes, nodes, steps
+from rota._store.schema import (
+    allocations,
+    attempts,
+    counters,
+    environments,
+    jobs,
+    labels,
+    node_changes,
+    nodes,
+    requests,
+    steps,
+)
 
 
 class Recorder:
@@ -63,6 +74,10 @@ class Recorder:
             "revision": 0,
         }
         self._execute(jobs.insert(), row)
+        if job.request:
+            self._execute(requests.insert(), {"job_id": job.spec.id, "request": to_plain(job.request)})
+        for key, value in job.program.labels.items():
+            self._execute(labels.insert(), {"job_id": job.spec.id, "key": key, "value": value})
         self._execute(environments.insert(), {"job_id": job.spec.id, "variables": to_plain(job.environment)})
 
     def _apply(self, decision: Decision) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from rota._api.resubmission import KeptRequest
 from rota._executors.base import Ended
 from rota._health.messages import Moves
 from rota._model.cluster import NodeState
@@ -36,6 +37,8 @@ class Program:
     terminal: bool = False
     detached_limit: float = 0.0
     account: str | None = None  # the Unix account that it runs as; None on a personal server
+    labels: Mapping[str, str] = field(default_factory=dict)
+    notify: tuple[str, ...] = ()
     stall_timeout: float | None = None
     checkpoint_file: str | None = None
 
@@ -56,6 +59,7 @@ class NewJob:
     emulated: bool
     request_key: str | None
     request_digest: str
+    request: KeptRequest | None = None
 
 
 @dataclass(frozen=True, slots=True)

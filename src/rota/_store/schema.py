@@ -59,6 +59,37 @@ environments = sa.Table(
     sa.Column("variables", _JSON, nullable=False),
 )
 
+requests = sa.Table(
+    "requests",  # each job's, as it was submitted but for the values of its variables
+    metadata,
+    sa.Column("job_id", _SERIAL, sa.ForeignKey("jobs.id"), primary_key=True, autoincrement=False),
+    sa.Column("request", _JSON, nullable=False),
+)
+
+labels = sa.Table(
+    "labels",  # to search by; a job's program has them too
+    metadata,
+    sa.Column("job_id", sa.BigInteger, sa.ForeignKey("jobs.id"), primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("value", sa.Text, nullable=False),
+    sa.Index(None, "key", "value"),
+)
+
+notices = sa.Table(
+    "notices",  # until they are sent
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("user", sa.Text, nullable=False),
+    sa.Column("via", sa.Text, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("subject", sa.Text, nullable=False),
+    sa.Column("text", sa.Text, nullable=False),
+    sa.Column("tries", sa.Integer, nullable=False),
+    sa.Column("retry_at", sa.Double),
+    sa.Column("error", sa.Text),
+)
+
 attempts = sa.Table(
     "attempts",
     metadata,

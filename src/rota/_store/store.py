@@ -6,18 +6,22 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from rota._api.resubmission import KeptRequest
+from rota._api.selection import JobFilter
 from rota._health.machine import Saved
 from rota._model.cluster import NodeState
 from rota._model.jobs import JobState
 from rota._plain import from_plain
 from rota._scheduler.snapshot import Snapshot
 from rota._store.database import failing_as
+from rota._store.finding import matching_ids
 from rota._store.health import read_health, record_moves
 from rota._store.histories import read_histories
+from rota._store.outbox import post_news
 from rota._store.postgres import is_postgres
 from rota._store.recorder import Recorder
 from rota._store.rows import Environment, JobHistory, NodeChange, PlainReason, Step, StoredAttempt, StoredJob
-from rota._store.schema import attempts, counters, environments, jobs, node_changes, nodes, setups, steps
+from rota._store.schema import attempts, counters, environments, jobs, node_changes, nodes, requests, setups, steps
 from rota._store.snapshots import read_snapshot
 from rota._store.terms import fence
 
@@ -37,6 +41,7 @@ class Store:
         with self.transaction() as connection:
             Recorder(connection, step).record()
             record_moves(connection, step.health)
+            post_news(connection, step)
 
     def snapshot(self, since: float) -> Snapshot:
         """Unfinished jobs, and the usage and allocations that bear on the time from `since`."""
@@ -77,12 +82,17 @@ class Store:
         queries = (sa.select(jobs).where(jobs.c.id.in_(batch)) for batch in batches)
         return {job.spec.id: job for query in queries for job in self._jobs(query)}
 
-    def newest_jobs(self, states: Collection[JobState], before: int | None, limit: int) -> list[StoredJob]:
-        """Jobs in the given states, or in any if none is given, with ids below `before`."""
-        return self._jobs(_newest(states, before, limit))
+    def matching_ids(self, wanted: JobFilter, before: int | None = None, limit: int | None = None) -> list[int]:
+        """Newest first, and below `before`."""
+        with self.transaction() as connection:
+            return matching_ids(connection, wanted, before, limit)
+
+    def kept_request(self, job_id: int) -> KeptRequest | None:
+        plain = self._scalar(sa.select(requests.c.request).where(requests.c.job_id == job_id))
+        return from_plain(KeptRequest, plain) if plain else None
 
     def histories(self, states: Collection[JobState], before: int | None, limit: int) -> list[JobHistory]:
-        """Like `newest_jobs`, with how long each has run."""
+        """Jobs in the given states, or in any, with ids below `before`; and how long each has run."""
         with self.transaction() as connection:
             return read_histories(connection, _newest(states, before, limit))
 

@@ -1,8 +1,45 @@
 """Secrets, snapshots, labels, notices and orders about jobs."""
 
+import sqlalchemy as sa
+from alembic import op
+
 revision = "0003"
 down_revision = "0002"
 
 
 def upgrade() -> None:
-    pass
+    _add_requests_and_labels()
+    _add_notices()
+
+
+def _add_requests_and_labels() -> None:
+    serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+    op.create_table(
+        "requests",
+        sa.Column("job_id", serial, autoincrement=False),
+        sa.Column("request", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("job_id", name="pk_requests"),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_requests_job_id"),
+    )
+    op.create_table(
+        "labels",
+        sa.Column("job_id", sa.BigInteger),
+        sa.Column("key", sa.Text),
+        sa.Column("value", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("job_id", "key", name="pk_labels"),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_labels_job_id"),
+    )
+    op.create_index("ix_labels_key_value", "labels", ["key", "value"])
+
+
+def _add_notices() -> None:
+    op.create_table(
+        "notices",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite")),
+        sa.Column("at", sa.Double, nullable=False),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("user", "via", "kind", "subject", "text")),
+        sa.Column("tries", sa.Integer, nullable=False),
+        sa.Column("retry_at", sa.Double),
+        sa.Column("error", sa.Text),
+        sa.PrimaryKeyConstraint("id", name="pk_notices"),
+    )
