@@ -13,6 +13,7 @@ import typer
 
 from rota._api.records import Job, rank_choice
 from rota._cli.common import JobId, connect, whole_number
+from rota._cli.shell import require_terminal
 from rota._cli.terminal import complain, discard_output, note
 from rota._errors import InputError, RotaError, suggest
 
@@ -32,12 +33,17 @@ def execute(
     ] = None,
     node: Annotated[str | None, typer.Option(metavar="NAME", help="The node, by name.")] = None,
     everywhere: Annotated[bool, typer.Option("--all", help="Every node at once, with its name on each line.")] = False,
+    terminal: Annotated[bool, typer.Option("--terminal", "-t", help="Give it a terminal, as a shell needs.")] = False,
 ) -> None:
     """Run a command inside one of your running jobs, and exit as it did."""
     if not command:
         raise InputError(f"There is nothing to run. Write the command last, like: rota exec {job_id} -- nvidia-smi")
     if (rank is not None) + (node is not None) + everywhere > 1:
         raise InputError("Give only one of --rank, --node and --all.")
+    if terminal and everywhere:
+        raise InputError("A terminal is on one node, so --terminal cannot go with --all.")
+    if terminal:
+        require_terminal("rota exec -t", f"rota exec {job_id} -- COMMAND")
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # the command ends when its connection does
     with connect() as client:
@@ -45,6 +51,8 @@ def execute(
         nodes = _nodes_of(job)
         if everywhere:
             status = _run_everywhere(client, job_id, nodes, command)
+        elif terminal:
+            status = _run_on_terminal(job, _choose_rank(job_id, nodes, rank or 0, node), command)
         else:
             status = _run_on_one(client, job_id, _choose_rank(job_id, nodes, rank or 0, node), command)
     if status == _CLOSED_PIPE:
@@ -58,6 +66,19 @@ def _run_on_one(client: "Client", job_id: int, rank: int, command: Sequence[str]
         return client.exec(job_id, command, rank=rank, stdin=_input(), stdout=stdout, stderr=stderr)
     except BrokenPipeError:
         return _CLOSED_PIPE
+
+
+def _run_on_terminal(job: Job, rank: int, command: Sequence[str]) -> int:
+    from rota._cli.console import Console, Left, leaving_on_signals
+
+    try:
+        with leaving_on_signals():
+            status = Console(job, rank, command).run()
+    except Left as left:
+        return left.status
+    if status is None:
+        raise RotaError(f"Job {job.id} ended before the command could start.")
+    return status
 
 
 def _nodes_of(job: Job) -> list[str | None]:

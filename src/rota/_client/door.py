@@ -33,7 +33,7 @@ def run_inside(
     request = frames.request("exec", command=list(command))
     if len(request) > frames.LARGEST:
         raise InputError("The command is longer than any that Linux can run.")
-    with _opened(connection, path) as socket:
+    with opened(connection, path) as socket:
         feeder = _Feeder(socket, stdin)
         try:
             _send(socket, request)
@@ -112,7 +112,7 @@ class _NeverRedirected(ClientConnection):
 
 
 @contextmanager
-def _opened(connection: Connection, path: str) -> Iterator[ClientConnection]:
+def opened(connection: Connection, path: str) -> Iterator[ClientConnection]:
     target = connection.target()
     scheme, _, rest = target.url.partition("://")
     secure = scheme.lower() == "https"

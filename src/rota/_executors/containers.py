@@ -106,6 +106,9 @@ class _Container:
             f"--env-file={_csv(str(file)) if is_podman else file}",
             *(f"--env={each}" for each in (*named, FOLDER_VARIABLE)),
         ]
+        # Podman would take Ctrl-P for the start of its own way to detach. Docker's cannot be turned off.
+        on_terminal = ["--interactive", "--tty", *["--detach-keys="] * is_podman]
+        options += on_terminal if self.spec.terminal else []
         run = [*runtime, "run", *options, *self.settings.options, self.image, *self.spec.command]
         return replace(
             self.spec,
@@ -113,6 +116,7 @@ class _Container:
             environment=named | self._runtime_variables() | {_FILED: filed},
             cleanup=[*runtime, "rm", "--force", "--volumes", *(["--time=0"] if is_podman else []), name],
             exec_prefix=[*runtime, "exec", "--interactive", name],
+            terminal_prefix=[*runtime, "exec", *on_terminal, name],
         )
 
     def _podman_options(self) -> list[str]:
