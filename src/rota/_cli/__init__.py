@@ -20,6 +20,7 @@ from rota._cli import (
     config,
     execute,
     export,
+    forward,
     generate,
     jobs,
     login,
@@ -30,6 +31,7 @@ from rota._cli import (
     resubmit,
     run,
     server,
+    shell,
     simulate,
     users,
 )
@@ -50,6 +52,9 @@ app.command(cls=QuickCommand)(queue.queue)
 app.command()(jobs.show)
 app.command()(jobs.logs)
 app.command("exec")(execute.execute)
+app.command(context_settings={"allow_interspersed_args": False})(shell.shell)
+app.command()(shell.attach)
+app.command()(forward.forward)
 app.command()(jobs.wait)
 app.command()(cancel.cancel)
 app.command()(jobs.why)

@@ -143,7 +143,7 @@ def run(
     base, file_wants_clean_env = (earlier.base if earlier else _base_request)(command or [])
     flags["labels"] = {**base.labels, **dict(map(parse_label, label or ()))}
     given = {key: value for key, value in flags.items() if value is not None}
-    request = replace(base, **given, env={**base.env, **dict(map(_parse_variable, env or ()))})
+    request = replace(base, **given, env={**base.env, **dict(map(parse_variable, env or ()))})
     if earlier:
         request = earlier.completed(request, clean_env or file_wants_clean_env)
     check_request(request)  # so that a mistake starts no server
@@ -211,7 +211,7 @@ def _parse_ids(text: str) -> list[int]:
     return [int(word) for word in words]
 
 
-def _parse_variable(text: str) -> tuple[str, str]:
+def parse_variable(text: str) -> tuple[str, str]:
     name, has_value, value = text.partition("=")
     if not has_value and name not in os.environ:
         raise InputError(f"--env: {name} is not set in this shell. Give it a value: --env {name}=VALUE.")
