@@ -94,6 +94,7 @@ def as_seen_by(caller: Bearer, job: records.Job) -> records.Job:
         return job
     roles = tuple(replace(role, command=()) for role in job.roles)
     attempts = tuple(replace(attempt, detail=None) for attempt in job.attempts)
+    job = replace(job, warnings=())  # they may name its files
     return replace(job, command=(), folder="", checkpoint_file=None, roles=roles, attempts=attempts, redacted=True)
 
 
