@@ -5,8 +5,11 @@ The job writes to a pipe, not to the file. That way a full disk or a flood costs
 """
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from rota._supervisor.masking import Masker
 
 _CHUNK = 1 << 16
 _TAIL = 1 << 16
@@ -14,11 +17,12 @@ _CHUNKS_IN_LARGEST_PIPE = 16
 
 
 class Log:
-    def __init__(self, path: Path, limit: int) -> None:
+    def __init__(self, path: Path, limit: int, masked: Sequence[str] = ()) -> None:
         self.file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         # The write end stays open here too, so that a job that closes its output makes no end of file.
         self.source, self.sink = os.pipe()
         os.set_blocking(self.source, False)
+        self._masker = Masker(masked)
         self._room = limit
         self._unwritten = b""  # the newest of what did not fit, as the last lines say how a job died
         self._dropped = 0
@@ -29,7 +33,7 @@ class Log:
             chunk = os.read(self.source, _CHUNK)
         except BlockingIOError:
             return False
-        self._unwritten += chunk
+        self._unwritten += self._masker.feed(chunk)
         if self._room > 0:
             self._room -= self._flush(self._room)
         self._dropped += max(0, len(self._unwritten) - _TAIL)
@@ -40,7 +44,8 @@ class Log:
         for _ in range(_CHUNKS_IN_LARGEST_PIPE):
             if not self.copy():
                 break
-        self._flush(_TAIL)
+        self._unwritten += self._masker.flush()
+        self._flush(len(self._unwritten))
 
     def _flush(self, most: int) -> int:
         written = 0
