@@ -10,9 +10,9 @@ from rota._errors import NotFoundError
 from rota._model.jobs import JobState, Outcome, Shape
 from rota._model.units import charge_for, counted, gpu_hours
 from rota._scheduler.views import BudgetView
-from rota._server import lost_work
 from rota._server.controller import Controller
 from rota._server.gangs import describe_placement, rank_records, role_records
+from rota._store import lost_work
 from rota._store.rows import PlainReason, StoredAttempt, StoredJob
 
 
