@@ -142,6 +142,14 @@ class Job(JobSummary):
     stall_timeout: float | None = None
     checkpoint_file: str | None = None
     terminal: bool = False  # it is a shell, for `rota attach`
+    retries: int = 0  # allowed in all
+    retries_used: int = 0  # the one that it is on, or waits for, included
+    retry_at: float | None = None  # when it joins the queue again, if it is waiting out a back-off
+    exclude: tuple[str, ...] = ()
+    avoided: tuple[str, ...] = ()  # nodes that it keeps failing on, and can do without
+    held_by: str | None = None
+    granted_by: str | None = None  # the operator who gave it longer protection
+    granted_left: float = 0.0  # running time that this still covers
 
     def rank_of(self, role: str, rank_in_role: int = 0) -> int:
         """The rank in the whole job, as logs and attempts count them."""
@@ -303,6 +311,7 @@ class ServerInfo:
     projects: tuple[str, ...]
     lookback: float
     many_machines: bool = False  # its nodes are those that join
+    paused: Reason | None = None  # set while an operator has paused all starts
 
 
 @dataclass(frozen=True, slots=True)

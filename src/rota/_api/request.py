@@ -37,6 +37,7 @@ _LONGEST_PATH = 4095
 _LONGEST_STRING = 128 * 1024 - 1  # bytes; Linux starts no program with a longer argument or variable
 _LARGEST_AMOUNT = 2**64  # anything smaller is for the scheduler to refuse, as it can say what would fit
 _MOST_DEPENDENCIES = 1000
+MOST_RETRIES = 100
 _LONGEST_DETACHED = 24 * 3600
 
 
@@ -234,6 +235,9 @@ def _check_numbers(request: JobRequest) -> None:
     _check_range("The wait for a preference, in seconds,", request.prefer_wait, 0, LONGEST_DURATION)
     _check_range("The time limit, in seconds,", request.time_limit, 0, LONGEST_DURATION)
     _check_range("The stall timeout, in seconds,", request.stall_timeout, 1, LONGEST_DURATION)
+    _check_range("The number of retries", request.retries, 0, MOST_RETRIES)
+    if isinstance(request.exclude, str):
+        raise InputError("The nodes to exclude must be a list, like ['n1', 'gpu-[01-04]'].")
     if request.time_limit == 0:
         raise InputError("The time limit must be above 0. Leave it out to run without one.")
     dependencies = [*request.after, *request.after_any]

@@ -27,6 +27,7 @@ from rota._cli import (
     machines,
     node,
     notify,
+    orders,
     queue,
     resubmit,
     run,
@@ -57,8 +58,15 @@ app.command()(shell.attach)
 app.command()(forward.forward)
 app.command()(jobs.wait)
 app.command()(cancel.cancel)
+app.command()(orders.hold)
+app.command()(orders.release)
+app.command()(orders.requeue)
+app.command()(orders.edit)
 app.command()(jobs.why)
 app.command(cls=QuickCommand)(budget.budget)
+app.command()(orders.protect)
+app.command()(orders.pause)
+app.command()(orders.unpause)
 app.add_typer(node.app, name="node")
 app.add_typer(config.app, name="config")
 app.add_typer(notify.app, name="notify")

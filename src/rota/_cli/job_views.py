@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rota._api.phrases import cause
 from rota._api.records import Attempt, Explanation, Job, JobSummary
-from rota._cli import failure_views, gang_views, wording
+from rota._cli import failure_views, gang_views, order_views, wording
 from rota._cli.terminal import Cell, Style, Styled, print_fields, print_line, print_paragraph, print_table, shortened
 from rota._model.reasons import listed_jobs
 from rota._model.units import format_duration
@@ -53,6 +53,7 @@ def print_job(job: Job) -> None:
             ("Contract", wording.contract(job)),
             ("Time limit", format_duration(job.time_limit) if job.time_limit else None),
             *failure_views.watch_fields(job),
+            *order_views.order_fields(job),
             ("After", _dependencies(job)),
             ("Labels", shlex.join(f"{key}={value}" for key, value in job.labels.items())),
             ("Notify", ", ".join(job.notify)),

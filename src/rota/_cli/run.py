@@ -177,6 +177,8 @@ def _submit(request: JobRequest, clean_env: bool, detach: bool, as_json: bool) -
         job = client.submit(request, clean_env=clean_env)
         with attached(job.id):
             note(f"Job {job.id}: {wording.size(job)}, project {job.project}. {wording.contract(job)}")
+            if detach and job.reason.kind in ("paused", "on_hold"):  # following it would say so
+                note(f"Job {job.id} is {job.state}. {job.reason.text}")
             if as_json:
                 print_json(job)
             elif detach:

@@ -24,6 +24,7 @@ from rota._api.nodes import (
     ResumeOrder,
     WindowRequest,
 )
+from rota._api.orders import JobEdit, ProtectOrder, Remark, RequeueOrder
 from rota._api.records import (
     Budget,
     BudgetList,
@@ -145,6 +146,46 @@ class Client:
     def cancel(self, job_id: int) -> Job:
         """Cancel a job. One that runs is `stopping` until it exits or its grace period ends."""
         return _read(Job, self._connection.request("POST", f"{_path_of(job_id)}/cancel"))
+
+    def hold(self, job_id: int, reason: str = "") -> Job:
+        """Keep a waiting job from starting until it is released."""
+        return self._post(Job, f"{_path_of(job_id)}/hold", Remark(reason))
+
+    def release(self, job_id: int) -> Job:
+        """Take a hold off a job. Only an operator may take off an operator's."""
+        return self._post(Job, f"{_path_of(job_id)}/release", None)
+
+    def requeue(self, job_id: int, *, hold: bool = False) -> Job:
+        """Have a running job checkpoint and go back to the queue now, or with `hold`, wait to be released."""
+        return self._post(Job, f"{_path_of(job_id)}/requeue", RequeueOrder(hold))
+
+    def edit(
+        self,
+        job_id: int,
+        *,
+        time_limit: float | None = None,
+        no_time_limit: bool = False,
+        min_runtime: float | None = None,
+        priority: int | None = None,
+        retries: int | None = None,
+        exclude: Sequence[str] | None = None,
+        gpus: int | None = None,
+        nodes: int | None = None,
+    ) -> Job:
+        """Change a waiting job's limits. None leaves one as it is."""
+        edit = JobEdit(time_limit, no_time_limit, min_runtime, priority, retries, exclude, gpus, nodes)
+        return self._post(Job, f"{_path_of(job_id)}/edit", edit)
+
+    def protect(self, job_id: int, duration: float) -> Job:
+        """For operators: protect a job for its next `duration` seconds of running, whatever the cap."""
+        return self._post(Job, f"{_path_of(job_id)}/protect", ProtectOrder(duration))
+
+    def pause(self, reason: str = "") -> ServerInfo:
+        """For operators: start no job until `unpause`."""
+        return self._post(ServerInfo, "/pause", Remark(reason))
+
+    def unpause(self) -> ServerInfo:
+        return self._post(ServerInfo, "/unpause", None)
 
     def exec(
         self,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rota._api import LARGEST_ID
 from rota._api.notices import split_words
-from rota._api.request import LARGEST_PRIORITY, JobRequest, RoleRequest, check_request, stop_signal_name
+from rota._api.request import LARGEST_PRIORITY, MOST_RETRIES, JobRequest, RoleRequest, check_request, stop_signal_name
 from rota._errors import InputError
 from rota._files.roles import RAY_KEY, RULE_KEYS, SIZE_KEYS, read_rules, read_size
 from rota._files.values import parse_flag, parse_integer, parse_name, quote
@@ -18,6 +18,7 @@ _ROLE_KEYS = ("command", "env", *SIZE_KEYS, *RULE_KEYS, RAY_KEY)
 _KEYS = (
     *_ROLE_KEYS,
     *("name", "project", "folder", "clean_env", "roles", "prefer_wait", "restart_member", "image", "ray"),
+    *("retries", "exclude", "hold"),
     *("min_runtime", "resumable", "time_limit", "priority", "after", "after_any", "signal", "grace"),
     *("labels", "notify"),
     *("stall_timeout", "checkpoint_file"),
@@ -53,6 +54,9 @@ def read_job_file(path: Path) -> JobFile:
         resumable=job["resumable"].optional(parse_flag, True),
         time_limit=job["time_limit"].optional(parse_duration, None),
         priority=job["priority"].optional(_parse_priority, 0),
+        retries=job["retries"].optional(partial(parse_integer, least=0, most=MOST_RETRIES), None),
+        exclude=[item.required(str) for item in job["exclude"].sequence()],
+        hold=job["hold"].optional(parse_flag, False),
         after=[item.required(_parse_id) for item in job["after"].sequence()],
         after_any=[item.required(_parse_id) for item in job["after_any"].sequence()],
         signal=job["signal"].optional(stop_signal_name, "SIGTERM"),

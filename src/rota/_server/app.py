@@ -17,7 +17,16 @@ from rota._api.request import RoleRequest
 from rota._errors import AuthError, InputError, NotFoundError, RotaError, suggest
 from rota._home import Home
 from rota._model.units import format_memory
-from rota._server import config_routes, doors, listing, node_routes, notice_routes, separation, user_routes
+from rota._server import (
+    config_routes,
+    doors,
+    listing,
+    node_routes,
+    notice_routes,
+    order_routes,
+    separation,
+    user_routes,
+)
 from rota._server.access import admit
 from rota._server.control_loop import ControlLoop
 from rota._server.forecaster import Forecaster
@@ -66,6 +75,7 @@ def create_app(control: ControlLoop, store: Store, home: Home) -> FastAPI:
     app.include_router(listing.router)
     app.include_router(notice_routes.router)
     app.include_router(node_routes.router)
+    app.include_router(order_routes.router)
     app.include_router(config_routes.router)
     app.include_router(doors.router)
     app.include_router(user_routes.router)

@@ -20,6 +20,7 @@ from rota._plain import to_plain
 from rota._ray.jobs import own_token
 from rota._scheduler.scheduler import Scheduler
 from rota._server.notices import check_reachable
+from rota._server.order_terms import with_order_terms
 from rota._server.setup import Setup
 from rota._store.rows import Environment, NewJob, Program, RoleProgram
 from rota._store.store import Store
@@ -73,6 +74,7 @@ class Intake:
             prefer_wait=request.prefer_wait or 0.0,
             restart_member=request.restart_member,
         )
+        spec = with_order_terms(spec, request, self.setup.cluster)
         self._check_dependencies(spec)
         check_reachable(self.setup.cluster.notices, caller.name, request.notify)
         parts: Sequence[JobRequest | RoleRequest] = roles or [request]

@@ -12,6 +12,7 @@ from rota._model.units import charge_for, counted, gpu_hours
 from rota._scheduler.views import BudgetView
 from rota._server.controller import Controller
 from rota._server.gangs import describe_placement, rank_records, role_records
+from rota._server.order_reports import order_facts
 from rota._store import lost_work
 from rota._store.rows import PlainReason, StoredAttempt, StoredJob
 
@@ -39,6 +40,7 @@ class Reports:
             projects=tuple(cluster.project_shares()),
             lookback=cluster.policy.lookback,
             many_machines=self._setup.many_machines,
+            paused=reason_record(pause.to_dict()) if (pause := self._scheduler.pause) else None,
         )
 
     def job(self, job_id: int) -> records.Job:
@@ -67,6 +69,7 @@ class Reports:
             terminal=job.program.terminal,
             attempts=tuple(self._attempt(job_id, spec.shape, attempt) for attempt in attempts),
             promised_start=job.promised_start,
+            **order_facts(job, attempts, self._scheduler, self._now),
             ended_at=job.since if job.state.final else None,
             exit_code=_exit_code(job.state, attempts),
             revision=job.revision,

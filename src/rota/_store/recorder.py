@@ -12,11 +12,14 @@ from rota._scheduler.decisions import (
     Allocated,
     AttemptClosed,
     Decision,
+    JobAmended,
     JobMoved,
     MembersChanged,
     NodeMoved,
+    PauseSet,
     Promised,
     PromiseVoided,
+    ProtectionExtended,
     Start,
     Stop,
 )
@@ -31,6 +34,7 @@ from rota._store.schema import (
     labels,
     node_changes,
     nodes,
+    pauses,
     requests,
     steps,
 )
@@ -102,6 +106,13 @@ class Recorder:
                 self._execute(node_changes.insert(), {"at": self._now, "node": node, "state": state})
             case Allocated(allocation):
                 self._execute(allocations.insert(), to_plain(allocation))
+            case JobAmended(job, spec):
+                self._update_job(job, spec=to_plain(spec))
+            case ProtectionExtended(job, attempt, until):
+                self._update_attempt(job, attempt, protected_until=until, express=False)
+                self._update_job(job)
+            case PauseSet(pause):
+                self._execute(pauses.insert(), {"at": self._now, "reason": to_plain(pause)})
             case _:
                 assert_never(decision)
 

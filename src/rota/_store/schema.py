@@ -150,6 +150,14 @@ windows = sa.Table(
     sa.Column("record", _JSON, nullable=False),
 )
 
+pauses = sa.Table(
+    "pauses",  # of all starts; the last row is in force, and one with no reason ends a pause
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("reason", _JSON),
+)
+
 steps = sa.Table(
     "steps",
     metadata,

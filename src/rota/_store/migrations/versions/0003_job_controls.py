@@ -10,6 +10,7 @@ down_revision = "0002"
 def upgrade() -> None:
     _add_requests_and_labels()
     _add_notices()
+    _create_pauses()
 
 
 def _add_requests_and_labels() -> None:
@@ -42,4 +43,14 @@ def _add_notices() -> None:
         sa.Column("retry_at", sa.Double),
         sa.Column("error", sa.Text),
         sa.PrimaryKeyConstraint("id", name="pk_notices"),
+    )
+
+
+def _create_pauses() -> None:
+    op.create_table(
+        "pauses",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite")),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("reason", sa.JSON(none_as_null=True)),
+        sa.PrimaryKeyConstraint("id", name="pk_pauses"),
     )
