@@ -99,6 +99,10 @@ ROUTES = {
     "GET /tokens": Route(EVERY_USER),
     "POST /tokens": Route(EVERY_USER, 201, {}),
     "POST /tokens/{token_id}/revoke": Route({"author", *OPERATORS}),
+    "GET /secrets": Route(EVERY_USER),
+    "POST /secrets": Route(EVERY_USER, 200, {"name": "HF_TOKEN", "value": "their own"}),
+    "POST /secrets/{secret_id}/remove": Route(EVERY_USER, 404),
+    "POST /snapshots/{snapshot_id}": Route(EVERY_USER, 400, {"size": 1, "offset": 0, "data": ""}),
     "GET /audit": Route(OPERATORS),
 }
 QUESTIONS = {"POST /dry-run", "POST /config/check"}
@@ -121,6 +125,7 @@ class Shared(Live):
         self.ended = self.run("/bin/echo", "swordfish")
         self.client.wait(self.ended, 60)
         self.places = {"job_id": self.ended, "attempt": 1, "window_id": 1, "user_id": "author"}
+        self.places |= {"secret_id": "UNSET", "snapshot_id": "0" * 64}
         self.places["token_id"] = self.new_token("author")[0]
 
     def ask(self, who: str, method: str, path: str, body: object = None) -> httpx.Response:

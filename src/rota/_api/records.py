@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from rota._api.code import Code
 from rota._errors import NotFoundError, suggest
 from rota._model.cluster import NodeState
 from rota._model.health import RepairCounts
@@ -141,6 +142,8 @@ class Job(JobSummary):
     notify: tuple[str, ...] = ()  # when its owner asked to be told, and how
     stall_timeout: float | None = None
     checkpoint_file: str | None = None
+    code: Code | None = None  # None if it was submitted from outside git, with no snapshot
+    secrets: tuple[str, ...] = ()  # their names
     terminal: bool = False  # it is a shell, for `rota attach`
     retries: int = 0  # allowed in all
     retries_used: int = 0  # the one that it is on, or waits for, included

@@ -1,12 +1,14 @@
 """A request to run a job, and the checks on it that need no knowledge of the cluster."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from rota._api import LARGEST_ID
+from rota._api.code import Code, check_code
 from rota._api.notices import check_notify
+from rota._api.secrets import check_secret_names
 from rota._api.selection import check_labels
 from rota._errors import InputError
 from rota._model.placement import Placement, listed_levels
@@ -92,6 +94,8 @@ class JobRequest(Placement):
     stall_timeout: float | None = None  # an attempt that shows no sign of life for this long has failed
     checkpoint_file: str | None = None  # a file or folder whose change is a sign of a checkpoint
     secrets: Sequence[str] = ()  # names of the submitter's secrets, each given to the job as a variable
+    snapshot: bool = False  # run a frozen copy of the folder's checkout
+    code: Code | None = None  # the client fills it in; an earlier job's runs that job's snapshot again
     labels: Mapping[str, str] = field(default_factory=dict)
     exclude: Sequence[str] = ()  # nodes that it must not run on
     hold: bool = False  # it waits until it is released
@@ -124,6 +128,8 @@ def check_request(request: JobRequest) -> None:
         _check_string("The checkpoint file", request.checkpoint_file, _LONGEST_PATH)
         if not request.checkpoint_file:
             raise InputError("The checkpoint file's path is empty.")
+    check_code(request.code, request.folder, request.snapshot)
+    _check_secrets(request)
     _check_numbers(request)
     _check_terminal(request)
 
@@ -157,6 +163,13 @@ def _check_terminal(request: JobRequest) -> None:
         raise InputError("A job with a terminal has one node, and no roles, Ray cluster, retries or stall timeout.")
 
 
+def _check_secrets(request: JobRequest) -> None:
+    check_secret_names(request.secrets)
+    for name in request.secrets:
+        if any(name in part.env for part in (request, *request.roles)):
+            raise InputError(f"{name} is given both as a secret and as a variable. Leave one out.")
+
+
 def _check_roles(request: JobRequest) -> None:
     check_role_names([role.name for role in request.roles])
     if request.roles and (request.gpus is not None or request.nodes is not None):
@@ -173,7 +186,7 @@ def _check_roles(request: JobRequest) -> None:
 
 def _check_needs(part: JobRequest | RoleRequest) -> None:
     _check_environment(part.env)
-    _check_nothing_reserved(part.env)
+    check_nothing_reserved(part.env)
     _check_label("GPU type", part.gpu_type)
     _check_range("The number of GPUs", part.gpus, 0, _LARGEST_AMOUNT)
     _check_range("The number of nodes", part.nodes, 1, _LARGEST_AMOUNT)
@@ -208,7 +221,7 @@ def _check_environment(variables: Mapping[str, str]) -> None:
         _check_string(f"The variable {name[:_LONGEST_NAME]}", f"{name}={value}", _LONGEST_STRING)
 
 
-def _check_nothing_reserved(variables: Mapping[str, str]) -> None:
+def check_nothing_reserved(variables: Iterable[str]) -> None:
     for name in variables:
         if name in GPU_LISTS:
             raise InputError(f"{name} cannot be set, as Rota chooses each job's GPUs. Ask for them with --gpus.")

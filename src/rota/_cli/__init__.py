@@ -31,6 +31,7 @@ from rota._cli import (
     queue,
     resubmit,
     run,
+    secret,
     server,
     shell,
     simulate,
@@ -70,6 +71,7 @@ app.command()(orders.unpause)
 app.add_typer(node.app, name="node")
 app.add_typer(config.app, name="config")
 app.add_typer(notify.app, name="notify")
+app.add_typer(secret.app, name="secret")
 app.command()(login.login)
 app.command()(login.logout)
 app.command()(login.whoami)

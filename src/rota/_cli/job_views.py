@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rota._api.phrases import cause
 from rota._api.records import Attempt, Explanation, Job, JobSummary
-from rota._cli import failure_views, gang_views, order_views, wording
+from rota._cli import code_views, failure_views, gang_views, order_views, wording
 from rota._cli.terminal import Cell, Style, Styled, print_fields, print_line, print_paragraph, print_table, shortened
 from rota._model.reasons import listed_jobs
 from rota._model.units import format_duration
@@ -59,6 +59,7 @@ def print_job(job: Job) -> None:
             ("Notify", ", ".join(job.notify)),
             ("Command", None if job.role_names else shlex.join(job.command)),
             ("Folder", job.folder),
+            *code_views.fields(job),
             ("Not shown", "its command and folder, as it is another user's" if job.redacted else None),
             ("Submitted", f"{wording.moment(job.submitted_at)} by {job.user}"),
             ("Ended", f"{wording.moment(job.ended_at)}, exit status {job.exit_code}" if job.ended_at else None),

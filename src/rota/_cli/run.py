@@ -12,7 +12,7 @@ from typer.core import TyperCommand
 from rota._api.notices import split_words
 from rota._api.request import JobRequest, check_request, stop_signal_name
 from rota._api.selection import parse_label
-from rota._cli import job_views, wording
+from rota._cli import code_views, job_views, wording
 from rota._cli.common import connect, parsed, whole_number
 from rota._cli.follow import attached, follow
 from rota._cli.server import ensure_personal_server, would_start_personal_server
@@ -81,6 +81,7 @@ def run(
     retries: Annotated[int | None, _number("If it fails, run it again up to this many times.")] = None,
     stall_timeout: Annotated[str | None, _option("TIME", "Retry it after this long with no sign of life.")] = None,
     checkpoint_file: Annotated[str | None, _option("PATH", "Where it checkpoints, so Rota can see that.")] = None,
+    snapshot: Annotated[bool, _switch("Run a frozen copy of this checkout.", "--snapshot")] = False,
     secret: Annotated[list[str] | None, _option("NAME", "Give it a secret of yours, as a variable.")] = None,
     exclude: Annotated[list[str] | None, _option("NODE,...", "Keep it off these nodes.")] = None,
     hold: Annotated[bool, _switch("Keep it waiting until `rota release`.", "--hold")] = False,
@@ -127,6 +128,7 @@ def run(
         "retries": retries,
         "stall_timeout": parsed("--stall-timeout", stall_timeout, parse_duration),
         "checkpoint_file": checkpoint_file,
+        "snapshot": snapshot or None,
         "secrets": secret or None,
         "exclude": exclude or None,
         "hold": hold or None,
@@ -179,6 +181,7 @@ def _submit(request: JobRequest, clean_env: bool, detach: bool, as_json: bool) -
             note(f"Job {job.id}: {wording.size(job)}, project {job.project}. {wording.contract(job)}")
             if detach and job.reason.kind in ("paused", "on_hold"):  # following it would say so
                 note(f"Job {job.id} is {job.state}. {job.reason.text}")
+            code_views.note_snapshot(job)
             if as_json:
                 print_json(job)
             elif detach:

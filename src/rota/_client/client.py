@@ -39,6 +39,7 @@ from rota._api.records import (
 )
 from rota._api.request import JobRequest, check_request
 from rota._api.resubmission import KeptRequest
+from rota._api.secrets import NewSecret, Secret, SecretList, check_secret_names
 from rota._api.selection import JobFilter, JobIds, check_filter
 from rota._client.connection import Connection, persist
 from rota._client.environment import clean_environment, inherited_environment
@@ -97,11 +98,13 @@ class Client:
         It starts in the current folder, with this process's environment under `request.env`. `clean_env`
         leaves only a few basic variables of that. Submitting again with the same `key` gives the same job.
         """
+        from rota._client.code import with_code  # only a submission needs git
+
         check_request(request)
         if key is not None and not key.isascii():
             raise InputError("The key must be ASCII.")
         inherited = request.inherited_env or (clean_environment() if clean_env else inherited_environment())
-        complete = replace(self._situated(request), inherited_env=inherited)
+        complete = with_code(replace(self._situated(request), inherited_env=inherited), self._connection)
         headers = {"Idempotency-Key": key or secrets.token_hex(16)}
         send = partial(self._connection.request, "POST", "/jobs", body=to_plain(complete), headers=headers)
         try:
@@ -113,6 +116,7 @@ class Client:
     def dry_run(self, request: JobRequest) -> Explanation:
         """What `why` would say of this job if it were submitted now. Nothing is changed."""
         check_request(request)
+        request = replace(request, snapshot=False, code=None)  # it has no bearing on the start
         return _read(Explanation, self._connection.request("POST", "/dry-run", body=to_plain(self._situated(request))))
 
     def job(self, job_id: int) -> Job:
@@ -240,6 +244,19 @@ class Client:
         tail = self._connection.request("GET", path, query={"rank": rank, "tail": 1 << 16}).content
         lines = [line.rstrip("\r").rpartition("\r")[2] for line in tail.decode(errors="replace").rstrip().split("\n")]
         return lines[-count:] if count > 0 and any(lines) else []
+
+    def secrets(self) -> list[Secret]:
+        """The caller's secrets, without their values."""
+        return list(self._get(SecretList, "/secrets").secrets)
+
+    def set_secret(self, name: str, value: str) -> Secret:
+        """Add a secret, or give it a new value, which jobs get from their next attempt."""
+        return self._post(Secret, "/secrets", NewSecret(name, value))
+
+    def remove_secret(self, name: str) -> None:
+        """Remove a secret. That is refused while an unfinished job needs it."""
+        check_secret_names([name])
+        self._post(Secret, f"/secrets/{name}/remove", None)
 
     def budgets(self) -> list[Budget]:
         """The budget tree, parents before their children."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from signal import Signals
 from typing import Protocol
 
+from rota._api.code import Code
 from rota._model.cluster import ClusterSpec, NodeSpec
 from rota._model.containers import ContainerSettings
 from rota._model.job_settings import JobSettings
@@ -26,7 +27,7 @@ class Rank:
     command: tuple[str, ...]
     cpus: int = 0  # the request, and so the limit; 0 asks for none
     memory: int = 0  # bytes, likewise
-    variables: Mapping[str, str] = field(default_factory=dict)  # set last, over everything else
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # set last, over everything else
     position: Position = field(default_factory=Position)
     restarts: int = 0  # how often it has been given a new node in this attempt
 
@@ -51,6 +52,9 @@ class Launch:
     checkpoint_file: str | None = None  # from `folder`
     terminal: bool = False  # its command runs on one
     detached_limit: float = 0.0  # seconds for which that may be left with nobody attached
+    code: Code | None = None
+    waited: bool = False  # so its code may have changed since it was submitted
+    secrets: tuple[str, ...] = ()  # which of its ranks' variables are
     settings: JobSettings = field(default_factory=JobSettings)
     containers: ContainerSettings = field(default_factory=ContainerSettings)
 
@@ -138,6 +142,7 @@ class RunInfo:
 
     rendezvous: tuple[str, ...]  # host:port, as given to each rank in MASTER_ADDR and MASTER_PORT
     limits: tuple[Limits, ...]  # in rank order
+    code_warnings: tuple[str, ...] = ()  # sentences for the job's owner
 
 
 class Executor(Protocol):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rota._executors.base import Launch
+from rota._executors.code import code_task, masked_values
 from rota._executors.containers import in_container
 from rota._executors.environment import job_environment
 from rota._executors.gpu_places import GpuPlace, locate_gpus, near_cores, others_devices
@@ -44,13 +45,14 @@ def run_spec(peers: Peers, rank: int, run: RunFolder, site: Site) -> RunSpec:
         "TMPDIR": str(workplace.scratch),
         **(accounts.find(launch.account).variables() if launch.account else {}),
     }
+    environment = job_environment(peers, rank, devices=devices, emulated=site.emulated, local=local)
     spec = RunSpec(
         folder=str(run.path),
         node=own.member.node,
         rendezvous=peers.rendezvous(rank),
         command=list(own.command),
         working_folder=launch.folder,
-        environment=job_environment(peers, rank, devices=devices, emulated=site.emulated, local=local),
+        environment=environment,
         stop_signal=launch.stop_signal,
         grace=launch.grace,
         cpus=own.cpus,
@@ -72,6 +74,8 @@ def run_spec(peers: Peers, rank: int, run: RunFolder, site: Site) -> RunSpec:
         terminal=launch.terminal,
         detached_limit=launch.detached_limit,
         lease_file=site.lease_file,
+        code=code_task(launch, rank, environment),
+        masked=masked_values(launch, rank),
         stall_timeout=launch.stall_timeout or 0.0,
         checkpoint_file=launch.checkpoint_file or "",
     )

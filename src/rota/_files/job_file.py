@@ -21,6 +21,7 @@ _KEYS = (
     *("retries", "exclude", "hold"),
     *("min_runtime", "resumable", "time_limit", "priority", "after", "after_any", "signal", "grace"),
     *("labels", "notify"),
+    *("snapshot", "secrets"),
     *("stall_timeout", "checkpoint_file"),
 )
 
@@ -63,6 +64,8 @@ def read_job_file(path: Path) -> JobFile:
         grace=job["grace"].optional(parse_duration, None),
         stall_timeout=job["stall_timeout"].optional(parse_duration, None),
         checkpoint_file=job["checkpoint_file"].optional(str, None),
+        snapshot=job["snapshot"].optional(parse_flag, False),
+        secrets=[item.required(str) for item in job["secrets"].sequence()],
         folder=job["folder"].optional(partial(_parse_folder, beside=path), None),
         env=_read_variables(job["env"]),
         labels=_read_variables(job["labels"]),

@@ -18,6 +18,7 @@ from rota._errors import AuthError, InputError, NotFoundError, RotaError, sugges
 from rota._home import Home
 from rota._model.units import format_memory
 from rota._server import (
+    belonging_routes,
     config_routes,
     doors,
     listing,
@@ -79,6 +80,7 @@ def create_app(control: ControlLoop, store: Store, home: Home) -> FastAPI:
     app.include_router(config_routes.router)
     app.include_router(doors.router)
     app.include_router(user_routes.router)
+    app.include_router(belonging_routes.router)
     app.add_middleware(_limited)
     app.add_middleware(Gate, control=control, people=people, store=store, refusal=_refusal)
     for kind in (RotaError, RequestValidationError, HTTPException, Exception):

@@ -19,6 +19,7 @@ from rota._model.placement import shape_of, shape_of_roles
 from rota._plain import to_plain
 from rota._ray.jobs import own_token
 from rota._scheduler.scheduler import Scheduler
+from rota._server.belongings import Belongings
 from rota._server.notices import check_reachable
 from rota._server.order_terms import with_order_terms
 from rota._server.setup import Setup
@@ -78,6 +79,8 @@ class Intake:
         self._check_dependencies(spec)
         check_reachable(self.setup.cluster.notices, caller.name, request.notify)
         parts: Sequence[JobRequest | RoleRequest] = roles or [request]
+        belongings = Belongings(self.store, caller.name)
+        secrets = belongings.secret_values(request.secrets)
         program = Program(
             roles=tuple(RoleProgram(tuple(part.command), part.cpus is not None) for part in parts),
             folder=request.folder or caller.home,
@@ -87,13 +90,16 @@ class Intake:
             terminal=request.terminal,
             detached_limit=request.detached_limit or 0.0,
             account=caller.account,
+            code=belongings.code_for(request, spec.id),
+            secrets=tuple(sorted(secrets)),
             labels=dict(request.labels),
             notify=tuple(dict.fromkeys(request.notify)),
             stall_timeout=request.stall_timeout,
             checkpoint_file=request.checkpoint_file,
         )
         if program.image:
-            check_image(self.setup.cluster.containers, program.account, [request.env, *(role.env for role in roles)])
+            variables = [request.env, secrets, *(role.env for role in roles)]
+            check_image(self.setup.cluster.containers, program.account, variables)
         return NewJob(
             spec=self.scheduler.admit(spec),
             name=request.name or "+".join(role.name for role in roles) or _default_name(program.roles[0].command),
@@ -170,7 +176,7 @@ def _completed(role: RoleRequest, job: JobRequest) -> RoleRequest:
 def digest(request: JobRequest) -> str:
     """Tells a repeated request from a different one. It may be repeated from another shell."""
     roles = [replace(role, env={}) for role in request.roles]
-    plain = to_plain(replace(request, env={}, inherited_env={}, roles=roles))
+    plain = to_plain(replace(request, env={}, inherited_env={}, roles=roles, code=None))
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
 

@@ -6,7 +6,9 @@ from rota._executors.base import Launch, Rank
 from rota._model.cluster import ClusterSpec
 from rota._model.positions import Atlas
 from rota._ray.jobs import with_own_ray
+from rota._server.frozen_launches import in_its_copy
 from rota._store.rows import StoredJob
+from rota._store.secrets import Secrets
 from rota._store.store import Store
 
 
@@ -14,6 +16,7 @@ def launch_of(job: StoredJob, store: Store, cluster: ClusterSpec, atlas: Atlas) 
     """The job's latest attempt, with its members as they are now."""
     attempt, environment = store.attempts(job.spec.id)[-1], store.environment(job.spec.id)
     program, shape = job.program, job.spec.shape
+    secrets = Secrets(store, job.spec.user).values(program.secrets)
     ranks = []
     for rank, position in enumerate(atlas.positions(shape, attempt.members)):
         member = attempt.members[rank]
@@ -24,7 +27,7 @@ def launch_of(job: StoredJob, store: Store, cluster: ClusterSpec, atlas: Atlas) 
                 own.command,
                 cpus=role.cpus if own.limit_cpus else 0,
                 memory=role.memory,
-                variables={**environment.explicit, **environment.by_role.get(role.name, {})},
+                variables={**environment.explicit, **environment.by_role.get(role.name, {}), **secrets},
                 position=position,
                 restarts=attempt.restarts(rank),
             )
@@ -46,7 +49,11 @@ def launch_of(job: StoredJob, store: Store, cluster: ClusterSpec, atlas: Atlas) 
         detached_limit=program.detached_limit,
         stall_timeout=program.stall_timeout,
         checkpoint_file=program.checkpoint_file,
+        code=program.code,
+        waited=attempt.number > 1 or attempt.started_at > job.submitted_at,
+        secrets=program.secrets,
         settings=cluster.jobs,
         containers=cluster.containers,
     )
+    launch = in_its_copy(launch)
     return with_own_ray(launch, {node.name: node.labels for node in cluster.nodes}) if program.ray else launch

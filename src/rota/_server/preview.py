@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,6 +27,6 @@ def preview(request: JobRequest) -> Explanation:
         setup, scratch = real_setup(Settings(), discover()), Path(folder)
         never_started = LocalExecutor(scratch), LocalCaretaker(setup.cluster, scratch, scratch)
         controller = Controller(setup, store, *never_started, time.time)
-        inquiry = inquire_about_request(controller, request, Caller.owner())
+        inquiry = inquire_about_request(controller, replace(request, snapshot=False), Caller.owner())
         question = inquiry.question(*controller.snapshot())
         return inquiry.explanation(forecast(question, time.monotonic) if question else None)

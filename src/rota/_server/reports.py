@@ -47,6 +47,7 @@ class Reports:
         job = self._controller.job(job_id)
         attempts = self._store.attempts(job_id)
         summary, spec, role = self._summary(job), job.spec, job.spec.shape.roles[0]
+        summary = replace(summary, warnings=(*summary.warnings, *self._code_warnings(job, attempts)))
         return records.Job(
             **{field.name: getattr(summary, field.name) for field in fields(summary)},
             command=job.program.roles[0].command,
@@ -73,6 +74,8 @@ class Reports:
             ended_at=job.since if job.state.final else None,
             exit_code=_exit_code(job.state, attempts),
             revision=job.revision,
+            code=job.program.code,
+            secrets=job.program.secrets,
             notify=job.program.notify,
             stall_timeout=job.program.stall_timeout,
             checkpoint_file=job.program.checkpoint_file,
@@ -134,6 +137,15 @@ class Reports:
         if job.attempt_count >= lost_work.PREEMPTIONS and not job.state.final:
             warnings.append(lost_work.no_checkpoint_warning(job.spec.id, self._store.attempts(job.spec.id)))
         return tuple(filter(None, warnings))
+
+    def _code_warnings(self, job: StoredJob, attempts: Sequence[StoredAttempt]) -> list[records.Reason]:
+        """They name files, so they are not for lists, which anyone may read."""
+        first_attempts: dict[str, int] = {}
+        for attempt in attempts if job.program.code else ():
+            run = self._controller.executor.inspect(job.spec.id, attempt.number)
+            for text in run.code_warnings if run else ():
+                first_attempts.setdefault(text, attempt.number)
+        return [records.Reason("code", f"Attempt {n}: {text}", {"attempt": n}) for text, n in first_attempts.items()]
 
     def _present_reason(self, job: StoredJob) -> records.Reason:
         if job.state.final and job.reason:

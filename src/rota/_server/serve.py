@@ -16,6 +16,7 @@ from rota._api.records import Farewell
 from rota._api.startup import Settings, StartRequest
 from rota._home import Home
 from rota._server.app import create_app
+from rota._server.belonging_routes import keep_tidy
 from rota._server.control_loop import ControlLoop
 from rota._server.controller import Controller
 from rota._server.courier import carry_notices
@@ -81,6 +82,7 @@ async def _serve(
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(http.serve([listener.socket]))
             tasks.create_task(control.keep_time())
+            tasks.create_task(keep_tidy(control))
             tasks.create_task(carry_notices(control, controller.store))
             await asyncio.to_thread(announce)  # the socket already listens, so no early request is refused
             await control.stopped.wait()

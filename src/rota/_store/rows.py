@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from rota._api.code import Code
 from rota._api.resubmission import KeptRequest
 from rota._executors.base import Ended
 from rota._health.messages import Moves
@@ -41,6 +42,8 @@ class Program:
     notify: tuple[str, ...] = ()
     stall_timeout: float | None = None
     checkpoint_file: str | None = None
+    code: Code | None = None
+    secrets: tuple[str, ...] = ()  # their names; the values are looked up at each launch
 
 
 @dataclass(frozen=True, slots=True)

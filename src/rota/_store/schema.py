@@ -206,6 +206,34 @@ tokens = sa.Table(
     sa.Column("revoked_at", sa.Double),
 )
 
+secrets = sa.Table(
+    "secrets",  # read only to launch
+    metadata,
+    sa.Column("owner", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("value", _JSON, nullable=False),  # JSON can hold bytes that are not UTF-8
+    sa.Column("set_at", sa.Double, nullable=False),
+)
+
+archives = sa.Table(
+    "archives",  # of jobs' snapshots
+    metadata,
+    sa.Column("owner", sa.Text, primary_key=True),
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("complete", sa.Boolean, nullable=False),
+    sa.Column("used_at", sa.Double, nullable=False),
+)
+
+archive_parts = sa.Table(
+    "archive_parts",
+    metadata,
+    sa.Column("owner", sa.Text, primary_key=True),
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
 server_tokens = sa.Table(
     "server_tokens",  # of the token in each server's home, so that the owner's works on whichever leads
     metadata,

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from rota._supervisor.accounts import Account
+from rota._supervisor.preparation import relocated
 from rota._supervisor.records import FOLDER_VARIABLE, RunSpec
 
 _CANNOT_RUN = 126  # as shells report them
@@ -45,7 +46,8 @@ class Surroundings:
                 self.account.assume()
             except OSError as error:
                 _fail(f"cannot switch to the account '{self.account.name}'", error)
-        execute(command, self.spec.working_folder, self.spec.environment | {FOLDER_VARIABLE: self.spec.folder})
+        spec, command = relocated(self.spec, command)
+        execute(command, spec.working_folder, spec.environment | {FOLDER_VARIABLE: spec.folder})
 
 
 class HeldCommand:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 FORMAT = 1
 FOLDER_VARIABLE = "ROTA_RUN_KEY"  # holds the run's folder, and so marks a process as the run's
@@ -51,6 +51,8 @@ class RunSpec:
     terminal: bool = False  # the command runs on one
     detached_limit: float = 0.0  # seconds for which that may be left with nobody attached
     lease_file: str = ""  # holds the second on CLOCK_BOOTTIME at which the run is killed; empty for no lease
+    code: dict[str, Any] = field(default_factory=dict, repr=False)  # a CodeTask's fields, if there is one
+    masked: list[str] = field(default_factory=list, repr=False)  # values to keep out of the log
     stall_timeout: float = 0.0  # 0 if it is not watched
     checkpoint_file: str = ""  # from the working folder
 
@@ -80,6 +82,7 @@ class Start:
     replaceable: bool = False
     restarts: int = 0
     stall_timeout: float = 0.0
+    code_warning: str = ""  # added once its code has been seen to
     # As in RunSpec, for whoever clears up if the supervisor dies.
     workplace: str = ""
     account: str = ""

@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from rota._supervisor.door import Door
 from rota._supervisor.keeper import keep
 from rota._supervisor.lease import Lease
 from rota._supervisor.log import Log
+from rota._supervisor.preparation import Preparation
 from rota._supervisor.processes import Process, ProcessTable
 from rota._supervisor.pulse import PulseTaker, look_interval
 from rota._supervisor.records import FOLDER_VARIABLE, End, RunFolder, RunSpec, Start, StopCause
@@ -60,8 +62,9 @@ class Supervisor:
 
         parenthood.adopt_orphans(b"rota-supervisor")
         why_not_locked = _allow_locked_memory()
-        self._log = Log(self._folder.log, spec.log_limit)
+        self._log = Log(self._folder.log, spec.log_limit, spec.masked)
         os.dup2(self._log.file, 2)  # the only place where a crash of the supervisor could be read
+        self._code = Preparation(spec, account) if spec.code else None
         self._command = HeldCommand(Surroundings(spec, account), self._log.sink, keep if spec.terminal else None)
         self._signals = parenthood.signals_as_pipe([signal.SIGCHLD, *_INTERRUPTS])
         self._control = control.listen(self._folder)
@@ -92,6 +95,8 @@ class Supervisor:
         """Run the operator's `before` script, once. If the command is not to run, this ends the run and says False."""
         if self._spec.before and self._script is None:
             self._run_before()
+        if self._code and self._code.pid is None and not (self._node_fault or self._stop_cause):
+            self._see_to_code(self._code)
         if self._lease.has_run_out():
             self._stop_cause = StopCause.LEASE
         if not (self._node_fault or self._stop_cause):
@@ -140,6 +145,17 @@ class Supervisor:
                 self._wait_until(lambda: not any(map(_is_getting_ready, self._folder.peers())), timeout)
         except OSError as error:
             self._node_fault = f"its before script could not be run ({error})"
+
+    def _see_to_code(self, code: Preparation) -> None:
+        try:
+            code.begin(errands.start)
+            self._wait_until(lambda: code.done, code.patience)
+            if not self._stop_cause and (warning := code.conclude()):
+                self._folder.add_to_log(warning)
+                with suppress(OSError):
+                    self._folder.write_start(replace(self._start, code_warning=warning))
+        except OSError as error:
+            self._node_fault = str(error)
 
     def _wait_until(self, condition: Callable[[], bool], timeout: float) -> None:
         """Or until there is a cause to stop."""
@@ -246,6 +262,8 @@ class Supervisor:
         """Collect the children that have exited. True if others remain."""
         status_by_pid, others_remain = parenthood.reap()
         self._door.attendants -= status_by_pid.keys()
+        if self._code and self._code.pid in status_by_pid:
+            self._code.done = True
         if self._script in status_by_pid and self._script_status is None:
             self._script_status = status_by_pid[self._script]
         if self._command.pid in status_by_pid and self._status is None:
@@ -254,6 +272,8 @@ class Supervisor:
 
     def _finish(self) -> None:
         self._door.close()
+        if self._code:
+            self._code.close()
         self._kill_what_is_left()
         self._log.finish()
         if self._stop_cause is StopCause.LEASE:

@@ -8,6 +8,7 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    _create_secrets_and_archives()
     _add_requests_and_labels()
     _add_notices()
     _create_pauses()
@@ -53,4 +54,32 @@ def _create_pauses() -> None:
         sa.Column("at", sa.Double, nullable=False),
         sa.Column("reason", sa.JSON(none_as_null=True)),
         sa.PrimaryKeyConstraint("id", name="pk_pauses"),
+    )
+
+
+def _create_secrets_and_archives() -> None:
+    op.create_table(
+        "secrets",
+        sa.Column("owner", sa.Text),
+        sa.Column("name", sa.Text),
+        sa.Column("value", sa.JSON, nullable=False),
+        sa.Column("set_at", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("owner", "name", name="pk_secrets"),
+    )
+    op.create_table(
+        "archives",
+        sa.Column("owner", sa.Text),
+        sa.Column("digest", sa.Text),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("complete", sa.Boolean, nullable=False),
+        sa.Column("used_at", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("owner", "digest", name="pk_archives"),
+    )
+    op.create_table(
+        "archive_parts",
+        sa.Column("owner", sa.Text),
+        sa.Column("digest", sa.Text),
+        sa.Column("number", sa.Integer),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("owner", "digest", "number", name="pk_archive_parts"),
     )
