@@ -19,6 +19,7 @@ from rota._cluster.messages import Hello, Order, Renewal, Status
 from rota._cluster.shares import Shares
 from rota._disk import write_private
 from rota._errors import RotaError
+from rota._executors import shipping
 from rota._executors.node import NodeRuns
 from rota._executors.specs import Site
 from rota._hardware import Machine, discover
@@ -54,6 +55,7 @@ class NodeAgent:
                 "obey": self._obey,
                 "read_log": self._read_log,
                 "read_start": self._read_start,
+                "take_snapshot": self._take_snapshot,
                 "why_not_account": accounts.why_not,
                 **self._doors.methods(),
             }
@@ -137,6 +139,9 @@ class NodeAgent:
 
     def _read_log(self, job: int, attempt: int, rank: int, offset: int, limit: int) -> bytes:
         return self._runs.read_log((job, attempt), rank, offset, limit)
+
+    def _take_snapshot(self, job: int, attempt: int, rank: int, restarts: int, offset: int, piece: bytes) -> int | None:
+        return shipping.receive(self._runs.folder((job, attempt)), rank, restarts, offset, piece)
 
     def _read_start(self, job: int, attempt: int, rank: int) -> Any:
         return to_plain(self._runs.folder((job, attempt)).rank(rank).read_start())

@@ -19,6 +19,7 @@ from rota._cluster.links import Links, NodeUnreachableError
 from rota._errors import RotaError
 from rota._executors.base import Channel, Launch, NodeNews, NodeSeen, NodeSilent, Report, RunInfo
 from rota._executors.node import Key
+from rota._executors.shipping import Archives, Shipper
 from rota._executors.verdict import run_info
 from rota._model.cluster import ClusterSpec
 from rota._plain import from_plain
@@ -41,13 +42,20 @@ class ClusterExecutor:
     """
 
     def __init__(
-        self, links: Links, *, term: int, locate: Callable[[int, int], Sequence[Seat]], folder: Path = Path("/")
+        self,
+        links: Links,
+        *,
+        term: int,
+        locate: Callable[[int, int], Sequence[Seat]],
+        folder: Path = Path("/"),
+        archives: Archives | None = None,
     ) -> None:
         self.term = term
         self._links = links
         self._locate = locate
         self._fence = Fence(folder)
         self._dispatcher = Dispatcher(self, self._fence)
+        self._shipper = Shipper(archives, self._deliver, lambda *key: bool(self._dispatcher.node_of(key, 0)))
         self._tasks: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._loop, name="rota-cluster", daemon=True)
         self._closed = False
@@ -69,6 +77,7 @@ class ClusterExecutor:
 
     def launch(self, launch: Launch) -> None:
         self.submit(partial(self._dispatcher.launch, launch))
+        self.submit(partial(self._shipper.ship, launch))
 
     def stop(self, job: int, attempt: int) -> None:
         self.submit(partial(self._dispatcher.change, (job, attempt), Attempt.stop))
@@ -126,6 +135,7 @@ class ClusterExecutor:
     def close(self) -> None:
         if self._thread.is_alive():
             self._settle()
+            self._shipper.close()
             self._closed = True
             self.submit(lambda: None)
             self._thread.join()
@@ -180,6 +190,10 @@ class ClusterExecutor:
         self.submit(partial(self._settling.append, settled))
         if not settled.wait(_SETTLE_PATIENCE):
             self.submit(self._settling.clear)
+
+    def _deliver(self, node: str, *arguments: Any) -> int | None:
+        has: int | None = self.call(node, "take_snapshot", *arguments, timeout=_CALL_TIMEOUT).result()
+        return has
 
     def _node_of(self, key: Key, rank: int) -> str | None:
         if node := self._dispatcher.node_of(key, rank):

@@ -14,6 +14,7 @@ from rota._hardware import discover
 from rota._home import Home
 from rota._ray import engine
 from rota._server.setup import Setup, emulated_setup, many_machines_setup, real_setup
+from rota._store.archives import read_for_job
 from rota._store.store import Store
 
 
@@ -30,6 +31,7 @@ def engine_for(
 
     A standby has `connected` beforehand, as that takes too long for a takeover.
     """
+    archives = partial(read_for_job, store)
     if not setup.many_machines:
         if asked:
             raise InputError("A cluster of many machines needs its budgets: add --config FILE.")
@@ -44,7 +46,9 @@ def engine_for(
     from rota._server.seats import seats_of
 
     links = connected or RayLinks(engine.prepare(home, asked))
-    executor = ClusterExecutor(links, term=store.term, locate=partial(seats_of, store), folder=setup.working_folder)
+    executor = ClusterExecutor(
+        links, term=store.term, locate=partial(seats_of, store), folder=setup.working_folder, archives=archives
+    )
     return executor, RemoteCaretaker(
         setup.cluster, home.repairs, setup.working_folder, executor.call, NodeUnreachableError
     )

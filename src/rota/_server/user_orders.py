@@ -21,6 +21,7 @@ from rota._errors import InputError, NotFoundError, suggest
 from rota._model.reasons import listed, listed_jobs
 from rota._model.units import LONGEST_DURATION
 from rota._server import separation
+from rota._server.belongings import tidy
 from rota._server.controller import Controller
 from rota._server.people import Bearer, ForbiddenError, People, digest_of
 
@@ -52,6 +53,7 @@ class UserOrders:
 
     def add(self, request: UserRequest, account: str, why_by_node: Mapping[str, str]) -> UserChanged:
         self.account_for(request)  # another request may have taken the name while the nodes were asked
+        tidy(self.controller.store, self.controller.now())  # a removed user of this name may have left secrets
         edit = UserEdit(account, request.project, request.operator, request.manages, request.member_of)
         user = self._with_roles(User(request.name), edit, is_new=True)
         user, warnings = self._with_account(user, account, why_by_node, request.unseparated)
@@ -93,6 +95,7 @@ class UserOrders:
                 self.controller.cancel(job.id, self.caller)
         with self._changing():
             self.people.store.remove(name, self.controller.now())
+        tidy(self.controller.store, self.controller.now())
         return UserRemoved(name, ids, ()) if removal.jobs == "cancel" else UserRemoved(name, (), ids)
 
     def create_token(self, request: TokenRequest) -> NewToken:
