@@ -209,6 +209,9 @@ class Shares:
             for run in holding.runs.values():
                 if not (run.state.ready or run.state.released or run.state.result):
                     run.state = replace(run.state, ready=run.gate.is_reached())
+                    if run.state.ready:  # its supervisor may have added to the record on the way
+                        start = self._runs.folder(key).rank(run.state.rank).read_start()
+                        run.state = replace(run.state, start=start or run.state.start)
                     awaited |= not run.state.ready
                     self._publish(key)
         if self._looking:

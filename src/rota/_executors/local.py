@@ -11,6 +11,7 @@ from rota._executors.folders import AttemptFolder
 from rota._executors.node import Key, NodeRuns
 from rota._executors.peers import Peers
 from rota._executors.rendezvous import free_port
+from rota._executors.shipping import Archives, Shipper, receive
 from rota._executors.specs import Site
 from rota._executors.stalls import Suspicion
 from rota._executors.verdict import judge, never_ran, refused, run_info
@@ -33,10 +34,17 @@ class LocalExecutor:
     """
 
     def __init__(
-        self, folder: Path, *, gpu_ids: Sequence[str] = (), emulated: bool = False, log_limit: int = 1 << 30
+        self,
+        folder: Path,
+        *,
+        gpu_ids: Sequence[str] = (),
+        emulated: bool = False,
+        log_limit: int = 1 << 30,
+        archives: Archives | None = None,
     ) -> None:
         self._runs = NodeRuns(folder, Site(tuple(gpu_ids), emulated, log_limit))
         self._nodes: Sequence[str] = ()
+        self._shipper = Shipper(archives, self._deliver, lambda *key: key in self._gangs)
         # Only the watcher's thread touches these.
         self._gangs: dict[Key, Gang] = {}
         self._ports: dict[Key, Sequence[int]] = {}  # by rank
@@ -55,6 +63,7 @@ class LocalExecutor:
 
     def launch(self, launch: Launch) -> None:
         self._watcher.submit(partial(self._launch, launch))
+        self._watcher.submit(partial(self._shipper.ship, launch))
 
     def stop(self, job: int, attempt: int) -> None:
         self._watcher.submit(partial(self._stop, (job, attempt)))
@@ -82,7 +91,13 @@ class LocalExecutor:
         return dict.fromkeys(self._nodes or ["localhost"], why) if why else {}
 
     def close(self) -> None:
+        self._shipper.close()
         self._runs.close()
+
+    def _deliver(
+        self, _node: str, job: int, attempt: int, rank: int, restarts: int, offset: int, piece: bytes
+    ) -> int | None:
+        return receive(self._folder((job, attempt)), rank, restarts, offset, piece)
 
     def _folder(self, key: Key) -> AttemptFolder:
         return self._runs.folder(key)

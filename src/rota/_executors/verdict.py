@@ -75,7 +75,8 @@ def run_info(starts: Sequence[Start | None]) -> RunInfo | None:
     if not known or len(known) < len(starts):
         return None
     limits = tuple(Limits(start.cpus, start.memory, start.why_not_limited) for start in known)
-    return RunInfo(tuple(start.rendezvous for start in known), limits)
+    warnings = tuple(start.code_warning for start in known if start.code_warning)
+    return RunInfo(tuple(start.rendezvous for start in known), limits, warnings)
 
 
 def _lost(ended: Ended, rank: int, result: Result) -> Ended:

@@ -92,6 +92,7 @@ def as_seen_by(caller: Bearer, job: records.Job) -> records.Job:
     """Arguments and paths can hold secrets, and so can what is said of a launch that failed."""
     if _keeps(caller, job):
         return job
+    job = replace(job, code=None, secrets=())
     roles = tuple(replace(role, command=()) for role in job.roles)
     attempts = tuple(replace(attempt, detail=None) for attempt in job.attempts)
     job = replace(job, warnings=())  # they may name its files
