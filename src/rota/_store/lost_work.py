@@ -6,7 +6,7 @@ from itertools import takewhile
 from rota._api.records import Reason
 from rota._model.jobs import Outcome
 from rota._model.reasons import Requeued
-from rota._model.units import charge_for, gpu_hours
+from rota._model.units import HOUR, gpu_hours
 from rota._store.rows import StoredAttempt
 
 KIND = "no_checkpoint"
@@ -19,7 +19,7 @@ def no_checkpoint_warning(job_id: int, attempts: Sequence[StoredAttempt]) -> Rea
     wasted = [attempt for attempt in unsaved if _was_preempted(attempt)]
     if len(wasted) < PREEMPTIONS:
         return None
-    lost = gpu_hours(sum(charge_for(each.units, each.started_at, each.ended_at or each.started_at) for each in wasted))
+    lost = sum(map(_gpu_seconds, wasted)) / HOUR
     charged = gpu_hours(sum(attempt.charge or 0 for attempt in wasted))
     text = (
         f"Job {job_id} has been preempted {len(wasted)} times with no sign of a checkpoint. If it saved nothing, "
@@ -35,5 +35,11 @@ def _was_preempted(attempt: StoredAttempt) -> bool:
     return attempt.outcome is Outcome.PREEMPTED and not on_request
 
 
+def _gpu_seconds(attempt: StoredAttempt) -> float:
+    """Not from its units, as a free job has none."""
+    ran = (attempt.ended_at or attempt.started_at) - attempt.started_at
+    return ran * sum(len(member.gpus) for member in attempt.members)
+
+
 def _amount(hours: float) -> str:
-    return f"{hours:,.0f}" if hours >= 100 or not hours else f"{max(hours, 0.0001):.3g}"
+    return f"{hours:,.0f}" if hours >= 100 else f"{round(hours, 4):.3g}"
