@@ -9,8 +9,8 @@ from rota._forecast.durations import MOST_ENDED, Sample
 from rota._forecast.forecast import Forecast, Question, Reception
 from rota._forecast.front import front_of
 from rota._model.jobs import JobSpec, JobState, Outcome
-from rota._model.reasons import Eligible, NodeLost, NotLaunched
-from rota._model.waits import AfterJobs
+from rota._model.reasons import AttemptFailed, Eligible, NodeLost, NotLaunched, Reason
+from rota._model.waits import AfterJobs, OnHold
 from rota._scheduler.snapshot import JobRecord, Snapshot
 from rota._scheduler.views import BudgetView
 from rota._server.controller import Controller, Present
@@ -28,10 +28,12 @@ class Inquiry:
     facts: records.Explanation
     spec: JobSpec
     job: records.Job | None  # None in a dry run
+    pause: Reason | None = None
 
     @property
     def needs_forecast(self) -> bool:
-        return self.facts.state in (JobState.HELD, JobState.QUEUED)
+        """No forecast can say when somebody will release a job, or end a pause."""
+        return self.facts.state in (JobState.HELD, JobState.QUEUED) and not (self.spec.hold or self.pause)
 
     def question(self, present: Present, snapshot: Snapshot) -> Question | None:
         """None if the job no longer waits, or is too far back. This is slow, so keep it off the control thread."""
@@ -60,7 +62,7 @@ class Inquiry:
             sooner = tuple(records.Suggestion(change.flags, change.meaning, at) for change, at in forecast.sooner)
             estimate = records.Estimate(forecast.start, forecast.reached, forecast.from_history, sooner)
             facts = replace(facts, at=forecast.made_at, estimate=estimate)
-        return replace(facts, text=tuple(sentences(facts, self.spec, self.job)))
+        return replace(facts, text=tuple(sentences(facts, self.spec, self.job, self.pause)))
 
 
 def inquire_about_job(controller: Controller, job_id: int) -> Inquiry:
@@ -72,10 +74,10 @@ def inquire_about_job(controller: Controller, job_id: int) -> Inquiry:
         position=waiting.index(job_id) + 1 if job_id in waiting else None,
         promised_start=job.promised_start,
         voided=reason_record(stored.voided) if stored.voided and not job.state.final else None,
-        interruptions=tuple(_interruptions(controller.store.attempts(job_id))),
+        interruptions=tuple(_interruptions(controller.store.attempts(job_id), job.retries_used)),
         emulated=job.emulated,
     )
-    return Inquiry(facts, stored.spec, job)
+    return Inquiry(facts, stored.spec, job, controller.scheduler().pause)
 
 
 def inquire_about_request(controller: Controller, request: JobRequest, caller: Caller) -> Inquiry:
@@ -85,9 +87,10 @@ def inquire_about_request(controller: Controller, request: JobRequest, caller: C
     spec = Intake(controller.setup, scheduler, controller.store).admit(request, caller, key=None).spec
     named = controller.store.jobs_by_id([*spec.after, *spec.after_any])
     awaited = tuple(job_id for job_id, job in named.items() if not job.state.final)
-    state, reason = (JobState.HELD, AfterJobs(awaited)) if awaited else (JobState.QUEUED, Eligible())
+    held = OnHold.of(spec.hold) if spec.hold else AfterJobs(awaited) if awaited else None
+    state, reason = JobState.HELD if held else JobState.QUEUED, held or scheduler.pause or Eligible()
     facts = _facts(controller, spec, state, reason_record(reason.to_dict()), len(scheduler.queue_order()) + 1)
-    return Inquiry(facts, spec, None)
+    return Inquiry(facts, spec, None, scheduler.pause)
 
 
 def _facts(
@@ -132,10 +135,14 @@ def _levels(project: str, views: Sequence[BudgetView]) -> Iterator[records.Level
                 yield records.Level(own.path, own.standing, rivals)
 
 
-def _interruptions(attempts: Sequence[StoredAttempt]) -> Iterator[records.Interruption]:
+def _interruptions(attempts: Sequence[StoredAttempt], retries_used: int) -> Iterator[records.Interruption]:
+    retried = [attempt for attempt in attempts if attempt.outcome is Outcome.FAILED][:retries_used]
     for attempt in attempts:
         if attempt.outcome in _MISHAP_BY_OUTCOME and attempt.ended_at is not None:
             mishap = _MISHAP_BY_OUTCOME[attempt.outcome](attempt.ending.node_at_fault if attempt.ending else None)
             yield records.Interruption(attempt.number, attempt.ended_at, reason_record(mishap.to_dict()))
+        elif attempt in retried and (ending := attempt.ending):
+            failure = AttemptFailed(ending.failed_node, ending.stalled)
+            yield records.Interruption(attempt.number, ending.at, reason_record(failure.to_dict()))
         elif attempt.outcome is Outcome.PREEMPTED and attempt.stop_reason and attempt.stopped_at is not None:
             yield records.Interruption(attempt.number, attempt.stopped_at, reason_record(attempt.stop_reason))

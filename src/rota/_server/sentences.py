@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rota._api.phrases import cause, loss_sentence, state_phrase
 from rota._api.records import Attempt, Estimate, Explanation, Job, Level, Rival
 from rota._model.jobs import JobSpec, JobState
-from rota._model.reasons import Preempted, listed
+from rota._model.reasons import Preempted, Reason, Requeued, listed
 from rota._model.units import DAY, HOUR, MINUTE, counted, format_duration, format_standing
 
 _MOST_INTERRUPTIONS = 3
@@ -14,7 +14,7 @@ _MUCH_SOONER = 0.75  # of the promised wait
 _STEP_BELOW = ((2 * MINUTE, 1.0), (30 * MINUTE, MINUTE), (3 * HOUR, 10 * MINUTE), (DAY, 30 * MINUTE))
 
 
-def sentences(facts: Explanation, spec: JobSpec, job: Job | None) -> Iterator[str]:
+def sentences(facts: Explanation, spec: JobSpec, job: Job | None, pause: Reason | None = None) -> Iterator[str]:
     """A paragraph at a time: what is, when that will change, what would hasten it, and then the background."""
     yield _headline(facts, spec)
     if job is None and facts.state is JobState.RUNNING:
@@ -25,9 +25,14 @@ def sentences(facts: Explanation, spec: JobSpec, job: Job | None) -> Iterator[st
     if job and job.state is JobState.RUNNING:
         yield from _nodes_of(job.attempts[-1], facts.at)
     if facts.voided:
-        yield f"An earlier promise of a start was withdrawn. {facts.voided.text}"
-    if facts.state in (JobState.HELD, JobState.QUEUED):
+        cause_is_said = facts.voided.text == facts.reason.text
+        yield "An earlier promise of a start was withdrawn." + ("" if cause_is_said else f" {facts.voided.text}")
+    if facts.state is JobState.HELD and pause:
+        yield pause.describe()
+    if facts.state in (JobState.HELD, JobState.QUEUED) and not (spec.hold or pause):
         yield from _outlook(facts)
+    if job:
+        yield from _terms(job)
     yield from _interruptions(facts)
     if spec.funded and facts.levels and facts.state in (JobState.QUEUED, JobState.RUNNING):
         yield _standing(facts.levels, spec.project)
@@ -46,9 +51,22 @@ def _headline(facts: Explanation, spec: JobSpec) -> str:
 def _grace(facts: Explanation, job: Job) -> str:
     left = (job.attempts[-1].signalled_at or facts.at) + job.grace - facts.at
     sent = f"It was sent {job.signal}, and has {format_duration(max(0, left))} left to exit."
-    if facts.reason.kind != Preempted.kind:
+    if facts.reason.kind not in (Preempted.kind, Requeued.kind):
         return sent
+    if job.held_by and job.resumable:
+        return f"{sent} It will then be held."
     return f"{sent} {'It will then be queued again' if job.resumable else 'It is not resumable, so that is its end'}."
+
+
+def _terms(job: Job) -> Iterator[str]:
+    if job.retries_used:
+        yield f"It has used {job.retries_used} of its {job.retries} {'retry' if job.retries == 1 else 'retries'}."
+    if job.avoided:
+        yield f"It keeps failing on {listed(job.avoided)}, so it is kept off while other nodes in service can hold it."
+    if job.exclude and job.state is JobState.QUEUED:
+        yield f"It excludes {listed(job.exclude)}, so room there is not counted."
+    if job.granted_left:
+        yield f"{job.granted_by} granted it protection for another {format_duration(job.granted_left)} of running."
 
 
 def _nodes_of(attempt: Attempt, now: float) -> Iterator[str]:

@@ -7,13 +7,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from rota._model.cluster import NodeState
-from rota._model.jobs import JobSpec, JobState, Member
+from rota._model.jobs import JobSpec, JobState, Member, Outcome
 from rota._model.positions import Loss
 from rota._model.reasons import reason_from_dict
 from rota._model.units import NEVER
+from rota._model.waits import Paused
 from rota._plain import from_plain
 from rota._scheduler.snapshot import Allocation, JobRecord, Promise, RunRecord, Snapshot, Usage
-from rota._store.schema import allocations, attempts, jobs, nodes
+from rota._store.schema import allocations, attempts, jobs, nodes, pauses
 
 _UNFINISHED = jobs.c.state.in_([state for state in JobState if not state.final])
 
@@ -24,7 +25,13 @@ def read_snapshot(connection: sa.Connection, since: float) -> Snapshot:
         jobs=_unfinished_jobs(connection),
         usage=_usage(connection, since),
         allocations=_allocations(connection, since),
+        pause=_pause(connection),
     )
+
+
+def _pause(connection: sa.Connection) -> Paused | None:
+    last = connection.scalar(sa.select(pauses.c.reason).order_by(pauses.c.id.desc()).limit(1))
+    return from_plain(Paused, last) if last else None
 
 
 def read_node_states(connection: sa.Connection) -> dict[str, NodeState]:
@@ -42,6 +49,8 @@ def _unfinished_jobs(connection: sa.Connection) -> list[JobRecord]:
 
 
 def _job_record(job: sa.Row[Any], its_attempts: Sequence[sa.Row[Any]]) -> JobRecord:
+    failed = [row for row in its_attempts if row.outcome == Outcome.FAILED]
+    backs_off = job.state == JobState.HELD and failed and failed[-1] is its_attempts[-1]
     return JobRecord(
         spec=from_plain(JobSpec, job.spec),
         queued_at=job.queued_at,
@@ -50,6 +59,8 @@ def _job_record(job: sa.Row[Any], its_attempts: Sequence[sa.Row[Any]]) -> JobRec
         run=next((_run_record(row) for row in its_attempts if row.ended_at is None), None),
         promise=_promise(job.promise) if job.promise else None,
         voided=reason_from_dict(job.voided) if job.voided else None,
+        failures=tuple((row.ending or {}).get("failed_node") or "" for row in failed),
+        failed_at=failed[-1].ended_at if backs_off else None,
     )
 
 
