@@ -38,7 +38,7 @@ def engine_for(
         engine.forget(home)
         gpu_ids = setup.gpu_ids[: setup.cluster.gpus]
         caretaker = LocalCaretaker(setup.cluster, home.repairs, setup.working_folder, gpu_ids)
-        return LocalExecutor(home.runs, gpu_ids=setup.gpu_ids, emulated=setup.emulated), caretaker
+        return LocalExecutor(home.runs, gpu_ids=setup.gpu_ids, emulated=setup.emulated, archives=archives), caretaker
     # Here, so that a personal server starts no slower for them.
     from rota._care.remote import RemoteCaretaker
     from rota._cluster.executor import ClusterExecutor
