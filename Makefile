@@ -19,6 +19,7 @@ lint: .venv/installed
 
 # Many tests wait for real processes, so three workers keep two cores busy. A file's tests share costly fixtures.
 test: lint
+	$(BIN)/python -m compileall -q src  # for the many commands that tests start, where bytecode is not written
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 # SUITE holds the scenarios, their referee and the fault trace; docs/figures.md says what each run measures.
