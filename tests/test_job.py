@@ -24,6 +24,8 @@ def test_outside_rota_it_changes_nothing(tmp_path):
         from rota import job
 
         job.finished()
+        job.heartbeat()
+        job.checkpointed()
         print(job.should_stop(), job.attempt(), signal.getsignal(signal.SIGTERM) is signal.SIG_DFL)
     """
     assert subprocess.check_output(python(source), env={}, cwd=tmp_path, text=True) == "False 1 True\n"
