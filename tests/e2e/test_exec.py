@@ -1,4 +1,5 @@
 import os
+import shlex
 import signal
 import subprocess
 
@@ -6,9 +7,11 @@ import psutil
 import pytest
 
 import rota
+from tests.support.echoing import echo_server, exchange
 from tests.support.live import Live, held_until
 from tests.support.ray_cluster import RayCluster, needs_ray_hosts
 from tests.support.runs import PATIENCE, is_running, until
+from tests.support.screens import BASH, Screen
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +97,7 @@ def test_the_server_refuses_a_wrong_token_job_or_rank(site):
 
 
 @needs_ray_hosts
-def test_a_command_reaches_a_job_on_another_host_through_ray(tmp_path):
+def test_a_command_a_terminal_and_a_forward_reach_a_job_on_another_host_through_ray(tmp_path):
     with RayCluster(tmp_path) as cluster:
         cluster.up()
         cluster.join("w1")
@@ -111,3 +114,14 @@ def test_a_command_reaches_a_job_on_another_host_through_ray(tmp_path):
         assert command in cluster.processes_on("w1")
         client.kill()
         until(lambda: not is_running(command))
+
+        with Screen(cluster, "shell", "--gpus", 1, *BASH) as screen:
+            screen.enter(f"echo on-$ROTA_NODE $(stty size); {shlex.join(echo_server(8888))}")
+            screen.expect("on-w1 30 100")
+            screen.expect("ready\r")
+            forward = cluster.spawn("forward", screen.job, 8888)
+            port = int(forward.stdout.readline().rpartition(":")[2])
+            assert (exchange(port, data) == b"1" + data + b"bye") is True
+            screen.type("\x03")
+            screen.enter("exit 6")
+            assert (screen.wait(), forward.wait(PATIENCE)) == (6, 0)

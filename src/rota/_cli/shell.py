@@ -13,7 +13,7 @@ from rota._api.records import Job
 from rota._api.request import JobRequest, check_request
 from rota._cli import wording
 from rota._cli.common import JobId, connect, parsed, whole_number
-from rota._cli.run import _parse_variable as parse_variable
+from rota._cli.run import parse_variable
 from rota._cli.server import ensure_personal_server
 from rota._cli.terminal import discard_output, note
 from rota._errors import AuthError, InputError

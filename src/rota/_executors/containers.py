@@ -153,7 +153,7 @@ class _Container:
         mounts = list(self.settings.mounts)
         if missing := next((mount for mount in mounts if not Path(mount.source).exists()), None):
             raise LookupError(f"this machine has no {missing.source} to mount in containers")
-        folder = os.path.normpath(self.spec.working_folder)
+        folder = os.path.normpath(self.spec.code.get("copy") or self.spec.working_folder)
         # Where the operator's mounts reach, they hold: a job cannot make a read-only one writable by starting in it.
         if folder.strip("/") and not any(PurePosixPath(folder).is_relative_to(mount.target) for mount in mounts):
             mounts.append(Mount(folder, folder))

@@ -58,7 +58,7 @@ class _Keeper:
         self._recent = bytearray()
         self._shown = 0  # bytes in all
         self._last_visitor = ""
-        self._hang_up_at = math.inf  # set once it is told to stop
+        self._hang_up_at = self._end_by = math.inf  # set once it is told to stop
         self._saving: list[Process] = []  # programs that handle the stop signal
         self._arrivals = _socket.socket(_socket.AF_UNIX, _socket.SOCK_DGRAM)
         os.chdir(self._spec.folder)
@@ -71,13 +71,13 @@ class _Keeper:
             self._serve()
         if terminal.pid and terminal.status is None:
             terminal.hang_up()
-            deadline = time.monotonic() + _AFTER_HANG_UP
+            deadline = min(time.monotonic() + _AFTER_HANG_UP, self._end_by)
             while terminal.status is None and time.monotonic() < deadline:
                 self._serve()
         while self._is_saving() and time.monotonic() < self._hang_up_at:
             self._serve()
         status = _HUNG_UP if terminal.status is None else terminal.status
-        terminal.finish(status)
+        terminal.finish(status, by=self._end_by)
         return status
 
     def _serve(self) -> None:
@@ -110,7 +110,8 @@ class _Keeper:
         if self._hang_up_at < math.inf:
             return
         grace, number, table = self._spec.grace, self._spec.stop_signal, ProcessTable()
-        self._hang_up_at = time.monotonic() + grace - min(_AFTER_HANG_UP, grace / 2)
+        killed_at, margin = time.monotonic() + grace, min(_AFTER_HANG_UP, grace / 2)
+        self._hang_up_at, self._end_by = killed_at - margin, killed_at - margin / 2
         for process, handles in signalling.recipients(table, table.children(os.getpid()), number).items():
             if handles and process.program() not in signalling.SHELLS:
                 self._saving.append(process)

@@ -1,6 +1,7 @@
 """A command on a pseudo-terminal, and the one visitor who has its screen and keyboard."""
 
 import fcntl
+import math
 import os
 import select
 import signal
@@ -18,7 +19,7 @@ from rota._supervisor.link import Link
 
 _WINDOW = 1 << 17  # of output; small, so that Ctrl-C stops a flood soon even on a slow line
 _IUTF8 = 0o40000  # erase whole characters
-_FAREWELL = 5.0  # seconds for the visitor to take the last output
+_FAREWELL = 10.0  # seconds for the visitor to take the last output
 _LAST_READS = 64  # more than a pty holds; something that the command left behind may go on writing
 
 
@@ -121,7 +122,8 @@ class Terminal:
             self.status = status if status >= 0 else 128 - status
         return ready.intersection(others)
 
-    def finish(self, status: int) -> None:
+    def finish(self, status: int, by: float = math.inf) -> None:
+        """Give the visitor the last output and the status, but wait no later than `by` on the monotonic clock."""
         for _ in range(_LAST_READS):
             if not self._read():
                 break
@@ -129,7 +131,8 @@ class Terminal:
             return
         visitor.send(Kind.EXITED, b"%d" % status)
         # Closing with frames unread would reset the connection, so the visitor is left to close first.
-        deadline = time.monotonic() + _FAREWELL
+        deadline = min(by, time.monotonic() + _FAREWELL)
+        visitor.flush()
         while self.visitor and (left := deadline - time.monotonic()) > 0:
             poll = select.poll()
             poll.register(visitor.descriptor, visitor.events())
