@@ -33,6 +33,7 @@ def sentences(facts: Explanation, spec: JobSpec, job: Job | None, pause: Reason 
         yield from _outlook(facts)
     if job:
         yield from _terms(job)
+        yield from (f"Warning: {warning.text}" for warning in job.warnings)
     yield from _interruptions(facts)
     if spec.funded and facts.levels and facts.state in (JobState.QUEUED, JobState.RUNNING):
         yield _standing(facts.levels, spec.project)
