@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from rota._client.client import Client
 
 _REFRESH_SECONDS = 1.0
-_LINES_BESIDE_JOBS = 4  # the status, the headings, what did not fit, and the word on emulation
+_LINES_BESIDE_JOBS = 5  # the status, the headings, two footnotes, and what did not fit
 _ENTER = "\x1b[?1049h\x1b[?25l\x1b[?7l"  # the spare screen, with no cursor and no wrapping
 _LEAVE = "\x1b[?7h\x1b[?25h\x1b[?1049l"
 
@@ -32,16 +32,19 @@ def watch_queue(client: "Client", wanted: JobFilter, ended: JobFilter | None) ->
         raise InputError("--watch needs a terminal. In a script, run `rota queue --json` again and again.")
     screen = _Screen()
     jobs, live = _fetch(client, wanted, ended, screen.room)  # before the screen changes, so that an error stays seen
+    paused = client.server().paused
     seen_at, away = time.strftime("%X"), False
     with suppress(KeyboardInterrupt), screen.taken():
         while True:
-            status = f"{counted(live, 'job')} running or waiting, at {seen_at}. Ctrl-C leaves."
+            status = f"{counted(live, 'job')} running or waiting, at {seen_at}. "
+            status += paused.text if paused else "Ctrl-C leaves."
             if away:
                 status = f"The server is away, and jobs keep running. As of {seen_at}:"
             screen.draw([status, *_table(jobs[: screen.room], live)])
             time.sleep(_REFRESH_SECONDS)
             try:
                 jobs, live = _fetch(client, wanted, ended, screen.room)
+                paused = client.server().paused
                 seen_at, away = time.strftime("%X"), False
             except UnreachableError:
                 away = True

@@ -59,15 +59,18 @@ def _list(client: "Client", wanted: JobFilter, ended: JobFilter | None, limit: i
     jobs = client.queue(wanted)
     past: list[JobSummary] = list(islice(client.jobs(where=ended), limit + 1 if limit else None)) if ended else []
     jobs = list({job.id: job for job in (*jobs, *past[: limit or None])}.values())
+    server = client.server()
     if as_json:
         print_json(jobs)
     elif jobs:
         job_views.print_list(jobs)
     else:
-        where = " on the emulated cluster" if client.server().emulated else ""
+        where = " on the emulated cluster" if server.emulated else ""
         what = "has been submitted" if ended else "is running or waiting"
         if wanted != JobFilter():
             what = "matches" if ended else f"that matches {what}"
         note(f"No job {what}{where}.{'' if ended else ' `rota queue --all` lists those that have ended.'}")
+    if server.paused:
+        note(server.paused.text)
     if 0 < limit < len(past):
         note(f"Of the jobs that have ended, only the newest {limit:,} are listed. `--limit 0` lists them all.")

@@ -18,7 +18,7 @@ from rota._errors import InputError, suggest
 from rota._model.reasons import listed, listed_jobs
 
 _FIELD_BY_FLAG = {"secret": "secrets", "label": "labels", "no_resume": "resumable", "free": "min_runtime"}
-_NEVER_UNSET = ("command", "roles", "inherited_env")
+_NEVER_UNSET = ("command", "roles", "inherited_env", "code", "terminal", "detached_limit")
 
 
 def resubmit(
@@ -28,6 +28,7 @@ def resubmit(
         list[str] | None,
         typer.Option(metavar="FLAG,...", help="Drop a setting, like time-limit, after, env.NAME or label.KEY."),
     ] = None,
+    same_code: Annotated[bool, typer.Option("--same-code", help="Run the earlier job's snapshot again.")] = False,
     **flags: Any,
 ) -> None:
     """Submit a new job like an earlier one, with any changes that `rota run` has flags for.
@@ -41,16 +42,16 @@ def resubmit(
       rota resubmit 12 -- python train.py --lr 3e-4
     """
     with connect() as client:
-        ctx.obj = Earlier(job_id, client.request_of(job_id), split_words(unset))
+        ctx.obj = Earlier(job_id, client.request_of(job_id), split_words(unset), same_code)
     run.run(ctx, **flags)
 
 
 def _take_flags_of_run() -> None:
     """Typer reads a command's flags from its signature."""
-    context, job_id, unset, _ = inspect.signature(resubmit).parameters.values()
+    context, job_id, *own, _ = inspect.signature(resubmit).parameters.values()
     _, command, *flags = inspect.signature(run.run).parameters.values()
     words = Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND]", hidden=True)]
-    parameters = [context, job_id, command.replace(annotation=words), unset, *flags]
+    parameters = [context, job_id, command.replace(annotation=words), *own, *flags]
     resubmit.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     resubmit.__annotations__ = {each.name: each.annotation for each in parameters}
 
@@ -61,12 +62,16 @@ _take_flags_of_run()
 class Earlier:
     """What `rota run` starts from in place of a command or a job file."""
 
-    def __init__(self, job_id: int, kept: KeptRequest, unset: Sequence[str]) -> None:
+    def __init__(self, job_id: int, kept: KeptRequest, unset: Sequence[str], same_code: bool) -> None:
+        if kept.request.terminal:
+            raise InputError(f"Job {job_id} is a terminal. Start another with `rota shell`.")
         self._id = job_id
-        self._request = kept.request
+        self._request = replace(kept.request, hold=False, code=kept.request.code if same_code else None)
         self._clean_env = kept.clean_env
         for key in unset:
             self._unset(key)
+        if same_code and not self._request.snapshot:
+            raise InputError(f"--same-code: there is no snapshot of job {job_id} to run again.")
 
     def base(self, command: Sequence[str]) -> tuple[JobRequest, bool]:
         """The request before flags, and whether it asks for a clean environment."""
@@ -96,7 +101,10 @@ class Earlier:
         variables = "a clean environment" if clean_env else "this shell's variables"
         after = [*request.after, *request.after_any]
         waits = f" It comes after {listed_jobs(after)}." if after else ""
-        note(f"Like job {self._id}: {command}, in {request.folder or 'this folder'}, with {variables}.{waits}")
+        folder = request.folder or "this folder"
+        if request.snapshot:
+            folder = f"{'the same' if request.code else 'a new'} snapshot of {folder}"
+        note(f"Like job {self._id}: {command}, in {folder}, with {variables}.{waits}")
 
     def _unset(self, key: str) -> None:
         request, (flag, _, name) = self._request, key.partition(".")

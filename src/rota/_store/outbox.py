@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from rota._api.notices import Backlog
+from rota._api.phrases import state_phrase
 from rota._executors.base import Ended
 from rota._model.jobs import JobState, Outcome
 from rota._model.notices import CHANNELS
 from rota._model.reasons import Cancelled, DependencyFailed
 from rota._scheduler.decisions import AttemptClosed, JobMoved
-from rota._store.rows import Step
-from rota._store.schema import jobs, notices
+from rota._store import lost_work
+from rota._store.rows import Step, StoredAttempt
+from rota._store.schema import attempts, jobs, notices
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +64,7 @@ def post_about_job(
 
 
 def post_news(connection: sa.Connection, step: Step) -> None:
-    """Of the jobs that stalled or ended in a step."""
+    """Of the jobs that stalled, lost their work again or ended in a step, which must have been recorded."""
     endings = {(ended.job, ended.attempt): ended for ended in reversed(step.endings)}
     closed = {each.job: each for each in step.decisions if isinstance(each, AttemptClosed)}
     last = {job: endings.get((job, each.attempt)) for job, each in closed.items()}
@@ -73,12 +75,24 @@ def post_news(connection: sa.Connection, step: Step) -> None:
     for moved in step.decisions:
         if isinstance(moved, JobMoved) and moved.state.final:
             outcome = closed[moved.job].outcome if moved.job in closed else None
-            what = {JobState.CANCELLED: "was cancelled", JobState.PREEMPTED: "was preempted for good"}
-            detail = " ".join(_causes(moved, outcome, last.get(moved.job)))
-            as_meant = moved.state is JobState.COMPLETED or isinstance(moved.reason, Cancelled)
-            occasions = ["end"] if as_meant else ["end", "fail"]
-            kind = moved.state.value
-            post_about_job(connection, step.at, moved.job, kind, what.get(moved.state, kind), detail, occasions)
+            _post_end(connection, step.at, moved, " ".join(_causes(moved, outcome, last.get(moved.job))))
+    for job, each in closed.items():
+        if each.outcome is Outcome.PREEMPTED:
+            _post_lost_work(connection, step.at, job)
+
+
+def _post_end(connection: sa.Connection, at: float, moved: JobMoved, detail: str) -> None:
+    as_meant = moved.state is JobState.COMPLETED or isinstance(moved.reason, Cancelled)
+    occasions = ["end"] if as_meant else ["end", "fail"]
+    post_about_job(connection, at, moved.job, moved.state.value, state_phrase(moved.state), detail, occasions)
+
+
+def _post_lost_work(connection: sa.Connection, at: float, job_id: int) -> None:
+    """Only at the preemption that earns the warning."""
+    query = sa.select(attempts).where(attempts.c.job_id == job_id).order_by(attempts.c.number)
+    warning = lost_work.no_checkpoint_warning(job_id, list(map(StoredAttempt.from_row, connection.execute(query))))
+    if warning and warning.facts["preemptions"] == lost_work.PREEMPTIONS:
+        post_about_job(connection, at, job_id, "without a checkpoint", "shows no sign of a checkpoint", warning.text)
 
 
 def _causes(moved: JobMoved, outcome: Outcome | None, ended: Ended | None) -> Iterator[str]:
