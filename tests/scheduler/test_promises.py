@@ -100,7 +100,7 @@ def test_a_whole_cluster_job_is_not_starved_by_small_jobs(streams, work):
 
 def test_a_long_wait_lets_a_job_stop_smaller_ones_that_it_does_not_outrank():
     world = World("2x8")
-    small = world.submit_many(8, "a") + world.submit_many(8, "b")
+    small = [job for project in "ab" for job in world.submit_many(8, project, min_runtime=20 * MINUTE)]
     large = world.submit("b", 16)
     world.advance(4 * HOUR)
     assert large.started == pytest.approx(world.cluster.policy.long_wait, abs=5 * MINUTE)

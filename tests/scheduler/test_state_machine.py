@@ -5,6 +5,8 @@ For a long hunt with fresh seeds: ROTA_FUZZ_EXAMPLES=5000 pytest tests/scheduler
 
 import os
 import sys
+from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -13,10 +15,20 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from rota._errors import InputError
 from rota._model.cluster import NodeSpec, NodeState
-from rota._model.jobs import JobState
+from rota._model.jobs import Hold, JobState
 from rota._model.units import DAY, HOUR, MINUTE
-from rota._model.waits import LargerThanQuota
-from rota._scheduler.events import AttemptEnded, CancelRequested, Exit, Submitted
+from rota._model.waits import LargerThanQuota, Paused
+from rota._scheduler.events import (
+    AttemptEnded,
+    CancelRequested,
+    EditRequested,
+    Exit,
+    HoldRequested,
+    PauseRequested,
+    ProtectionRequested,
+    RequeueRequested,
+    Submitted,
+)
 from rota._scheduler.policies import DEFAULT_POLICY, POLICIES
 from tests.support.scheduling import World, nodes_of
 
@@ -61,6 +73,8 @@ TERMS = st.fixed_dictionaries(
         "resumable": one_of(True, True, False),
         "priority": one_of(0, 0, 0, 1, -1),
         "time_limit": one_of(None, None, None, 5 * MINUTE, 80 * MINUTE),
+        "retries": one_of(0, 1, 4),
+        "hold": one_of(*[None] * 7, Hold("ann")),
         "gpu_type": one_of(None, None, None, "H100", "A100"),
     }
 )
@@ -144,6 +158,50 @@ class Cluster(RuleBasedStateMachine):
         (node,) = chosen(self.world.cluster.nodes, pick)
         self.world.set_node(node.name, state, report_after=report_after)
 
+    @rule(pick=PICKS, size=SIZES, terms=TERMS)
+    def submit_excluding_a_node(self, pick, size, terms):
+        (node,) = chosen(self.world.cluster.nodes, pick)
+        self.offer(2, "c", size[0], nodes=size[1], exclude=[node.name], **terms)
+
+    @rule(pick=PICKS, times=one_of(1, 2, 3))
+    def keep_crashing(self, pick, times):
+        for job in chosen([job for job in self.live() if job.spec.retries], pick) * times:
+            if job.run:
+                self.world.end(job, Exit.FAILURE, node=job.nodes[0])
+                self.world.advance(45.0)
+
+    @rule(pick=PICKS, hold=one_of(Hold("op", operator=True), None, None))
+    def hold_or_release(self, pick, hold):
+        jobs = self.live() if hold else [job for job in self.live() if job.spec.hold]
+        self.world.send(*(HoldRequested(job.id, hold) for job in chosen(jobs, pick)))
+
+    @rule(pick=PICKS)
+    def requeue(self, pick):
+        self.world.send(*(RequeueRequested(job.id, "ann") for job in chosen(self.live(), pick)))
+
+    @rule(pick=PICKS, terms=TERMS, field=one_of("min_runtime", "time_limit", "priority", "size", "exclude"), size=SIZES)
+    def edit(self, pick, terms, field, size):
+        for job in chosen(self.live(JobState.QUEUED, JobState.HELD), pick):
+            spec, shape = job.spec, job.spec.shape
+            if field in terms:
+                spec = replace(spec, **{field: terms[field]})
+            elif field == "exclude":
+                spec = replace(spec, shape=replace(shape, exclude=(chosen(self.world.cluster.nodes, pick)[0].name,)))
+            elif not job.attempts:
+                spec = replace(
+                    spec, shape=replace(shape, roles=(replace(shape.roles[0], gpus=size[0], nodes=size[1]),))
+                )
+            with suppress(InputError):
+                self.world.send(EditRequested(job.id, self.world.scheduler.admit(spec), "ann"))
+
+    @rule(pick=PICKS, seconds=one_of(10 * MINUTE, 3 * HOUR, DAY))
+    def protect(self, pick, seconds):
+        self.world.send(*(ProtectionRequested(job.id, seconds, "op") for job in chosen(self.live(), pick)))
+
+    @rule(paused=one_of(True, False, False))
+    def pause_or_unpause(self, paused):
+        self.world.send(PauseRequested(Paused("op", "", self.world.now) if paused else None))
+
     @rule(away=one_of(0.0, 0.0, 3.0, 40 * MINUTE))
     def restart(self, away):
         self.world.restart(away=away)
@@ -154,6 +212,7 @@ class Cluster(RuleBasedStateMachine):
             return
         for node in self.world.cluster.nodes:
             self.world.set_node(node.name, NodeState.UP)
+        self.world.send(PauseRequested(None), *(HoldRequested(job.id, None) for job in self.live() if job.spec.hold))
         for _ in range(24 * 14):
             if not self.live():
                 break

@@ -14,12 +14,15 @@ from rota._model.waits import (
     AfterJobs,
     AllProtected,
     AwaitingReplacement,
+    BackingOff,
     BeforeMaintenance,
     BehindOwnJob,
     HoldingOut,
     NodesMissing,
     NothingIdle,
+    OnHold,
     Outranked,
+    Paused,
     Reclaiming,
     Reserved,
 )
@@ -71,8 +74,14 @@ class Answers:
 
     def _is_true(self, job: Job, reason: Reason) -> bool:
         mirror, promise = self._mirror, job.promise
-        if job.state is JobState.HELD:
+        if job.spec.hold:
+            return isinstance(reason, OnHold) and reason.by == job.spec.hold.by
+        if mirror.awaited(job):
             return isinstance(reason, AfterJobs) and set(reason.jobs) == mirror.awaited(job)
+        if job.state is JobState.HELD:
+            return reason == BackingOff(len(job.failures), job.spec.retries, job.retry_at - mirror.now)
+        if mirror.paused:
+            return isinstance(reason, Paused)
         if promise and promise.gaps:
             return isinstance(reason, AwaitingReplacement)
         if promise:

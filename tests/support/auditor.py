@@ -7,6 +7,8 @@ from rota._model.jobs import JobState, Member, Outcome
 from rota._model.reasons import (
     Cancelled,
     DependencyFailed,
+    Edited,
+    Granted,
     Ground,
     LaunchesFailing,
     NodeClosed,
@@ -15,19 +17,24 @@ from rota._model.reasons import (
     NodeWentSilent,
     NoReplacement,
     Preempted,
+    Requeued,
     Route,
     TimeLimit,
 )
 from rota._model.units import NEVER, UNITS_PER_GPU
+from rota._model.waits import OnHold, Paused
 from rota._scheduler.decisions import (
     Allocated,
     AttemptClosed,
     Decision,
+    JobAmended,
     JobMoved,
     MembersChanged,
     NodeMoved,
+    PauseSet,
     Promised,
     PromiseVoided,
+    ProtectionExtended,
     Start,
     Stop,
 )
@@ -46,6 +53,7 @@ from rota._scheduler.snapshot import Promise
 from tests.support.gangs import Gangs
 from tests.support.idling import check_nothing_idles
 from tests.support.mirror import Attempt, Job, Mirror, Room
+from tests.support.orders import Orders
 
 SLACK = 1e-6  # for sums of floats
 _PRINTED = 1e-5  # the numbers in a reason are rounded
@@ -67,10 +75,12 @@ class Auditor:
         self._victims: list[Attempt] = []  # of this step, whose GPUs are not yet held for the claimant
         self._lost: dict[int, list[str]] = {}  # the nodes that each job has lost members on in this step
         self._gangs = Gangs(mirror)
+        self._orders = Orders(mirror)
 
     def check_step(self, now: float, events: Sequence[Event], decisions: Sequence[Decision]) -> None:
         self._mirror.now, self._lost = now, {}
         self._excuse_promises_behind_stragglers()
+        self._orders.begin(events)
         for event in events:
             self._note(event)
         for decision in decisions:
@@ -79,6 +89,7 @@ class Auditor:
         assert not self._victims, "a job was stopped, and its GPUs were held for nobody"
         for name, state in {event.node: event.state for event in events if isinstance(event, NodeChanged)}.items():
             assert self._mirror.node_states[name] is state or state is NodeState.UP, f"{name} is not {state}"
+        self._orders.check_all_obeyed()
         self._check_nothing_is_overdue()
         self._gangs.check_nobody_is_left_short()
         if self._own_policy:
@@ -123,6 +134,12 @@ class Auditor:
             case NodeMoved(node, state, reason):
                 assert state is NodeState.DRAIN or not isinstance(reason, LaunchesFailing)
                 self._mirror.node_states[node] = state
+            case JobAmended():
+                self._orders.amend(live[decision.job], decision.spec)
+            case ProtectionExtended():
+                self._orders.extend(self._mirror.runs[decision.job], decision.until)
+            case PauseSet(pause):
+                self._mirror.paused = pause is not None
             case _:
                 assert isinstance(decision, Allocated)
 
@@ -136,6 +153,7 @@ class Auditor:
         run = Attempt(job, start.attempt, start.members, now, start.protected_until, start.units, start.express,
                       start.reason, spares=start.spares)  # fmt: skip
         assert set(mirror.up()) >= {*run.nodes, *run.spares}, f"job {job.id} was given a node that is not up"
+        self._orders.check_may_have(job, (*run.nodes, *run.spares), new=not job.promise)
         self._gangs.check_start(run)
         for rank, need in enumerate(job.needs()):
             self._hold(run.members[rank], need, beside=run.members[:rank])
@@ -172,6 +190,7 @@ class Auditor:
 
     def _change(self, run: Attempt, change: MembersChanged) -> None:
         self._gangs.check_change(run, change, self._lost.get(change.job, ()))
+        assert set(run.job.spec.shape.exclude).isdisjoint(member.node for member in change.members)
         for old, new, need in zip(run.members, change.members, run.job.needs(), strict=True):
             if new.lost:
                 self._give_back(old.node, need)
@@ -187,6 +206,8 @@ class Auditor:
         assert stop.attempt == run.number
         if isinstance(reason, Cancelled):
             assert job.cancelled
+        elif isinstance(reason, Requeued):
+            assert self._orders.asked_to_requeue(job) and job.spec.resumable and run.signalled is None
         elif isinstance(reason, TimeLimit):
             assert mirror.now - run.start >= job.time_left - SLACK
         elif isinstance(reason, NoReplacement):
@@ -206,6 +227,7 @@ class Auditor:
     def _check_preemption(self, victim: Job, claimant: Job, reason: Preempted) -> None:
         waits = claimant.state is JobState.QUEUED or (claimant.state is JobState.RUNNING and "" in claimant.nodes)
         assert waits and claimant.spec.funded, "only a waiting funded job preempts"
+        assert claimant.run or not self._mirror.paused, "a job was stopped for one that cannot start"
         assert reason.for_project == claimant.spec.project
         assert (reason.ground is Ground.FREE) == (not victim.spec.funded)
         if self._own_policy:
@@ -248,6 +270,11 @@ class Auditor:
         assert closed.outcome is _outcome(run, report)
         run.end, run.outcome, run.charge = closed.end, closed.outcome, closed.charge
         job.ran += run.end - run.start
+        if run.outcome is Outcome.FAILED:
+            run.failed_on, settings = report.node, self._settings
+            job.retry_at = run.end + min(
+                settings.retry_backoff * 2 ** len(job.failures[1:]), settings.max_retry_backoff
+            )
         for name, need in zip(run.nodes, job.needs(), strict=True):
             self._give_back(name, need)
 
@@ -266,16 +293,20 @@ class Auditor:
         elif moved.state.final:
             assert moved.state is JobState.CANCELLED and job.cancelled
         else:
-            assert job.state in (None, JobState.HELD), f"job {job.id} was queued twice"
-            assert (moved.state is JobState.HELD) == bool(mirror.awaited(job))
+            again = moved.state is JobState.QUEUED and not isinstance(moved.reason, Edited)
+            assert not (again and job.state is JobState.QUEUED), f"job {job.id} was queued twice"
+            assert not job.promise and (moved.state is JobState.HELD) == mirror.is_held(job)
         job.state, job.reason, job.queued_at, job.promise = moved.state, moved.reason, mirror.now, None
         if moved.state.final:
             del mirror.live[job.id]
 
     def _state_after(self, job: Job, outcome: Outcome) -> JobState:
         resumes = job.spec.resumable and outcome in (Outcome.PREEMPTED, Outcome.NODE_FAILED)
-        if resumes or outcome is Outcome.LAUNCH_FAILED:
-            return JobState.QUEUED if job.time_left > 0 else JobState.FAILED
+        cancelled = isinstance(job.attempts[-1].stop_reason, Cancelled)
+        retried = outcome is Outcome.FAILED and len(job.failures) <= job.spec.retries and not cancelled
+        if resumes or retried or outcome is Outcome.LAUNCH_FAILED:
+            waiting = JobState.HELD if self._mirror.is_held(job) else JobState.QUEUED
+            return waiting if job.time_left > 0 else JobState.FAILED
         return _LAST_STATE.get(outcome, JobState.FAILED)
 
     # Promises
@@ -284,6 +315,7 @@ class Auditor:
         assert job.state is JobState.QUEUED
         assert job.under_repair if promise.reason.route == Route.REPAIR else job.spec.funded
         assert set(promise.nodes) <= set(self._mirror.up()), f"job {job.id} was promised a node that is not up"
+        self._orders.check_may_have(job, promise.nodes, new=not (job.promise or job.under_repair))
         self._gangs.check_promise(job, promise)
         assert promise.due <= promise.start_by
         # A repair with gaps holds nodes until a deadline, and promises no start.
@@ -299,6 +331,10 @@ class Auditor:
         if isinstance(voided.reason, NoReplacement):
             lost = not job.promise or job.promise.gaps or not set(job.promise.nodes) <= set(self._mirror.up())
             assert job.under_repair and lost
+        elif isinstance(voided.reason, OnHold | Edited | Granted):
+            assert self._orders.was_about(job), f"job {job.id} lost its promise to an order about another"
+        elif isinstance(voided.reason, Paused):
+            assert self._mirror.paused
         elif isinstance(voided.reason, NodeClosed):
             assert voided.reason.node in job.promise.nodes
             assert self._mirror.closings[voided.reason.node] < job.promise.start_by + job.protection
@@ -328,7 +364,7 @@ class Auditor:
         for job in mirror.live.values():
             assert job.state is not None, f"job {job.id} was lost"
             assert job.state is JobState.STOPPING or not job.cancelled, f"job {job.id} was not cancelled"
-            assert (job.state is JobState.HELD) == bool(mirror.awaited(job))
+            assert (job.state is JobState.HELD) == mirror.is_held(job)
             if job.promise:
                 assert set(job.promise.nodes) <= set(mirror.up()), f"job {job.id} is promised a node that is not up"
                 assert job.excused or now <= job.promise.start_by + SLACK, f"the promise to job {job.id} was broken"
@@ -342,7 +378,8 @@ class Auditor:
         mirror, settings = self._mirror, self._settings
         runs = [run for run in mirror.runs.values() if run.express and run.signalled is None]
         inside = [run.job for run in runs if run.protected_until > mirror.now]
-        assert all(self._is_express(job) for job in inside)
+        assert all(job.gpus <= settings.express_gpus for job in inside)
+        assert all(0 < run.protected_until - run.start <= settings.express_runtime + SLACK for run in runs)
         size = max(settings.express_gpus, settings.express_share * mirror.cluster.gpus)
         assert sum(job.gpus for job in inside) <= size, "the express lane is over its limit"
         for user in {job.spec.user for job in inside}:

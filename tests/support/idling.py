@@ -9,6 +9,8 @@ from tests.support.rules import as_preferred
 
 
 def check_nothing_idles(mirror: Mirror) -> None:
+    if mirror.paused:
+        return
     unclaimed = _unclaimed(mirror)
     mending = [job for job in mirror.promised() if job.promise.reason.route == Route.REPAIR]  # they stay put
     queued = (job for job in mirror.live.values() if job.state is JobState.QUEUED and job not in mending)
@@ -39,6 +41,7 @@ def _unclaimed(mirror: Mirror) -> dict[str, Room]:
 
 def _barred(mirror: Mirror, job: Job) -> set[str]:
     barred = {name for name, at in mirror.closings.items() if at < mirror.now + job.protection}
+    barred |= job.suspects if job.promise else mirror.shunned(job)
     if job.spec.funded:
         barred |= mirror.spares()
     for other in mirror.promised():

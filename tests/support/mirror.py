@@ -28,6 +28,7 @@ class Attempt:
     charge: int = 0
     spares: tuple[str, ...] = ()
     short_since: float = NEVER  # while it runs on without some members
+    failed_on: str | None = None
 
     @property
     def nodes(self) -> list[str]:
@@ -45,6 +46,7 @@ class Job:
     excused: bool = False  # its promise may be late, through no fault of the scheduler
     cancelled: bool = False
     ran: float = 0.0  # in its ended attempts
+    retry_at: float = -NEVER
 
     @property
     def id(self) -> int:
@@ -73,7 +75,17 @@ class Job:
     @property
     def protection(self) -> float:
         """What its next attempt is due."""
-        return min(self.spec.min_runtime, self.time_left)
+        granted = self.spec.grant.through - self.ran if self.spec.grant and self.spec.funded else 0.0
+        return min(max(self.spec.min_runtime, granted), self.time_left)
+
+    @property
+    def failures(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.outcome is Outcome.FAILED]
+
+    @property
+    def suspects(self) -> set[str]:
+        """The nodes that it has failed on more than once."""
+        return {name for name, count in Counter(each.failed_on for each in self.failures).items() if name and count > 1}
 
     @property
     def under_repair(self) -> bool:
@@ -121,6 +133,7 @@ class Mirror:
         self.nodes = {node.name: node for node in cluster.nodes}
         self.node_states = dict.fromkeys(self.nodes, NodeState.UP)
         self.closings: dict[str, float] = {}
+        self.paused = False
         self.jobs: dict[int, Job] = {}
         self.live: dict[int, Job] = {}  # not ended for good
         self.runs: dict[int, Attempt] = {}  # by job
@@ -135,6 +148,16 @@ class Mirror:
     def awaited(self, job: Job) -> set[int]:
         return {other for other in (*job.spec.after, *job.spec.after_any) if other in self.live}
 
+    def is_held(self, job: Job) -> bool:
+        return not job.run and bool(self.awaited(job) or job.spec.hold or self.now < job.retry_at)
+
+    def shunned(self, job: Job) -> set[str]:
+        """The nodes that it may rightly be kept off, though it does not exclude them."""
+        return {name for name in job.suspects if self.could_run(job, without={name})}
+
+    def could_run(self, job: Job, without: set[str]) -> bool:
+        return self.fits(job, {name: whole(self.nodes[name]) for name in self.up() if name not in without})
+
     def spares(self, but: Attempt | None = None) -> set[str]:
         """A run gives them up when it is told to stop."""
         return {name for run in self.runs.values() if run is not but and run.signalled is None for name in run.spares}
@@ -148,6 +171,7 @@ class Mirror:
     def fits(self, job: Job, room_by_node: dict[str, Room], shape: Shape | None = None) -> bool:
         """Whether the job, or another shape in its stead, could be placed in this much room."""
         shape = shape or job.spec.shape
+        room_by_node = {name: room for name, room in room_by_node.items() if name not in job.spec.shape.exclude}
         role, *others = shape.roles
         if others or shape.within or role.rules != Rules() or role.spares or role.gpus % role.nodes:
             room = {name: self._vacancy(name, each) for name, each in room_by_node.items()}

@@ -112,7 +112,8 @@ class World:
         terms = {"min_runtime": HOUR, "grace": self.cluster.policy.default_grace, **terms}
         rules = Rules(**{each.name: terms.pop(each.name) for each in fields(Rules) if each.name in terms})
         role = Role(gpus, nodes, gpu_type, cpus, memory, rules=rules, spares=terms.pop("spares", 0))
-        shape = Shape(tuple(terms.pop("roles", [role])), terms.pop("within", None), terms.pop("prefer_within", None))
+        levels = terms.pop("within", None), terms.pop("prefer_within", None)
+        shape = Shape(tuple(terms.pop("roles", [role])), *levels, tuple(terms.pop("exclude", ())))
         return self.scheduler.admit(JobSpec(next(self._ids), project, user or f"{project}-user", shape, **terms))
 
     def submit(self, project="a", gpus=1, **terms) -> Job:

@@ -12,10 +12,17 @@ import pytest
 
 from rota._errors import InputError
 from rota._model.cluster import NodeState
-from rota._model.jobs import JobState
+from rota._model.jobs import Hold, JobState
 from rota._model.units import DAY, HOUR, MINUTE
-from rota._model.waits import LargerThanQuota
-from rota._scheduler.events import Exit, MembersLost
+from rota._model.waits import LargerThanQuota, Paused
+from rota._scheduler.events import (
+    Exit,
+    HoldRequested,
+    MembersLost,
+    PauseRequested,
+    ProtectionRequested,
+    RequeueRequested,
+)
 from rota._scheduler.policies import DEFAULT_POLICY, POLICIES
 from tests.scheduler.topology.chance import seeds, some_nodes, some_shape
 from tests.support.scheduling import World
@@ -34,6 +41,7 @@ TERMS = {
     "priority": (0, 0, 0, 1),
     "time_limit": (None, None, None, 80 * MINUTE),
     "prefer_wait": (0.0, 15 * MINUTE),
+    "retries": (0, 4),
     "restart_member": (False, False, True),
 }
 
@@ -50,6 +58,7 @@ class Racks:
         acts = [self.submit] * 4 + [self.fill] * 2 + [self.wait] * 4 + [self.restart] * 2
         acts += [self.lose_a_busy_node] * 3 + [self.restore_a_node] * 4
         acts += [self.change_a_node, self.close_a_node, self.lose_a_member, self.cancel, self.end]
+        acts += [self.give_an_order] * 2 + [self.keep_crashing, self.pause]
         for _ in range(steps):
             self.random.choice(acts)()
 
@@ -67,6 +76,7 @@ class Racks:
                 shape = replace(shape, roles=(replace(role, gpus=role.gpus // role.nodes * nodes, nodes=nodes),))
             with suppress(InputError):
                 where = {"within": shape.within, "prefer_within": shape.prefer_within}
+                where["exclude"] = random.sample(self.names, random.choice((0, 0, 1)))
                 world.submit(random.choice("abc"), roles=shape.roles, **where, **terms)
                 return
 
@@ -116,6 +126,23 @@ class Racks:
             else:
                 self.world.end(run.job, self.random.choice(list(Exit)))
 
+    def keep_crashing(self) -> None:
+        for job in self.one(run.job for run in self.world.mirror.runs.values() if run.job.spec.retries) * 2:
+            if job.run:
+                self.world.end(job, Exit.FAILURE, node=job.nodes[0] or None)
+                self.world.advance(30.0)
+
+    def give_an_order(self) -> None:
+        for job in self.one(self.world.mirror.live.values()):
+            hold = HoldRequested(job.id, None if job.spec.hold else Hold("ann"))
+            protect = ProtectionRequested(job.id, self.random.choice((20 * MINUTE, 5 * HOUR)), "op")
+            self.world.send(self.random.choice((hold, protect, RequeueRequested(job.id, "ann"))))
+
+    def pause(self) -> None:
+        self.world.send(PauseRequested(Paused("op", "", self.world.now)))
+        self.random.choice((self.wait, self.lose_a_busy_node, self.restart))()
+        self.world.send(PauseRequested(None))
+
     def restart(self) -> None:
         self.world.restart(away=self.random.choice((0.0, 0.0, 3.0, 40 * MINUTE)))
 
@@ -125,6 +152,7 @@ class Racks:
         for name in self.names:
             self.world.set_node(name, NodeState.UP)
         live = self.world.mirror.live
+        self.world.send(*(HoldRequested(job.id, None) for job in live.values() if job.spec.hold))
         for _ in range(24 * 7):
             if live:
                 self.world.advance(HOUR)
