@@ -8,7 +8,8 @@ from tests.support.runs import PATIENCE
 
 # It greets with its attempt, echoes, and says goodbye only once the other end has finished sending.
 _SERVER = """
-import os, socket, sys, threading
+import os, signal, socket, sys, threading
+signal.signal(signal.SIGINT, signal.SIG_DFL)
 def serve(connection):
     with connection:
         connection.sendall(os.environb[b"ROTA_ATTEMPT"])

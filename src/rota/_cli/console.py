@@ -25,6 +25,7 @@ _INTERRUPT = b"\x03"
 _TICK = 0.1
 _HEARTBEAT = 5.0  # seconds between frames at most, by which the job knows that someone is still there
 _PATIENCE = 1.0  # before a lost connection is mentioned, as it may only be that the job has ended
+_FIRST_PATIENCE = 10.0
 _WARNINGS = (0.0, 60.0, 300.0)  # seconds before the protection ends
 _LEAVING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 # What a program that is left running has no chance to undo: colours, the other screen, a hidden cursor, and the
@@ -66,7 +67,7 @@ class Console:
         self._name = secrets.token_hex(8)
         self._seen: int | None = None  # bytes of the terminal's output; None until first let in
         self._accepted = False
-        self._lost_at: float | None = None
+        self._lost_at = time.monotonic()
         self._said_lost = False
         self._typed = bytearray()
         self._escaped = False
@@ -105,7 +106,8 @@ class Console:
         if self._command:
             raise line.error or RotaError("The command was cut off: the attempt ended, or the connection did.")
         self.tracker.note_end_of(line, was_accepted=self._accepted)
-        self._accepted, self._lost_at = False, self._lost_at or time.monotonic()
+        if self._accepted:
+            self._accepted, self._lost_at = False, time.monotonic()
         return None
 
     def _request(self) -> bytes:
@@ -119,8 +121,8 @@ class Console:
         match kind:
             case Kind.ACCEPTED:
                 if self._said_lost:
-                    _tell("Connected again.")
-                self._accepted, self._seen, self._lost_at, self._said_lost = True, int(content), None, False
+                    _tell("Connected.")
+                self._accepted, self._seen, self._said_lost = True, int(content), False
             case Kind.REPLAY:
                 _show(_QUERIES.sub(b"", content))
             case Kind.OUTPUT:
@@ -146,14 +148,21 @@ class Console:
                 line.send(Kind.INPUT, keys := bytes(self._typed[:CHUNK]))
                 self._untaken += len(keys)
                 del self._typed[:CHUNK]
-        elif self._lost_at and _INTERRUPT in self._typed:
+        elif _INTERRUPT in self._typed:
             raise Left(signal.SIGINT)
         elif self._seen is not None:
             self._typed.clear()  # typed blind, it might be half of a command, or a password for a prompt that has gone
-        if self._lost_at and not self._said_lost and time.monotonic() - self._lost_at > _PATIENCE:
+        self._mention_outage()
+        self._warn()
+
+    def _mention_outage(self) -> None:
+        lasted = 0.0 if self._accepted or self._said_lost else time.monotonic() - self._lost_at
+        if self._seen is None and lasted > _FIRST_PATIENCE:
+            self._said_lost = True
+            _tell("The terminal is not ready yet. Still trying; Ctrl-C gives up.")
+        elif self._seen is not None and lasted > _PATIENCE:
             self._said_lost = True
             _tell("The connection is lost. Trying again; until then keys are dropped, and Ctrl-C detaches.")
-        self._warn()
 
     def _read_keys(self) -> None:
         if not (keys := os.read(0, CHUNK)):

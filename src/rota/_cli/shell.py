@@ -30,7 +30,7 @@ def _option(metavar: str, text: str, *names: str) -> Any:
 
 
 def shell(
-    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND]", hidden=True)] = None,
+    command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", hidden=True)] = None,
     project: Annotated[str | None, _option("PATH", "The project that pays. Default: ROTA_PROJECT.")] = None,
     gpus: Annotated[int | None, _option("N", "GPUs, all on one node. Default: 1, if there are any.")] = None,
     gpu_type: Annotated[str | None, _option("TYPE", "Only this type of GPU, such as H100.")] = None,

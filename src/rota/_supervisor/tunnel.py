@@ -68,7 +68,7 @@ class Tunnel:
                     self.refuse(number, str(error) if stream.check else "")
         for kind, content in self._link.exchange():
             if kind in (Kind.DATA, Kind.PASSED, Kind.RESET):
-                self._take(kind, *NUMBER.unpack_from(content), content[NUMBER.size :])
+                self._take(kind, NUMBER.unpack_from(content)[0], content[NUMBER.size :])
             self._on_frame(kind, content)
         return ready.intersection(others)
 
