@@ -12,7 +12,7 @@ def fields(job: Job) -> list[tuple[str, str | None]]:
     code, snapshot = job.code, job.code.snapshot if job.code else None
     return [
         ("Code", _commit(code) if code else None),
-        ("Snapshot", snapshot and f"{snapshot.digest[:12]}, {counted(snapshot.files, 'file')}"),
+        ("Snapshot", f"{snapshot.digest[:12]}, {counted(snapshot.files, 'file')}" if snapshot else None),
         ("Runs in", _start(job)),
         ("Secrets", ", ".join(job.secrets)),
     ]

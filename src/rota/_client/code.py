@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -65,7 +65,7 @@ def _freeze(request: JobRequest, folder: Path, connection: Connection) -> Code:
     code = _record(checkout) if checkout else Code(str(folder))
     root = Path(code.root)
     selection = freezing.select(root, checkout)
-    words = {word for part in (request, *request.roles) for word in part.command}
+    words = set(chain.from_iterable(_commands(request)))
     projects = (
         path.relative_to(root) for path in _editable_folders(request, folder, root) if path.is_relative_to(root)
     )
@@ -85,6 +85,10 @@ def _freeze(request: JobRequest, folder: Path, connection: Connection) -> Code:
     return replace(code, snapshot=snapshot)
 
 
+def _commands(request: JobRequest) -> list[Sequence[str]]:
+    return [request.command, *(role.command for role in request.roles)]
+
+
 def _precedence(root: Path, name: str) -> tuple[bool, int, str]:
     """If not all that is ignored can be linked, folders matter most."""
     return not (root / name).is_dir(), name.count("/"), name
@@ -93,7 +97,7 @@ def _precedence(root: Path, name: str) -> tuple[bool, int, str]:
 def _editable_folders(request: JobRequest, folder: Path, root: Path) -> Iterator[Path]:
     """Where the job's Python may import editable installs from. PEP 610 has installers record them."""
     variables: Mapping[str, str] = {**(request.inherited_env or os.environ), **request.env}
-    programs = ["python", "python3", *(part.command[0] for part in (request, *request.roles) if part.command)]
+    programs = ["python", "python3", *(command[0] for command in _commands(request) if command)]
     found = (str(folder / each) if "/" in each else shutil.which(each, path=variables.get("PATH")) for each in programs)
     prefixes = {Path(each).parent.parent for each in found if each} | {Path(sys.prefix), root / ".venv"}
     with suppress(RuntimeError):

@@ -34,8 +34,10 @@ class Masker:
         return b"".join([*pieces, text[done:undecided]])
 
     def flush(self) -> bytes:
-        """What was held back, once no more can come."""
+        """What was held back, once no more can come. A job may have been killed with most of a secret written."""
         held, self._held = self._held, b""
+        if _is_telling(held):
+            return MASK
         return self._pattern.sub(MASK, held) if held else b""
 
     def _first_undecided(self, text: bytes, start: int) -> int:
