@@ -175,6 +175,10 @@ def test_jobs_run_on_while_everything_above_them_is_stopped_and_started_as_for_a
     assert len(cluster.json("show", job)["attempts"]) == 1
 
 
+def test_a_server_that_is_given_its_cluster_file_again_stays_one_of_many_machines(cluster):
+    assert "2 nodes" in cluster("up", "--config", cluster.folder / "cluster.yaml", "--detach").stderr
+
+
 @pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
 def test_nothing_above_has_contacted_any_address_but_those_of_the_hosts(cluster):
     cluster("run", "--project", "vision", "--nodes", 2, "--gpus", 4, "--", "true")
