@@ -12,6 +12,7 @@ from rota import JobState
 from tests.support.images import real_runtime
 from tests.support.live import CLUSTER, Live
 from tests.support.runs import PATIENCE
+from tests.support.screens import PROMPT, Screen
 
 FOREVER = "echo ready; while true; do sleep 0.1; done"
 
@@ -84,3 +85,16 @@ def test_nothing_is_left_of_a_job_that_is_killed(site, submit, ending):
     site.client.cancel(job)
     site.client.wait(job, PATIENCE)
     assert not is_running(script)
+
+
+def test_a_shell_and_a_second_terminal_run_in_the_container(site, runtime):
+    prompt = ("--env", f"PS1={PROMPT}")
+    with Screen(site, "shell", "--image", runtime.image, *prompt, "--", "sh") as screen:
+        screen.enter("test -t 0 && test -e /in-the-image && echo inside-$((6 * 7))")
+        screen.expect("inside-42")
+        with Screen(site, "exec", "-t", screen.job, "--", "sh", "-c", "test -t 0 && ls /in-the-image") as second:
+            assert (second.wait(), "/in-the-image" in second.text) == (0, True)
+        screen.enter("exit 5")
+        assert screen.wait() == 5
+        site.client.wait(screen.job, PATIENCE)
+    assert runtime.containers() == []
