@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def cancel(
-    job_ids: Annotated[list[int] | None, typer.Argument(metavar="[ID]...", parser=whole_number, hidden=True)] = None,
+    job_ids: Annotated[list[int] | None, typer.Argument(metavar="ID", parser=whole_number, hidden=True)] = None,
     user: filters.Users = None,
     mine: filters.Mine = False,
     everyone: Annotated[bool, typer.Option("--everyone", help="Anybody's jobs, and not only yours.")] = False,

@@ -50,7 +50,7 @@ def _take_flags_of_run() -> None:
     """Typer reads a command's flags from its signature."""
     context, job_id, *own, _ = inspect.signature(resubmit).parameters.values()
     _, command, *flags = inspect.signature(run.run).parameters.values()
-    words = Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND]", hidden=True)]
+    words = Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", hidden=True)]
     parameters = [context, job_id, command.replace(annotation=words), *own, *flags]
     resubmit.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     resubmit.__annotations__ = {each.name: each.annotation for each in parameters}
