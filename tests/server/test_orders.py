@@ -70,7 +70,8 @@ def test_a_retry_that_came_due_while_the_server_was_away_starts_at_once(control)
     control.start()
     job = control.submit(retries=1)
     crash(control, job)
-    assert control.why(job).estimate.start == control.job(job).retry_at
+    estimate = control.why(job).estimate
+    assert (estimate.start, estimate.sooner) == (control.job(job).retry_at, ())
     restart(control, away=HOUR)
     assert (control.job(job).state, control.job(job).attempt_count) == ("running", 2)
 

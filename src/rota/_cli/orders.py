@@ -93,7 +93,7 @@ def protect(
     seconds = parsed("--for", duration, parse_duration) or 0.0
     with connect() as client:
         job = client.protect(job_id, seconds)
-    note(f"Job {job.id} is protected for its next {format_duration(seconds)} of running, which {job.project} pays for.")
+    note(f"Job {job.id} is protected for its next {format_duration(seconds)} of running. Project {job.project} pays.")
     if as_json:
         print_json(job)
 

@@ -29,7 +29,7 @@ def front_of(snapshot: Snapshot, asked_about: int) -> Front:
         if record.run or record.promise:
             kept.add(spec.id)
         elif unfinished.isdisjoint((*spec.after, *spec.after_any)):
-            lines[spec.project, spec.user, spec.shape, spec.funded].append(record)
+            lines[spec.project, spec.user, spec.shape, spec.funded, spec.hold is None].append(record)
         else:
             held.append(record)
     depth, last_kept = _affordable_depth([len(line) for line in lines.values()]), set()

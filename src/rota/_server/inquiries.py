@@ -10,7 +10,7 @@ from rota._forecast.forecast import Forecast, Question, Reception
 from rota._forecast.front import front_of
 from rota._model.jobs import JobSpec, JobState, Outcome
 from rota._model.reasons import AttemptFailed, Eligible, NodeLost, NotLaunched, Reason
-from rota._model.waits import AfterJobs, OnHold
+from rota._model.waits import AfterJobs, BackingOff, OnHold
 from rota._scheduler.snapshot import JobRecord, Snapshot
 from rota._scheduler.views import BudgetView
 from rota._server.controller import Controller, Present
@@ -60,6 +60,8 @@ class Inquiry:
             if forecast.reception:
                 facts = _as_received(facts, forecast.reception)
             sooner = tuple(records.Suggestion(change.flags, change.meaning, at) for change, at in forecast.sooner)
+            if facts.reason.kind == BackingOff.kind or self.spec.grant:
+                sooner = ()  # any new job would escape the back-off, and none would have the grant
             estimate = records.Estimate(forecast.start, forecast.reached, forecast.from_history, sooner)
             facts = replace(facts, at=forecast.made_at, estimate=estimate)
         return replace(facts, text=tuple(sentences(facts, self.spec, self.job, self.pause)))
