@@ -30,7 +30,7 @@ budgets:
 
 def held_until(mark: str, then: str = "true") -> tuple[str, ...]:
     """A command that prints 'ready', and goes on once the file `mark` exists in its folder."""
-    return ("bash", "-c", f"echo ready; until [ -e {mark} ]; do sleep 0.02; done; {then}")
+    return ("bash", "-c", f"echo ready; until [ -e {mark} ]; do sleep 0.1; done; {then}")
 
 
 class Live:
