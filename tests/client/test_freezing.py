@@ -57,7 +57,7 @@ def test_the_same_files_make_the_same_archive_whenever_they_were_written(tmp_pat
 
 
 def test_too_large_a_snapshot_is_refused_with_its_largest_files(tmp_path):
-    os.truncate(write(tmp_path, {"a.py": "1", "weights.bin": ""}) / "weights.bin", LARGEST_SNAPSHOT)
+    os.truncate(write(tmp_path, {"a.py": "1" * 2048, "weights.bin": ""}) / "weights.bin", LARGEST_SNAPSHOT)
     with pytest.raises(InputError, match=r"100M at most.*largest files are weights.bin \(100M\), a.py"):
         select(tmp_path, None)
 

@@ -71,6 +71,7 @@ def test_a_first_attempt_that_waited_warns_too(lab, repo):
 def test_a_job_needs_neither_git_nor_a_repository(lab, repo):
     write(repo, {"job.yaml": "command: [/bin/cat, word]\nproject: vision\nsnapshot: true", "word": "frozen"})
     assert lab("run", "job.yaml").stdout == "frozen"
+    assert "your home folder" in lab.refused("run", "job.yaml", HOME=str(repo))
     repository(repo, {})
     job = json.loads(lab("run", "--project", "vision", "-d", "--json", "--", "/bin/true", PATH="/nowhere").stdout)
     assert job["code"] is None

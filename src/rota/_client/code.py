@@ -23,6 +23,7 @@ from rota._client.connection import Connection, persist
 from rota._errors import InputError, RotaError
 from rota._plain import to_plain
 from rota._supervisor.checkout import Checkout, GitError, digest_of
+from rota._supervisor.preparation import COPIES
 
 _RECORD_PATIENCE = 5.0  # seconds; a job is submitted without the record sooner than wait longer for it
 _UPLOAD_PATIENCE = 30.0  # for each part, which is enough for a standby to take over
@@ -34,7 +35,7 @@ def with_code(request: JobRequest, connection: Connection) -> JobRequest:
         return request
     if not request.snapshot:
         with suppress(GitError):
-            if _is_under_git(Path(request.folder)):
+            if _is_under_git(Path(request.folder)) and COPIES not in Path(request.folder).parts:
                 return replace(request, code=_record(Checkout(request.folder, os.environ, _RECORD_PATIENCE)))
         return request
     folder = Path(os.path.realpath(request.folder))
@@ -64,6 +65,8 @@ def _freeze(request: JobRequest, folder: Path, connection: Connection) -> Code:
         checkout = None  # git would list none of this folder's files
     code = _record(checkout) if checkout else Code(str(folder))
     root = Path(code.root)
+    if Path(os.path.realpath(os.environ.get("HOME", "/"))).is_relative_to(root):
+        raise InputError(f"A snapshot of {root} would take in your home folder, keys and all. Use a project's folder.")
     selection = freezing.select(root, checkout)
     words = set(chain.from_iterable(_commands(request)))
     projects = (

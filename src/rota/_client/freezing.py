@@ -125,7 +125,7 @@ def _check_size(selection: Selection) -> None:
     sizes = {name: found.st_size for name, found in selection.files.items()}
     if (total := sum(sizes.values())) > LARGEST_SNAPSHOT:
         largest = sorted(sizes, key=lambda name: -sizes[name])[:5]
-        named = ", ".join(f"{listed([name])} ({format_memory(sizes[name])})" for name in largest)
+        named = ", ".join(f"{listed([name])} ({format_memory(sizes[name])})" for name in largest if sizes[name] >> 10)
         raise InputError(
             f"A snapshot can be {format_memory(LARGEST_SNAPSHOT)} at most, and one of {selection.root} would be "
             f"{format_memory(total)}. Its largest files are {named}. {_ADVICE}"
