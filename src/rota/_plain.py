@@ -19,7 +19,7 @@ _Reader = Callable[[Any], Any]
 def to_plain(value: Any) -> Any:
     """Lists, dicts and scalars. An object with a `to_dict` method decides its own form."""
     if value is None or isinstance(value, str | int):
-        return value
+        return value.value if isinstance(value, Enum) else value  # pickled, a member would name its class
     if isinstance(value, float):
         return value if math.isfinite(value) else None  # JSON has no infinity
     if hasattr(value, "to_dict"):

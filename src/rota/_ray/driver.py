@@ -18,7 +18,7 @@ from typing import Any
 import ray
 from ray._private.state import state as cluster_state
 from ray._private.worker import global_worker
-from ray.exceptions import RayActorError
+from ray.exceptions import RayActorError, RaySystemError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 import rota
@@ -149,15 +149,17 @@ class _Driver:
             return
         try:
             reference = actor.handle.remote(method, arguments)
-            reference.future().add_done_callback(partial(self._answer, call, reference))
+            reference.future().add_done_callback(partial(self._answer, call, node, reference))
         except Exception as error:
             self.parent.tell("lost", call, _last_line(error))
 
-    def _answer(self, call: int, _kept_until_now: Any, future: Future[Any]) -> None:
+    def _answer(self, call: int, node: str, _kept_until_now: Any, future: Future[Any]) -> None:
         try:
             succeeded, result = future.result()
             self.parent.tell("answer" if succeeded else "error", call, result)
         except Exception as error:
+            if isinstance(error, RaySystemError):  # or the node would merely seem to be silent
+                self.complain(f"The answers of {node} cannot be read: {_last_line(error)}")
             self.parent.tell(
                 "lost", call, "its actor is gone" if isinstance(error, RayActorError) else _last_line(error)
             )
