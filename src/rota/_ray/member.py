@@ -25,7 +25,14 @@ from rota._plain import to_plain
 from rota._ray import labels
 from rota._ray.children import Parent
 from rota._ray.plans import SETTINGS_VARIABLE, Plan, Role
-from rota._ray.processes import SMALLEST_OBJECT_STORE, address_towards, living_nodes, start_node
+from rota._ray.processes import (
+    DASHBOARD_AGENT,
+    RUNTIME_ENV_AGENT,
+    SMALLEST_OBJECT_STORE,
+    address_towards,
+    living_nodes,
+    start_node,
+)
 
 _LOOK_SECONDS = 0.5
 _ASK_SECONDS = 5.0
@@ -67,14 +74,17 @@ def join(plan: Plan) -> Any:
         own_labels |= {labels.NAME: agent.name, labels.IDENTITY: _identity(Path(plan.folder))}
         os.environ[SETTINGS_VARIABLE] = json.dumps(to_plain(replace(agent, address=address)))
     is_head = plan.role is Role.HEAD
-    if not is_head:
-        _check_welcome(plan, own_labels)
+    others = [] if is_head else _check_welcome(plan, own_labels)
+    idle_agents = [DASHBOARD_AGENT]
+    if is_head or any(other.labels.get(labels.ROLE) == Role.HEAD for other in others):
+        idle_agents.append(RUNTIME_ENV_AGENT)  # on a cluster that is not Rota's, others' tasks may need it
     _keep_only_the_last_logs(plan.ray_folder)
     return start_node(
         plan.ray_folder,
         address,
         head=None if is_head else plan.head,
         port=plan.port,
+        idle_agents=idle_agents,
         num_cpus=0,
         num_gpus=0,
         memory=SMALLEST_OBJECT_STORE,
@@ -104,11 +114,12 @@ def is_silence(error: Exception) -> bool:
     return timed_out or (isinstance(error, RpcError) and error.rpc_code in (deadline_exceeded, unavailable))
 
 
-def _check_welcome(plan: Plan, own_labels: dict[str, str]) -> None:
+def _check_welcome(plan: Plan, own_labels: dict[str, str]) -> list[Any]:
+    """Returns Ray's records of the nodes that are there."""
     try:
         control = GcsClient(address=plan.head)
         about = get_cluster_metadata(control)
-        others = living_nodes(control, _ASK_SECONDS).values()
+        others = list(living_nodes(control, _ASK_SECONDS).values())
     except AuthenticationError:
         raise InputError(
             f"The Ray head at {plan.head} refuses the token in {plan.token_file}. "
@@ -123,6 +134,7 @@ def _check_welcome(plan: Plan, own_labels: dict[str, str]) -> None:
                 f"A node named {own_labels[labels.NAME]} has already joined, from {other.node_manager_address}. "
                 "Choose another name with --name."
             )
+    return others
 
 
 def _check_versions(plan: Plan, their_ray: str, their_python: str) -> None:

@@ -20,6 +20,7 @@ SETTINGS_VARIABLE = "ROTA_AGENT_SETTINGS"  # how a node that Rota started tells 
 _SHORTEST_TOKEN = 16
 _SETTINGS = {
     "RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, a driver would send its folder to every node
     "RAY_ROTATION_MAX_BYTES": str(20 << 20),  # of each log; by default they add up to gigabytes
     "RAY_ROTATION_BACKUP_COUNT": "2",
 }

@@ -9,7 +9,7 @@ A job with a Ray cluster of its own runs this file's text in the job's Python, s
 import contextlib
 import os
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +21,29 @@ NO_OUTSIDE_CONTACT = {
     "RAY_AUTH_MODE": "token",
 }
 SMALLEST_OBJECT_STORE = 75 << 20
+# Two Python programs that every raylet starts. They cost more time and memory than all the rest of a node.
+DASHBOARD_AGENT, RUNTIME_ENV_AGENT = "dashboard_agent", "runtime_env_agent"
+# The raylet waits for an agent to choose its ports, unless it is given them. Ray writes -1 for "not served".
+_PORTS_OF_IDLE_AGENT = {
+    DASHBOARD_AGENT: ("--metrics-agent-port=-1", "--metrics_export_port=-1", "--dashboard_agent_listen_port=-1"),
+    RUNTIME_ENV_AGENT: ("--runtime_env_agent_port=-1",),
+}
 
 
 def start_node(
-    folder: Path, address: str, *, head: str | None, port: int = 0, state_api: bool = False, **parameters: Any
+    folder: Path,
+    address: str,
+    *,
+    head: str | None,
+    port: int = 0,
+    state_api: bool = False,
+    idle_agents: Collection[str] = (),
+    **parameters: Any,
 ) -> Any:
     """Start a node at `address` that joins `head`, or else a head on `port`. Returns Ray's `Node`.
 
     Its processes die with the calling thread. `folder` must be private, as Ray opens to all what it makes there.
-    The other `parameters` are those of Ray's `RayParams`.
+    The `idle_agents` are not run. The other `parameters` are those of Ray's `RayParams`.
     """
     os.environ.update(NO_OUTSIDE_CONTACT, DASHBOARD_METRIC_PORT="0")
     from ray._private import parameter
@@ -55,10 +69,11 @@ def start_node(
         **parameters,
     )
     with _home_that_names_no_cloud(folder):
-        return _quiet_node(state_api)(settings, head=head is None, shutdown_at_exit=False, spawn_reaper=True)
+        quiet_node = _quiet_node(state_api, idle_agents)
+        return quiet_node(settings, head=head is None, shutdown_at_exit=False, spawn_reaper=True)
 
 
-def _quiet_node(state_api: bool) -> Any:
+def _quiet_node(state_api: bool, idle_agents: Collection[str]) -> Any:
     """Ray's `Node`, without the parts that it has no setting to leave out."""
     from ray._private import node, services, utils
 
@@ -67,6 +82,12 @@ def _quiet_node(state_api: bool) -> Any:
     def start_state_api_instead(command: list[str], *arguments: Any, **options: Any) -> Any:
         command[command.index("--modules-to-load=UsageStatsHead")] = "--modules-to-load=StateHead"
         command.remove("--disable-frontend")  # which stands for all of its HTTP
+        return start_process(command, *arguments, **options)
+
+    def start_with_idle_agents(command: list[str], *arguments: Any, **options: Any) -> Any:
+        """A raylet insists on both agents. The shell in their place waits on a pipe from the raylet."""
+        for agent in idle_agents:  # of two flags with one name, the last counts
+            command += [f'--{agent}_command=/bin/sh -c "read nothing"', *_PORTS_OF_IDLE_AGENT[agent]]
         return start_process(command, *arguments, **options)
 
     class QuietNode(node.Node):
@@ -78,7 +99,8 @@ def _quiet_node(state_api: bool) -> Any:
 
         def start_raylet(self, *arguments: Any, **options: Any) -> None:
             """As after a plain `pip install ray`, its agent then serves no metrics, which would need no token."""
-            with _replaced(utils, "get_dashboard_dependency_error", ImportError):
+            as_if_plain = _replaced(utils, "get_dashboard_dependency_error", ImportError)
+            with as_if_plain, _replaced(services, "start_ray_process", start_with_idle_agents):
                 super().start_raylet(*arguments, **options)
 
     return QuietNode
