@@ -1,0 +1,1 @@
+"""Many short tasks inside one allocation, through a tree of managers. It needs no server."""

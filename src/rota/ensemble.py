@@ -1,0 +1,1 @@
+"""Run many short tasks through a tree of managers."""
