@@ -69,10 +69,12 @@ class Connection:
         query: Mapping[str, Any] | None = None,
         body: Any = None,
         headers: Mapping[str, str] | None = None,
+        repeatable: bool = False,
     ) -> httpx.Response:
+        """`repeatable` says that the caller will try again, on whichever server leads by then."""
         target, headers = self.target(), headers or {}
         query = {name: value for name, value in (query or {}).items() if value is not None}
-        hasty = self._leader is not None and ("Idempotency-Key" in headers or "wait" in query)
+        hasty = self._leader is not None and (repeatable or "Idempotency-Key" in headers or "wait" in query)
         patience = (_HASTY_ANSWER_SECONDS if hasty else _ANSWER_SECONDS) + query.get("wait", 0)
         try:
             response = self._send(
