@@ -324,7 +324,10 @@ class Client:
         return _read(Farewell, self._connection.request("POST", "/server/stop"))
 
     def _situated(self, request: JobRequest) -> JobRequest:
-        projects = self.server().projects  # also fails at once if there is no server, unlike a submission
+        # With no standby to wait for, this fails at once if there is no server, unlike a submission.
+        patience = _FAILOVER_SECONDS if len(self._connection.targets()) > 1 else 0
+        ask = partial(self._connection.request, "GET", "/server", repeatable=True)
+        projects = _read(ServerInfo, persist(ask, time.monotonic() + patience)).projects
         project = request.project or (os.environ.get("ROTA_PROJECT") or None if len(projects) > 1 else None)
         return replace(request, project=project, folder=request.folder or _current_folder())
 
