@@ -15,7 +15,9 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("checkpoint", type=Path, help="resumed if it exists; on storage that all nodes share")
     parser.add_argument("--steps", type=int, default=20_000)
     parser.add_argument("--save-every", type=float, default=600, metavar="SECONDS")
-    return parser.parse_args()
+    args = parser.parse_args()
+    args.checkpoint.parent.mkdir(parents=True, exist_ok=True)  # a bad path fails now, and not at the first save
+    return args
 
 
 def dataset() -> TensorDataset:
