@@ -29,7 +29,7 @@ signal.pause()
 
 
 @pytest.fixture(scope="module")
-def attached(tmp_path_factory):
+def _attached(tmp_path_factory):
     """Their one node is on a host of its own, and at first seems to have an older Rota installed."""
     with RayCluster(tmp_path_factory.mktemp("attached")) as cluster:
         (token := cluster.write("token", "an-existing-clusters-token")).chmod(0o600)
@@ -40,11 +40,13 @@ def attached(tmp_path_factory):
         theirs = {
             "RAY_AUTH_TOKEN_PATH": token,
             "ROTA_HOME": cluster.home_of("theirs"),
-            "PYTHONPATH": cluster.root / "site",
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(cluster.root / "site"), os.environ.get("PYTHONPATH")])),
         }
+        # In a session of its own, as Ray makes its workers nice, and in the tests' they could wait long for a core.
+        options = {"env": cluster.env | NO_OUTSIDE_CONTACT | theirs, "start_new_session": True}
         with cluster.on("theirs"):
             command = [sys.executable, "-c", START_RAY, cluster.root / "ray", address]
-            head = subprocess.Popen(command, env=cluster.env | NO_OUTSIDE_CONTACT | theirs, stdout=subprocess.PIPE)
+            head = subprocess.Popen(command, stdout=subprocess.PIPE, **options)
         with head:
             try:
                 assert head.stdout.readline() == b"up\n"
@@ -54,6 +56,12 @@ def attached(tmp_path_factory):
                 yield cluster
             finally:
                 head.kill()
+
+
+@pytest.fixture
+def attached(_attached):
+    yield _attached
+    _attached.print_logs()
 
 
 def test_a_wrong_token_is_refused(attached):
@@ -78,7 +86,7 @@ def test_its_nodes_become_rotas_and_a_stale_actor_is_replaced_under_a_running_jo
     until(lambda: attached.client.nodes()[0].versions["rota"] == importlib.metadata.version("rota"))
     assert not is_running(stale)
     attached.write("go")
-    attached("wait", job)
+    assert attached.outcomes(job) == ["completed"]
     assert attached.log(job).split() == ["ready", str(os.nice(0)), "0"]
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.live import held_until
 from tests.support.ray_cluster import HEAD, PORT, RayCluster, needs_ray_hosts
-from tests.support.runs import PATIENCE, is_running, until
+from tests.support.runs import PATIENCE, until
 
 pytestmark = needs_ray_hosts
 needs_torch = pytest.mark.skipif(
@@ -86,6 +86,7 @@ def _cluster(tmp_path_factory):
 @pytest.fixture
 def cluster(_cluster):
     yield _cluster
+    _cluster.print_logs()
     _cluster.clear_queue()
 
 
@@ -95,6 +96,12 @@ def test_up_prints_the_line_with_which_nodes_join_and_they_report_themselves(clu
     assert nodes == {"n1": (2, "H100", {"rack": "r1"}), "n2": (2, "H100", {"rack": "r2", "nvlink": "clique-7"})}
 
 
+def test_no_host_runs_rays_python_agents_for_which_rota_has_no_use(cluster):
+    for host in ("head", "n1", "n2"):
+        assert cluster.ray_processes(host, "raylet")
+        assert not cluster.ray_processes(host, "ray::DashboardAgent") + cluster.ray_processes(host, "ray::RuntimeEnv")
+
+
 @needs_torch
 def test_a_gang_runs_an_all_reduce_over_two_nodes_and_resumes_from_its_checkpoint_after_preemption(cluster):
     cluster.write("train.py", TRAIN)
@@ -102,11 +109,9 @@ def test_a_gang_runs_an_all_reduce_over_two_nodes_and_resumes_from_its_checkpoin
     gang = int(cluster("run", *flags, "--", "torchrun", "train.py").stdout)
     until(lambda: all(f"rank {r} goes on from step 0 with sum 3" in cluster.log(gang, rank=r) for r in (0, 1)))
 
-    cluster("run", "--project", "language", "--gpus", 4, "--", "true")
-    cluster("wait", gang)
+    assert cluster.outcomes(cluster.submit("true", project="language", gpus=4)) == ["completed"]
 
-    attempts = cluster.json("show", gang)["attempts"]
-    assert [attempt["outcome"] for attempt in attempts] == ["preempted", "completed"]
+    assert cluster.outcomes(gang) == ["preempted", "completed"]
     saved = int((cluster.folder / "checkpoint").read_text())
     assert saved > 0
     for rank in (0, 1):
@@ -124,10 +129,11 @@ def test_the_log_of_each_rank_can_be_followed_while_it_runs_and_read_afterwards(
 
 
 def test_a_job_inherits_nothing_of_rays_and_no_process_shows_its_token(cluster):
-    cluster.until_ready(cluster.submit(*held_until("never"), nodes=2, gpus=4))
+    job = cluster.submit(*held_until("never"), nodes=2, gpus=4)
+    until(lambda: all("ready" in cluster.log(job, rank=rank) for rank in (0, 1)))
     token = cluster.token_file.read_text().strip()
     everything = [process for host in cluster.addresses for process in cluster.processes_on(host)]
-    supervisors = [process for process in everything if is_running(process) and process.name() == "rota-supervisor"]
+    supervisors = cluster.supervisors_on("n1") + cluster.supervisors_on("n2")
     assert supervisors
     for supervisor in supervisors:
         assert not [name for name in supervisor.environ() if name.startswith("RAY_")]
@@ -171,8 +177,7 @@ def test_jobs_run_on_while_everything_above_them_is_stopped_and_started_as_for_a
         cluster.start_server()
         cluster.join("n1", labels={"rack": "r1"})  # n2 comes back by itself
     cluster.write("upgraded")
-    cluster("wait", job)
-    assert len(cluster.json("show", job)["attempts"]) == 1
+    assert cluster.outcomes(job) == ["completed"]
 
 
 def test_a_server_that_is_given_its_cluster_file_again_stays_one_of_many_machines(cluster):
@@ -181,7 +186,7 @@ def test_a_server_that_is_given_its_cluster_file_again_stays_one_of_many_machine
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
 def test_nothing_above_has_contacted_any_address_but_those_of_the_hosts(cluster):
-    cluster("run", "--project", "vision", "--nodes", 2, "--gpus", 4, "--", "true")
+    assert cluster.outcomes(cluster.submit("true", nodes=2, gpus=4)) == ["completed"]
     contacted = cluster.contacted()
     assert {(HEAD, PORT)} <= contacted
     assert {address for address, _ in contacted} >= {cluster.addresses["n1"], cluster.addresses["n2"]}

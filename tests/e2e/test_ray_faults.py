@@ -32,7 +32,8 @@ class Lab(RayCluster):
         return CLUSTER + "faults:\n" + "".join(f"  {key}: {value}\n" for key, value in settings.items())
 
     def set_faults(self, **faults: str) -> None:
-        self("config", "apply", self.write("cluster.yaml", self.describe(**faults)), "--yes")
+        if (wanted := self.describe(**faults)) != (self.folder / "cluster.yaml").read_text():
+            self("config", "apply", self.write("cluster.yaml", wanted), "--yes")
 
     def start(self, nodes: int = 1) -> int:
         """A protected job on whole nodes."""
@@ -91,10 +92,15 @@ def _lab(tmp_path_factory):
 
 @pytest.fixture
 def lab(_lab):
+    """It is put right afterwards, so that a test that fails half-way fails no other."""
+    _lab.set_faults()
     _lab.until_up(*NODES)
     yield _lab
+    _lab.print_logs()
     for node in NODES:
         _lab.heal(node)
+    if not _lab.home.claimed():
+        _lab.start_server()
     _lab.clear_queue()
 
 
@@ -104,7 +110,7 @@ def test_jobs_live_through_the_death_of_the_server_and_an_end_meanwhile_is_recor
     queued = lab.submit("bash", "-c", WORK, gpus=2)
     lab.kill_server()
     lab.write(f"end-{brief}")
-    until(lambda: not any(process.name() == "rota-supervisor" for process in lab.processes_on(node)))
+    until(lambda: not lab.supervisors_on(node))
     over_by = time.time()
     lab.start_server()
     assert lab.finish(brief, "completed").attempts[0].ended_at < over_by + 1
@@ -123,7 +129,6 @@ def test_jobs_live_through_the_death_of_an_actor_and_a_restart_of_the_head(lab):
     lab.finish(alone, "completed")
     lab.finish(gang, "completed")
     lab.finish(lab.start(nodes=3), "completed")
-    lab.set_faults()
 
 
 def test_a_gang_that_loses_a_member_restarts_at_once_and_the_member_is_gone_before_its_node_is_used(lab):
@@ -153,7 +158,6 @@ def test_a_job_wholly_on_a_silent_node_moves_only_once_its_lease_has_run_out(lab
     lab.until_attempt(job, 2)
     assert not lab.runs_on(node, job)
     lab.finish(job, "node_failed", "completed")
-    lab.set_faults()
 
 
 def test_when_most_nodes_go_silent_none_is_fenced_and_no_job_is_requeued(lab):

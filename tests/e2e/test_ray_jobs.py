@@ -4,7 +4,7 @@ import sys
 
 from tests.support.live import CLUSTER, Live
 from tests.support.ray_cluster import RayCluster, needs_ray_hosts
-from tests.support.runs import until
+from tests.support.runs import PATIENCE, name_of, until
 
 pytestmark = needs_ray_hosts
 
@@ -41,9 +41,9 @@ def test_two_jobs_share_a_node_and_the_stop_signal_reaches_the_command_but_not_i
         machine("wait", other, status=7)
         assert "has 3.0" in machine.log(other)
         machine.until_ready(gang)
-        machine("cancel", gang)
-        machine("wait", gang, status=None)  # long before its 5 minutes of grace are over
+        machine.client.cancel(gang)
+        machine.client.wait(gang, PATIENCE)  # long before its 5 minutes of grace are over
 
         assert "saved ['n1:0', 'n2:0']" in machine.log(gang, rank=0)
         assert "holds" not in machine.log(gang, rank=1)
-        until(lambda: not [each for each in machine.processes_on("head") if each.name().startswith(("ray", "gcs"))])
+        until(lambda: not [each for each in machine.processes_on("head") if name_of(each).startswith(("ray", "gcs"))])

@@ -2,15 +2,17 @@
 
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 import rota
 from tests.support.live import Live
 from tests.support.people import add_user, needs_accounts, open_folder
 from tests.support.ray_cluster import CLUSTER, RayCluster, needs_ray_hosts
-from tests.support.runs import PATIENCE, until
+from tests.support.runs import PATIENCE, name_of, until
 
 PYTHON = "/usr/bin/python3"  # the tests' own may be closed to other accounts
 pytestmark = [needs_accounts, pytest.mark.skipif(not shutil.which(PYTHON), reason=f"the job needs {PYTHON}")]
@@ -41,6 +43,20 @@ print(json.dumps({"uid": os.getuid(), "groups": os.getgroups(), "read": read, "d
 """
 
 
+def descendants(live: Live) -> set[psutil.Process]:
+    found = set(live.processes())
+    for process in list(found):
+        with suppress(psutil.NoSuchProcess):
+            found.update(process.children(recursive=True))
+    return found
+
+
+def holds(path: Path, text: bytes) -> bool:
+    with suppress(FileNotFoundError):  # such as the draft of a node's next lease
+        return path.is_file() and text in path.read_bytes()
+    return False
+
+
 def pry(live: Live, more_secrets: dict[str, str], more_files: list[Path]) -> None:
     url = live.home.address().url
     tokens = {"ada": add_user(live, "ada", account="daemon", project="vision")}
@@ -50,10 +66,11 @@ def pry(live: Live, more_secrets: dict[str, str], more_files: list[Path]) -> Non
         request = rota.JobRequest(["/bin/sh", "-c", script], folder="/", env={"ADAS": "swordfish"})
         victim = ada.submit(request, clean_env=True).id
         until(lambda: "output-swordfish" in live.log(victim))
+        until(lambda: "sleep" in map(name_of, descendants(live)))
 
-        logs = [path for path in live.root.rglob("*") if path.is_file() and b"output-swordfish" in path.read_bytes()]
-        processes = live.processes() + [child for each in live.processes() for child in each.children(recursive=True)]
-        (adas,) = {process for process in processes if process.name() == "sleep"}
+        logs = [path for path in live.root.rglob("*") if holds(path, b"output-swordfish")]
+        processes = descendants(live)
+        (adas,) = {process for process in processes if name_of(process) == "sleep"}
         assert logs
         assert (adas.username(), adas.environ()["ADAS"]) == ("daemon", "swordfish")
         closed = [live.home.database, live.home.token_file, *logs, *more_files]

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import httpx
 import pytest
@@ -75,18 +75,32 @@ class Stream:
     def __init__(self, servers: Servers) -> None:
         self._servers = servers
         self.acknowledged: dict[int, int] = {}
+        self.failed_tries = 0
         self.stop = threading.Event()
+        self._wanted = False
 
     def flow(self) -> None:
         with self._servers.client() as client:
-            for number in itertools.takewhile(lambda _: not self.stop.wait(0.3), itertools.count()):
+            ticks = itertools.takewhile(lambda _: not self.stop.wait(0.3), itertools.count())
+            for number in filter(lambda _: self._wanted, ticks):
                 command, folder = ("sh", "-c", f"echo {number} >> ran"), str(self._servers.cluster.folder)
                 request = rota.JobRequest(command, project="vision", gpus=1, folder=folder)
                 deadline = time.monotonic() + 2 * PATIENCE
                 while number not in self.acknowledged:
                     assert time.monotonic() < deadline
-                    with suppress(rota.UnreachableError):
+                    try:
                         self.acknowledged[number] = client.submit(request, key=f"stream-{number}").id
+                    except rota.UnreachableError:
+                        self.failed_tries += 1
+
+    @contextmanager
+    def flowing(self):
+        """Jobs come before, during and after the block. They rest while a standby starts, which would only slow it."""
+        self._wanted = True
+        self.until_more()
+        yield
+        self.until_more()
+        self._wanted = False
 
     def until_more(self) -> None:
         enough = len(self.acknowledged) + 3
@@ -98,27 +112,28 @@ def is_live(name: str) -> bool:
 
 
 def kill_then_freeze_then_cut_off(servers: Servers, stream: Stream) -> None:
-    stream.until_more()
-    with servers.taken_over_by("second", "killed"):
+    with stream.flowing(), servers.taken_over_by("second", "killed"):
         servers.signal("first", signal.SIGKILL)
-    stream.until_more()
 
     servers.stand_by("first")
-    with servers.taken_over_by("first", "frozen"):
-        servers.signal("second", signal.SIGSTOP)
-    stream.until_more()
-    servers.signal("second", signal.SIGCONT)
-    servers.until_deposed("second")
+    with stream.flowing():
+        with servers.taken_over_by("first", "frozen"):
+            servers.signal("second", signal.SIGSTOP)
+        stream.until_more()
+        servers.signal("second", signal.SIGCONT)
+        servers.until_deposed("second")
+    assert not stream.failed_tries  # a submission waits for a takeover by itself
 
     servers.stand_by("remote")
-    servers.run("first", "down")
-    servers.until_leads("remote")
-    servers.stand_by("second")
-    with servers.taken_over_by("second", "cut off"):
-        servers.cluster.partition("remote")
-    stream.until_more()
-    servers.cluster.heal("remote")
-    servers.until_deposed("remote")
+    with stream.flowing():
+        servers.run("first", "down")
+        servers.until_leads("remote")  # which the stream cannot reach, so it keeps trying one job
+        servers.stand_by("second")
+        with servers.taken_over_by("second", "cut off"):
+            servers.cluster.partition("remote")
+        stream.until_more()
+        servers.cluster.heal("remote")
+        servers.until_deposed("remote")
 
 
 def test_a_standby_takes_over_with_no_job_lost_or_doubled(tmp_path):

@@ -18,9 +18,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+import rota
 from rota._ray import keeper
 from tests.support.live import Live
-from tests.support.runs import PATH, is_running, until
+from tests.support.runs import PATH, PATIENCE, is_running, name_of, until
 
 HEAD = "10.77.0.1"
 PORT = 6379
@@ -39,6 +40,8 @@ strace -DDD -f --seccomp-bpf -qq -e signal=none -e trace=connect,sendto,sendmsg,
 exit $?
 """
 _SOCKET_ADDRESS = re.compile(r'sin6?_port=htons\((\d+)\)[^"]*"([^"]+)"')
+_LOGS = ("server.log", "keeper.log", "driver.log", "raylet.err", "gcs_server.err", "worker-*.err", "output.log")
+_MOST_PRINTED = 6000  # bytes of each log
 _CLONE_NEWNET = 0x40000000
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -63,6 +66,7 @@ class RayCluster(Live):
         self.token_file = self.home.path / "ray" / "token"
         self.addresses = {"head": HEAD}
         self._namespaces: dict[str, int] = {}
+        self._printed: dict[Path, int] = {}
 
     def __enter__(self) -> "RayCluster":
         self._outside = _own_namespace()
@@ -74,12 +78,23 @@ class RayCluster(Live):
     def __exit__(self, *_: object) -> None:
         _enter(self._outside)
         try:
+            self.print_logs()
             for host in self._namespaces:
                 self.power_off(host)
             super().__exit__()
         finally:
             for descriptor in (self._outside, *self._namespaces.values()):
                 os.close(descriptor)
+
+    def print_logs(self) -> None:
+        """What the servers, the nodes and the jobs have added since the last call. pytest shows it on a failure."""
+        for folder, _, names in os.walk(self.root):
+            for log in (Path(folder, name) for name in names if any(map(Path(name).match, _LOGS))):
+                with suppress(FileNotFoundError):
+                    whole, printed = log.read_bytes(), self._printed.get(log, 0)
+                    self._printed[log] = len(whole)
+                    if news := whole[printed if printed <= len(whole) else 0 :][-_MOST_PRINTED:]:
+                        print(f"==> {log.relative_to(self.root)} <==\n{news.decode(errors='replace')}")
 
     # Hosts
 
@@ -120,12 +135,15 @@ class RayCluster(Live):
 
     def processes_on(self, host: str) -> list[psutil.Process]:
         namespace, found = os.fstat(self._namespaces[host]), []
-        for process in map(_process, psutil.pids()):
-            with suppress(OSError):
-                there = process and os.path.samestat(Path(f"/proc/{process.pid}/ns/net").stat(), namespace)
-                if there and process.pid != os.getpid() and is_running(process):
+        for pid in psutil.pids():
+            with suppress(OSError, psutil.NoSuchProcess):
+                there = pid != os.getpid() and os.path.samestat(Path(f"/proc/{pid}/ns/net").stat(), namespace)
+                if there and is_running(process := psutil.Process(pid)):
                     found.append(process)
         return found
+
+    def supervisors_on(self, host: str) -> list[psutil.Process]:
+        return [process for process in self.processes_on(host) if name_of(process) == "rota-supervisor"]
 
     # Rota
 
@@ -156,6 +174,12 @@ class RayCluster(Live):
     def leave(self, host: str) -> subprocess.CompletedProcess:
         with self.on(host):
             return self("leave", ROTA_HOME=str(self.home_of(host)))
+
+    def outcomes(self, job: int) -> list[str]:
+        """Those of its attempts, once it has completed."""
+        ended = self.client.wait(job, PATIENCE)
+        assert ended.state == rota.JobState.COMPLETED, [attempt.detail for attempt in ended.attempts]
+        return [attempt.outcome for attempt in ended.attempts]
 
     def node_states(self) -> dict[str, str]:
         return {node.name: str(node.state) for node in self.client.nodes()}
@@ -212,14 +236,9 @@ class RayCluster(Live):
     def _kill(self, host: str, program: str) -> None:
         until(lambda: self.ray_processes(host, program))
         for process in self.ray_processes(host, program):
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
             until(lambda: not is_running(process))  # noqa: B023
-
-
-def _process(pid: int) -> psutil.Process | None:
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid)
-    return None
 
 
 def _own_namespace() -> int:

@@ -29,16 +29,25 @@ def bash(script: str) -> tuple[str, ...]:
 
 
 def until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE
+    """It looks less often as it waits, as each look takes time from what it waits for."""
+    began = time.monotonic()
     while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.005)
+        waited = time.monotonic() - began
+        assert waited < PATIENCE, "the condition never came true"
+        time.sleep(min(0.005 + waited / 20, 0.1))
 
 
 def is_running(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def name_of(process: psutil.Process) -> str:
+    """Empty once it has gone."""
+    with suppress(psutil.NoSuchProcess):
+        return process.name()
+    return ""
 
 
 class Runs:
