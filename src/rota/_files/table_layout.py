@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -35,8 +35,10 @@ def read_lines(path: Path) -> Iterator[str]:
     return chain.from_iterable(_line_groups(path))
 
 
-def open_table(path: Path, known: Collection[str], required: Collection[str]) -> tuple[Header, Iterator[str]]:
-    """The table's header, and the lines below it."""
+def open_table(
+    path: Path, known: Collection[str], required: Collection[str], *, others: bool = False
+) -> tuple[Header, Iterator[str]]:
+    """The table's header, and the lines below it. With `others`, it may have columns that are not known."""
     lines = read_lines(path)
     top = list(islice(lines, LAST_HEADER_LINE))
     if not any(line.strip() for line in top):
@@ -45,6 +47,8 @@ def open_table(path: Path, known: Collection[str], required: Collection[str]) ->
     if not header.position_by_name:
         raise InputError(f"{path} has no header. Its first line should name the columns: {', '.join(required)}.")
     problems = Problems(path)
+    if others:
+        header = _with_other_columns(header, known)
     _check_header(header, known, required, problems)
     for line, text in enumerate(top[: header.line - 1], 1):
         filled = sum(bool(cell.strip()) for cell in _split(text, header.delimiter))
@@ -115,6 +119,14 @@ def _likeliest_header(top: list[str], known: Collection[str], required: Collecti
         if best.position_by_name and best.position_by_name.keys() >= set(required):
             break
     return best
+
+
+def _with_other_columns(header: Header, known: Collection[str]) -> Header:
+    """Known names take the column that is spelled just like them, if there is one: t and T may both be there."""
+    cells = [cell.strip() for cell in header.cells]
+    positions = header.position_by_name | {name: cells.index(name) for name in known if name in cells}
+    others = {f"column {at}": at for at, cell in enumerate(cells) if cell and cell not in known}
+    return replace(header, position_by_name=others | positions)
 
 
 def _check_header(header: Header, known: Collection[str], required: Collection[str], problems: Problems) -> None:

@@ -1,20 +1,12 @@
 """Putting the report together."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import fields
-from importlib.resources import files
-from importlib.util import find_spec
 from itertools import cycle
-from pathlib import Path
-from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from jinja2 import Environment
 
-from rota._errors import RotaError
 from rota._model.units import counted
 from rota._report import charts
+from rota._report.frame import plotly_source, script_json, template_environment
 from rota._report.timeline import timeline
 from rota._simulator import wording
 from rota._simulator.figures import ProjectFigures
@@ -69,8 +61,8 @@ def render_report(trial: Trial, summary: Summary) -> str:
             period=period,
             gpu_nodes=sum(1 for node in trial.scenario.cluster.nodes if node.gpus),
             data=data,
-            data_json=_script_json(data),
-            plotly=_plotly_source(),
+            data_json=script_json(data),
+            plotly=plotly_source(),
         )
     )
 
@@ -80,36 +72,12 @@ def _held(project: ProjectFigures) -> float:
 
 
 def _template_environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("rota._report", "assets"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    environment.globals |= {"wording": wording, "asset": _asset}
+    environment = template_environment()
+    environment.globals["wording"] = wording
     environment.filters |= {
         "percent": wording.percent,
         "fine_percent": wording.fine_percent,
         "duration": wording.duration,
         "hours": wording.hours,
-        "count": "{:,}".format,
     }
     return environment
-
-
-def _asset(name: str) -> Markup:
-    return Markup((files("rota._report") / "assets" / name).read_text(encoding="utf-8"))
-
-
-def _plotly_source() -> Markup:
-    """Only the JavaScript is needed, so the slow Python package is found but not imported."""
-    package = find_spec("plotly")
-    if package is None or package.origin is None:
-        raise RotaError("The report needs Plotly, which is not installed. Reinstall Rota, or use --no-report.")
-    return Markup((Path(package.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8"))
-
-
-def _script_json(data: Mapping[str, Any]) -> Markup:
-    """With no '<' in it, no name can end the script element that holds it."""
-
-    def as_dict(record: Any) -> dict[str, Any]:
-        return {field.name: getattr(record, field.name) for field in fields(record)}
-
-    return Markup(json.dumps(data, default=as_dict, separators=(",", ":")).replace("<", "\\u003c"))

@@ -1,0 +1,1 @@
+"""Ensembles of commands, as `rota ensemble` reads, runs and remembers them."""
