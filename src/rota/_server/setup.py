@@ -23,6 +23,14 @@ _MOST_SUPERSEDED = 100
 
 
 @dataclass(frozen=True, slots=True)
+class FormerLease:
+    """A longer lease than the cluster now gives, which a node that has been silent since may still hold."""
+
+    seconds: float = 0.0
+    until: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
 class Setup:
     cluster: ClusterSpec
     emulated: bool = False  # some of its GPUs, at least, are pretend ones
@@ -33,6 +41,7 @@ class Setup:
     many_machines: bool = False
     joined: Mapping[str, NodeSeen] = field(default_factory=dict)  # on many machines, each as it last reported itself
     superseded: tuple[str, ...] = ()  # the fingerprints of the files that `rota config apply` has replaced
+    former_lease: FormerLease = field(default=FormerLease(), compare=False)
     machine: Machine | None = field(default=None, compare=False)  # this one as it was found, if it is the node
 
     @property
@@ -64,6 +73,7 @@ class Setup:
             "many_machines": self.many_machines,
             "joined": to_plain(self.joined.values()),
             "superseded": list(self.superseded),
+            **({"former_lease": to_plain(self.former_lease)} if self.former_lease.seconds else {}),
         }
 
     @classmethod
@@ -71,7 +81,8 @@ class Setup:
         config, as_written, superseded = data["config"], data["as_written"], tuple(data.get("superseded", ()))
         if data.get("many_machines"):
             joined = {seen.node.name: seen for seen in from_plain(tuple[NodeSeen, ...], data["joined"])}
-            return replace(_of_many(Settings(as_written, config), joined), superseded=superseded)
+            former = from_plain(FormerLease, data.get("former_lease", {}))
+            return replace(_of_many(Settings(as_written, config), joined), superseded=superseded, former_lease=former)
         # A file that leaves the node to be found may weigh other types of GPU than it has.
         cluster, gpu_ids = cluster_from_dict(data["cluster"], nodes_optional=True), tuple(data["gpu_ids"])
         return cls(cluster, data["emulated"], config, gpu_ids, as_written=as_written, superseded=superseded)
@@ -100,6 +111,18 @@ class Setup:
             setup = setup.with_file(earlier.settings.cluster, earlier.config)
         unchanged = setup.settings.fingerprint == earlier.settings.fingerprint
         return replace(setup, superseded=earlier.superseded if unchanged else ())
+
+    def minding_leases_of(self, earlier: "Setup", now: float) -> "Setup":
+        """Noting a lease that has been shortened, for the servers to come."""
+        former = earlier.former_lease if now < earlier.former_lease.until else FormerLease()
+        if earlier.many_machines and (lease := earlier.cluster.faults.lease) > self.cluster.faults.lease:
+            former = FormerLease(max(lease, former.seconds), max(now + 2 * lease, former.until))  # twice, for clocks
+        return replace(self, former_lease=former)
+
+    def as_leased(self, now: float) -> ClusterSpec:
+        """Its cluster, with the longest lease that any node may hold."""
+        lease = max(self.cluster.faults.lease, self.former_lease.seconds if now < self.former_lease.until else 0)
+        return replace(self.cluster, faults=replace(self.cluster.faults, lease=lease))
 
     def stranded(self, earlier: "Setup", snapshot: Snapshot) -> dict[str, list[int]]:
         """By node, the running jobs that hold something there which this setup lacks."""
