@@ -46,6 +46,10 @@ class Share(NamedTuple):
     gpus: tuple[int, ...]  # indexes into Node.gpus
     part: int  # of each of those GPUs
 
+    @property
+    def is_whole(self) -> bool:
+        return self.part == _WHOLE
+
 
 class Ledger:
     """Hands out shares of a node."""
@@ -54,10 +58,6 @@ class Ledger:
         self._node = node
         self._free_cores = list(range(len(node.cores)))
         self._free_parts = [_WHOLE] * len(node.gpus)
-
-    @property
-    def free_cores(self) -> int:
-        return len(self._free_cores)
 
     def why_never(self, cores: int, gpus: float) -> str:
         """Why even the empty node could not give this, or nothing if it could."""

@@ -109,3 +109,7 @@ def unpicklable(what: str, error: BaseException) -> Failure:
     if isinstance(error, CannotPickle):
         return Failure(UNPICKLABLE, f"its {what} cannot be pickled: {error}")
     return Failure(UNPICKLABLE, f"its {what} cannot be unpickled: {describe(error)}")
+
+
+def timed_out(limit: float | None) -> Failure:
+    return Failure(TIMED_OUT, f"it ran past its time limit of {limit:g} s")

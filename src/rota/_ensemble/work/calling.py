@@ -1,0 +1,164 @@
+"""Runs Python callables inside a worker."""
+
+import ctypes
+import functools
+import os
+import struct
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+from rota._ensemble.work.board import ATTEMPT, CURRENT, LIMIT, STARTED, Board, Order
+from rota._ensemble.work.parcels import CALLS, MAP, STARMAP, Parcel, describe, load_alone, load_shared, pickle_alone
+from rota._ensemble.work.reporter import Reporter
+from rota._ensemble.work.results import EXITED, RAISED, Failure, unpicklable
+
+_REPORT_EVERY = 0.002  # seconds of results that a crash can cost
+_QUICKEST_WRITE = 1e-6  # a task that took less has made no system call, and so no output
+_ID_VARIABLE = b"ROTA_TASK_ID"
+_MOST_TRACEBACK = 16_000
+
+_load_function = functools.lru_cache(maxsize=64)(load_alone)
+
+
+class Caller:
+    def __init__(self, board: Board, reporter: Reporter) -> None:
+        self._cells, self._times, self._reporter = board.numbers, board.times, reporter
+        # The C library keeps every value that setenv was ever given, so the id is rewritten in place instead.
+        self._variable = ctypes.create_string_buffer(_ID_VARIABLE + b"=", 40)
+        self._putenv = ctypes.CDLL(None).putenv
+        self._write_id = struct.Struct("20s").pack_into
+        self._environment: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
+
+    def run(self, parcel: Parcel, first: int, order: Order) -> bool:
+        """Whether it came to the parcel's end, and not to the pool's limit."""
+        kind, count, body, _, shared = parcel
+        self._putenv(self._variable)
+        self._set_attempt(order.attempt)
+        if not self._turn_to(first):
+            return False
+        try:
+            if kind == CALLS or type(body) is not bytes:
+                items = load_shared(parcel) if type(body) is bytes else body
+                return self._run_all(functools.partial(_load_and_call, parcel), False, items, first, order)
+            try:
+                function = _load_function(shared)
+            except BaseException as error:
+                return self._fail_all(unpicklable("function", error), range(first, first + count))
+            return self._run_all(function, kind == STARMAP, load_shared(parcel), first, order)
+        finally:
+            self._times[STARTED] = 0.0
+
+    def _run_all(self, function: Callable[..., Any], star: bool, items: list[Any], first: int, order: Order) -> bool:
+        # This loop is the whole cost of a small task, so all that it needs is in local variables.
+        cells, times, reporter, environment = self._cells, self._times, self._reporter, self._environment
+        write_id, variable, offset, keep = self._write_id, self._variable, len(_ID_VARIABLE) + 1, reporter.values.append
+        attempt = order.attempt
+        due = reporter.last_report + _REPORT_EVERY
+        began = monotonic()
+        for task, item in enumerate(items, first):
+            times[STARTED] = began
+            cells[CURRENT] = task
+            environment[_ID_VARIABLE] = text = b"%d" % task
+            write_id(variable, offset, text)
+            if task >= cells[LIMIT]:
+                return False
+            try:
+                value = function(*item) if star else function(item)
+            except BaseException as error:
+                self._retry_or_fail(error, function, item if star else (item,), task, order)
+                began = monotonic()
+                continue
+            now = monotonic()
+            if now - began > _QUICKEST_WRITE:
+                reporter.end_output(task, attempt)
+                now = monotonic()
+            keep(value)
+            if now > due:
+                times[STARTED] = 0.0
+                reporter.report()
+                now = monotonic()
+                due = now + _REPORT_EVERY
+            began = now
+        return True
+
+    def _retry_or_fail(
+        self, error: BaseException, function: Callable[..., Any], args: tuple[Any, ...], task: int, order: Order
+    ) -> None:
+        reporter, attempt = self._reporter, order.attempt
+        while True:
+            reporter.end_output(task, attempt, failed=not (isinstance(error, SystemExit) and not error.code))
+            if isinstance(error, _Unloadable) or attempt > order.retries:
+                reporter.fail(_failure_of(error)._replace(attempts=attempt))
+                break
+            attempt += 1
+            self._set_attempt(attempt)
+            self._times[STARTED] = monotonic()
+            try:
+                value = function(*args)
+            except BaseException as again:
+                error = again
+            else:
+                reporter.end_output(task, attempt)
+                reporter.values.append(value)
+                break
+        self._set_attempt(order.attempt)
+
+    def _turn_to(self, task: int) -> bool:
+        self._times[STARTED] = monotonic()
+        self._cells[CURRENT] = task
+        self._environment[_ID_VARIABLE] = text = b"%d" % task
+        self._write_id(self._variable, len(_ID_VARIABLE) + 1, text)
+        return task < self._cells[LIMIT]
+
+    def _fail_all(self, failure: Failure, tasks: range) -> bool:
+        for task in tasks:
+            if not self._turn_to(task):
+                return False
+            self._reporter.fail(failure)
+        return True
+
+    def _set_attempt(self, attempt: int) -> None:
+        self._cells[ATTEMPT] = attempt
+        if self._environment.get(b"ROTA_TASK_ATTEMPT") != b"%d" % attempt:
+            os.environ["ROTA_TASK_ATTEMPT"] = str(attempt)
+
+
+class _Unloadable(BaseException):
+    """Its argument is the Failure."""
+
+
+def _load_and_call(parcel: Parcel, item: Any) -> Any:
+    kind, _, body, _, shared = parcel
+    loading = "arguments"
+    try:
+        if type(body) is not bytes:
+            item = load_alone(item)
+        loading = "function"
+        function = _load_function(shared[item[0]] if kind == CALLS else shared)
+    except BaseException as error:
+        raise _Unloadable(unpicklable(loading, error)) from None
+    if kind == CALLS:
+        return function(*item[1], **(item[2] or {}))
+    return function(item) if kind == MAP else function(*item)
+
+
+def _failure_of(error: BaseException) -> Failure:
+    import traceback  # slow to import, and most workers never need it
+
+    if isinstance(error, _Unloadable):
+        failure: Failure = error.args[0]
+        return failure
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals is globals():
+        frames = frames.tb_next
+    text = "".join(traceback.format_exception(type(error), error, frames))[-_MOST_TRACEBACK:]
+    text = text.encode(errors="backslashreplace").decode()
+    if isinstance(error, SystemExit):  # raised again by a future, it would end the submitter
+        status = error.code if isinstance(error.code, int) else int(error.code is not None)
+        return Failure(EXITED, f"it called exit({error.code!r})", int(status), text)
+    message = describe(error).partition("\n")[0]
+    pickled = pickle_alone(error) if isinstance(error, Exception) else b""
+    if isinstance(pickled, tuple):
+        return Failure(RAISED, f"{message} (the exception cannot be pickled: {pickled[0]})", None, text)
+    return Failure(RAISED, message, None, text, pickled)

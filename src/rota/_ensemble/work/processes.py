@@ -1,0 +1,56 @@
+"""Ending processes, and saying how they ended."""
+
+import contextlib
+import fcntl
+import os
+import signal
+
+
+def stop_signals() -> set[int]:
+    """The signals that ask a whole ensemble to stop. They are its root's business, and no task's fault."""
+    of_the_job = getattr(signal, os.environ.get("ROTA_STOP_SIGNAL", "SIGTERM"), signal.SIGTERM)
+    return {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, of_the_job} - {signal.SIGKILL, signal.SIGSTOP}
+
+
+def arm_lifeline(descriptor: int) -> None:
+    """Has the kernel kill this descriptor's owner when the pipe's other end is closed.
+
+    Unlike a watching thread, that works on a task stuck in C code. Unlike a parent-death signal, it reaches a whole
+    process group, and does not go off when only the thread that started the worker ends.
+    """
+    fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def tie_group(lifeline: int, leader: int) -> None:
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -leader)
+
+
+def kill_group(leader: int) -> None:
+    try:  # noqa: SIM105 (it runs after every command)
+        os.killpg(leader, signal.SIGKILL)
+    except (ProcessLookupError, PermissionError):
+        pass
+
+
+def kill_family(leader: int) -> None:
+    """Kills a process group, and the leader's descendants that have left it."""
+    family = [leader]
+    for pid in family:
+        with contextlib.suppress(OSError):
+            for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208
+                with open(f"/proc/{pid}/task/{thread}/children") as children:  # noqa: PTH123
+                    family += map(int, children.read().split())
+    kill_group(leader)
+    for pid in family[1:]:
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def how_it_ended(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    try:
+        return f"was killed by {signal.Signals(-status).name}"
+    except ValueError:
+        return f"was killed by signal {-status}"

@@ -1,0 +1,111 @@
+"""A worker's results on their way to the pool, and the marks that tell whose output is whose."""
+
+import os
+import pickle
+import select
+import threading
+import time
+from typing import Any
+
+from rota._ensemble.work.board import END_OF_OUTPUT, LENGTH, PICKLING, READS, Board
+from rota._ensemble.work.parcels import FAILED, NOTHING, VALUES, CannotPickle, Parcels, wrap
+from rota._ensemble.work.results import Failure, unpicklable
+
+_LONGEST_HELD = 0.025  # seconds that a result waits behind a slow task
+
+
+class Reporter:
+    def __init__(self, channel: int, board: Board, stamp: bytes) -> None:
+        self.values: list[Any] = []  # not yet reported; always this one list
+        self.last_report = 0.0
+        self._failures = False  # whether there may be any among the values
+        self._channel, self._cells, self._stamp = channel, board.numbers, stamp
+        self._pid = os.getpid()
+        self._output = os.dup(1)  # tasks may redirect theirs
+        self._unread = select.poll()
+        self._unread.register(os.open("/proc/self/fd/1", os.O_RDONLY | os.O_NONBLOCK), select.POLLIN)
+        self._reads = 0
+        self._lock = threading.Lock()
+        self._running = threading.Event()
+        threading.Thread(target=self._report_what_is_held, name="rota-reporter", daemon=True).start()
+
+    def begin(self) -> None:
+        self.last_report = time.monotonic()
+        self._running.set()
+
+    def fail(self, failure: Failure) -> None:
+        with self._lock:
+            self._failures = True
+            self.values.append(_Failed(failure))
+
+    def end_output(self, task: int, attempt: int, failed: bool = False) -> None:
+        """Marks what is in the output pipe, or was just read from it, as this task's."""
+        if os.getpid() != self._pid:
+            os._exit(int(failed))  # a process that the task forked has come out of the task
+        # In this order, since the pool counts a read before it makes it.
+        if self._unread.poll(0) or self._cells[READS] != self._reads or failed or attempt > 1:
+            self._reads = self._cells[READS]
+            os.write(self._output, END_OF_OUTPUT.pack(self._stamp, task, attempt, failed))
+
+    def report(self, last: bool = False) -> None:
+        if last:
+            self._running.clear()
+        with self._lock:
+            count = len(self.values)
+            if not count and not last:
+                return
+            values = self.values[:count]
+            del self.values[:count]
+            self._cells[PICKLING] = 1
+            results = _pack_mixed(values) if self._failures else _pack(values)
+            self._cells[PICKLING] = 0
+            self._failures = False
+            now = time.monotonic()
+            message = pickle.dumps((count, results, now - self.last_report, last), pickle.HIGHEST_PROTOCOL)
+            self.last_report = now
+            unsent = memoryview(LENGTH.pack(len(message)) + message)
+            while unsent:
+                unsent = unsent[os.write(self._channel, unsent) :]
+
+    def _report_what_is_held(self) -> None:
+        while self._running.wait():
+            time.sleep(_LONGEST_HELD)
+            if self.values and time.monotonic() - self.last_report >= _LONGEST_HELD:
+                self.report()
+
+
+class _Failed:
+    """Stands among the values, where a task could have returned a Failure of its own."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+def _pack_mixed(values: list[Any]) -> Parcels:
+    results: Parcels = []
+    start = 0
+    for at, value in enumerate(values):
+        if type(value) is _Failed:
+            results += [*_pack(values[start:at]), value.failure.parcel()]
+            start = at + 1
+    return results + _pack(values[start:])
+
+
+def _pack(values: list[Any]) -> Parcels:
+    for value in values:
+        if value is not None:
+            break
+    else:
+        return [(NOTHING, len(values), None, 0, None)] if values else []
+    results: Parcels = []
+    for parcel in wrap(VALUES, values):
+        body = parcel[2]
+        if type(body) is bytes or tuple not in map(type, body):
+            results.append(parcel)
+            continue
+        for item in body:
+            if type(item) is tuple:
+                results.append((FAILED, 1, (tuple(unpicklable("result", CannotPickle(item[0]))),), 0, None))
+            else:
+                results.append((VALUES, 1, (item,), 0, None))
+    return results
