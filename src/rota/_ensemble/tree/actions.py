@@ -14,7 +14,8 @@ class Send(NamedTuple):
 class Placement(NamedTuple):
     cores: tuple[int, ...]  # from Node.cores
     gpus: tuple[str, ...] = ()  # from Node.gpus
-    nodes: tuple[str, ...] = ()  # for a task of whole nodes: their names, this one first
+    nodes: tuple[str, ...] = ()  # for a task of whole nodes: their names
+    index: int = 0  # of this node among them. Only the first reports; the others help it until they are told to Stop
 
 
 class Start(NamedTuple):

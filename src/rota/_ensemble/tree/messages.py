@@ -70,7 +70,7 @@ class Cancel:
 
 @dataclass(slots=True)
 class Reserve:
-    """Empty this node for a task of several nodes. The task is sent to the first of them, once all are empty."""
+    """Empty this node for a task of several nodes. Once all are empty, this is sent again with the task."""
 
     node: str
     ticket: int

@@ -1,0 +1,103 @@
+"""What a manager knows of one of its children."""
+
+import math
+from collections import Counter
+
+from rota._ensemble.tree.ledger import Ledger, Piece
+from rota._ensemble.tree.level import depth_of_window
+from rota._ensemble.tree.link import Link
+from rota._ensemble.tree.messages import Batch, Needs, Status
+from rota._ensemble.tree.runs import IdSet, Run
+from rota._ensemble.tree.shape import Node, Tree
+
+CORES, GPUS = 0, 1  # a task is counted against one of these, so that a branch full of one kind still gets the other
+SLACK = 1e-6
+
+
+def kind_of(needs: Needs) -> int:
+    return GPUS if needs.gpus else CORES
+
+
+class Child:
+    """This is the `Branch` that routing policies see."""
+
+    def __init__(self, tree: Tree, link: Link) -> None:
+        self.name, self.tree, self.link = tree.name, tree, link
+        self.tags = frozenset(tag for node in tree.nodes for tag in (node.name, *node.tags))
+        self.load = 0.0
+        self.turn = 0
+        self.attached = False
+        self.gone = False
+        self.claims: IdSet | None = None  # what it said it holds, until this manager knows what that is
+        self.wants_welcome = False
+        self.steal_after = 0.0  # infinite while it owes an answer
+        self.steal_for_parent = False
+        self.timer = math.inf
+        self.ledger = Ledger()
+        self.counts: Counter[Needs] = Counter()
+        self.held = [0.0, 0.0]
+        self.status = Status(0, frozenset(), frozenset())
+        self._measure()
+        self.depth = depth_of_window(0, tree.height)
+
+    def update(self, status: Status) -> None:
+        before, self.status = self.status, status
+        self.depth = depth_of_window(status.speed, self.tree.height)
+        if (before.lost, before.reserved) != (status.lost, status.reserved):
+            self._measure()
+
+    def _measure(self) -> None:
+        living = [node for node in self.tree.nodes if node.name not in self.status.lost]
+        free = [node for node in living if node.name not in self.status.reserved]
+        self.cores = sum(len(node.cores) for node in living)
+        self.gpus = sum(len(node.gpus) for node in living)
+        self.capacity = (sum(len(node.cores) for node in free), sum(len(node.gpus) for node in free))
+        self._living, self._free = _one_of_each(living), _one_of_each(free)
+
+    def fits(self, needs: Needs) -> bool:
+        return any(node.fits(needs) for node in self._living)
+
+    def fits_now(self, needs: Needs) -> bool:
+        return any(node.fits(needs) for node in self._free)
+
+    def weight(self, needs: Needs) -> float:
+        if needs.nodes:
+            node = self.tree.nodes[0]
+            return max(len(node.gpus), needs.gpus) if needs.gpus else len(node.cores)
+        return needs.gpus or needs.cores
+
+    def room(self, kind: int) -> float:
+        return self.capacity[kind] * self.depth - self.held[kind]
+
+    def lend(self, batch: Batch) -> None:
+        self._count(batch.needs, batch.size)
+        for first, stop, replaced in self.ledger.add(batch):
+            self._count(replaced.needs, first - stop)
+
+    def settle(self, runs: list[Run]) -> list[Piece]:
+        """These are no longer the child's to run."""
+        if self.claims:
+            for run in runs:
+                self.claims.take(*run)
+        pieces = [piece for first, stop in runs for piece in self.ledger.take(first, stop)]
+        needs, count = Needs(), 0
+        for first, stop, batch in pieces:
+            if batch.needs != needs:
+                self._count(needs, -count)
+                needs, count = batch.needs, 0
+            count += stop - first
+        self._count(needs, -count)
+        if not self.ledger:
+            self.held = [0.0, 0.0]  # sums of parts of GPUs drift
+        return pieces
+
+    def _count(self, needs: Needs, change: int) -> None:
+        if change:
+            self.held[kind_of(needs)] += change * self.weight(needs)
+            self.counts[needs] += change
+            if not self.counts[needs]:
+                del self.counts[needs]
+
+
+def _one_of_each(nodes: list[Node]) -> list[Node]:
+    return list({(len(node.cores), len(node.gpus)): node for node in nodes}.values())
