@@ -261,3 +261,26 @@ def test_a_node_that_a_repair_reboots_is_checked_once_back_and_missed_if_late(ai
     ailing.hear("n1")
     ailing.pass_time(MINUTE)
     assert (ailing.condition("n1"), len(ailing.caretaker.told), len(ailing.caretaker.repairs)) == (("up",), told, 1)
+
+
+def test_later_servers_count_a_shortened_lease_in_full_while_a_silent_node_may_hold_it(many):
+    def leases_counted_by_a_new_server() -> list[float]:
+        many.begin(faults={"lease": "5m"})
+        return [cluster.faults.lease for cluster in many.executor.clusters[-2:]]
+
+    many.hear("n1", "n2")
+    many.silence("n1")
+    assert leases_counted_by_a_new_server() == [HOUR, 5 * MINUTE]
+    many.hear("n2", "n3")
+    many.pass_time(50 * MINUTE)
+    assert leases_counted_by_a_new_server() == [HOUR, 5 * MINUTE]
+    many.pass_time(2 * HOUR)
+    assert leases_counted_by_a_new_server() == [5 * MINUTE, 5 * MINUTE]
+
+
+def test_a_lease_that_is_shortened_under_a_running_server_is_noted_for_the_next(many):
+    many.hear("n1")
+    shorter = {"budgets": {"a": 1, "b": 1}, "faults": {"lease": "5m"}}
+    many.controller.change_setup(many.controller.setup.with_file(shorter, "/cluster.yaml"))
+    many.begin(**shorter)
+    assert [cluster.faults.lease for cluster in many.executor.clusters[-2:]] == [HOUR, 5 * MINUTE]

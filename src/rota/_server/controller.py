@@ -86,8 +86,9 @@ class Controller:
         if earlier and self.setup.settings.fingerprint in earlier.superseded:
             logger.warning("%s was replaced by `rota config apply`, whose settings are kept.", self.setup.config)
         if earlier and earlier.many_machines and self.setup.many_machines:
-            self.executor.configure(earlier.cluster)  # its nodes hold leases of that length
-        self._use(self.setup.following(earlier) if earlier else self.setup, earlier)
+            self.executor.configure(earlier.as_leased(self.now()))  # its nodes hold leases of that length
+        setup = self.setup.following(earlier).minding_leases_of(earlier, self.now()) if earlier else self.setup
+        self._use(setup, earlier)
         self.care.restore(self.store)
         self.roster.begin(self.setup, self.care.health, self.now())
         running = self.store.jobs_by_id(self.store.running_ids())
@@ -100,6 +101,7 @@ class Controller:
 
     def change_setup(self, setup: Setup) -> None:
         """Commit a setup that strands no running job, and carry on under it."""
+        setup = setup.minding_leases_of(self.setup, self.now())
         acts_are_done, self._scheduler = self._scheduler is not None, None
         self._proposed = setup  # if the commit's fate is unknown, the next rebuild looks it up
         self.store.record_setup(self.now(), setup.to_dict())
