@@ -66,7 +66,6 @@ class Order(NamedTuple):
     first: int
     parcels: Parcels
     cpus: tuple[int, ...]
-    cores: int
     gpus: str
     attempt: int
     retries: int

@@ -9,7 +9,17 @@ from time import monotonic
 from typing import Any
 
 from rota._ensemble.work.board import ATTEMPT, CURRENT, LIMIT, STARTED, Board, Order
-from rota._ensemble.work.parcels import CALLS, MAP, STARMAP, Parcel, describe, load_alone, load_shared, pickle_alone
+from rota._ensemble.work.parcels import (
+    CALLS,
+    MAP,
+    STARMAP,
+    Parcel,
+    Parcels,
+    describe,
+    load_alone,
+    load_shared,
+    pickle_alone,
+)
 from rota._ensemble.work.reporter import Reporter
 from rota._ensemble.work.results import EXITED, RAISED, Failure, unpicklable
 
@@ -30,22 +40,24 @@ class Caller:
         self._write_id = struct.Struct("20s").pack_into
         self._environment: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
 
-    def run(self, parcel: Parcel, first: int, order: Order) -> bool:
-        """Whether it came to the parcel's end, and not to the pool's limit."""
-        kind, count, body, _, shared = parcel
+    def run(self, alike: Parcels, first: int, order: Order) -> bool:
+        """Whether it came to their end, and not to the pool's limit."""
+        kind, _, body, _, shared = alike[0]
         self._putenv(self._variable)
         self._set_attempt(order.attempt)
-        if not self._turn_to(first):
-            return False
+        items: list[Any] = []
+        for parcel in alike:
+            items += load_shared(parcel) if type(body) is bytes else parcel[2]
         try:
+            if not self._turn_to(first):
+                return False
             if kind == CALLS or type(body) is not bytes:
-                items = load_shared(parcel) if type(body) is bytes else body
-                return self._run_all(functools.partial(_load_and_call, parcel), False, items, first, order)
+                return self._run_all(functools.partial(_load_and_call, alike[0]), False, items, first, order)
             try:
                 function = _load_function(shared)
             except BaseException as error:
-                return self._fail_all(unpicklable("function", error), range(first, first + count))
-            return self._run_all(function, kind == STARMAP, load_shared(parcel), first, order)
+                return self._fail_all(unpicklable("function", error), range(first, first + len(items)))
+            return self._run_all(function, kind == STARMAP, items, first, order)
         finally:
             self._times[STARTED] = 0.0
 

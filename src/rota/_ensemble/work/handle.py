@@ -6,9 +6,7 @@ import pickle
 import select
 import socket
 import subprocess
-import sys
 import weakref
-from pathlib import Path
 
 from rota._ensemble.work import processes
 from rota._ensemble.work.board import ATTEMPT, BOARD_BYTES, CURRENT, LENGTH, READS, Board, Setting
@@ -17,20 +15,13 @@ from rota._ensemble.work.parcels import Parcels
 
 Report = tuple[int, Parcels, float, bool]  # count, results, seconds, whether the order is over
 
-_PACKAGES = str(Path(__file__).parents[3])
 _READ_BYTES = 1024 * 1024  # as much as a pipe can be made to hold
 _living: "weakref.WeakSet[WorkerHandle]" = weakref.WeakSet()
 
 
-def python_running(module: str) -> list[str]:
-    """The command that calls a sibling module's `main`, whatever the folder and however Rota was found."""
-    code = f"import sys; sys.path.append({_PACKAGES!r}); from {__package__}.{module} import main; main()"
-    return [sys.executable, "-uP", "-c", code]
-
-
 class WorkerHandle:
     def __init__(self, setting: Setting, file: OutputFile, poller: select.epoll) -> None:
-        self.needs: tuple[int, tuple[int, ...]] | None = None  # cores and GPUs, once it has run a callable
+        self.needs: tuple[int, tuple[str, ...]] | None = None  # cores and GPUs, once it has run a callable
         self.cpus: tuple[int, ...] = ()
         self._poller = poller
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
@@ -49,7 +40,7 @@ class WorkerHandle:
             self.board = Board(memory)
             passed = (channel.fileno(), lifeline, memory)
             self._process = subprocess.Popen(
-                [*python_running("worker"), *map(str, passed)],
+                [*processes.python_running("worker", "main"), *map(str, passed)],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

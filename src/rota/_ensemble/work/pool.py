@@ -1,7 +1,7 @@
 """The workers of one node, as its manager drives them from a selector loop.
 
-Every task that is started comes back exactly once, in a Done, with its final result: retries, time limits and
-crashes are dealt with here.
+Every task that is started comes back exactly once: given back, or in a Done with its final result. Retries, time
+limits and crashes are dealt with here. The manager decides what runs where.
 """
 
 import contextlib
@@ -10,20 +10,19 @@ import select
 import signal
 import subprocess
 import time
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rota._ensemble.work import processes
 from rota._ensemble.work.board import ATTEMPT, CURRENT, LIMIT, PICKLING, STARTED, Gang, Setting
 from rota._ensemble.work.handle import Report, WorkerHandle
-from rota._ensemble.work.node import Ledger, Node, Share
+from rota._ensemble.work.node import Node
 from rota._ensemble.work.output import OutputFile
 from rota._ensemble.work.parcels import COMMANDS, FAILED, Parcels, cut
 from rota._ensemble.work.results import CRASHED, NOT_STARTED, Failure, timed_out
-from rota._ensemble.work.tasks import pack_commands
 
-__all__ = ["Done", "Gang", "Pool", "Setting"]
+__all__ = ["Done", "Gang", "Pool", "Run", "Setting"]
 
 _CHECK_EVERY = 0.5
 _FREE_RERUNS = 2  # of a task whose worker was killed from outside, which says little about the task
@@ -33,12 +32,11 @@ _DESCRIPTORS_PER_CORE = 12
 
 
 class Done(NamedTuple):
+    run: "Run"
     first: int
-    count: int  # type: ignore[assignment]
+    size: int
     results: Parcels
-    failed: int
     seconds: float  # that a worker spent on them
-    ended: bool  # they are the last of their run
 
 
 @dataclass(slots=True)
@@ -51,22 +49,34 @@ class _Suspect:
 
 
 @dataclass(slots=True, eq=False)
-class _Run:
+class Run:
+    """Tasks to run one after another, after the earlier runs of their lane."""
+
+    lane: int
     first: int
     end: int
     parcels: Parcels
-    cores: int
-    gpus: float
-    time_limit: float | None
-    retries: int
-    gang: Gang | None
-    unreported: int  # the first such task
-    share: Share = field(default=Share((), (), 0))
-    suspects: dict[int, _Suspect] = field(default_factory=dict)
-    heard: float = 0.0  # when its worker last took an order or reported
-    lost_seconds: float = 0.0  # spent by workers that ended before they could report
-    overdue: int | None = None  # the task for which its worker has been killed
-    false_starts: int = 0
+    cpus: tuple[int, ...]  # one for each core that a task asked for, so they repeat on a crowded node
+    gpus: tuple[str, ...] = ()
+    gpu_part: float = 1.0  # of each
+    time_limit: float | None = None
+    retries: int = 0
+    gang: Gang | None = None
+
+    worker: WorkerHandle | None = field(init=False, default=None)
+    unreported: int = field(init=False)  # the first such task
+    suspects: dict[int, _Suspect] = field(init=False, default_factory=dict)
+    heard: float = field(init=False, default=0.0)  # when its worker last took an order or reported
+    lost_seconds: float = field(init=False, default=0.0)  # spent by workers that ended before they could report
+    overdue: int | None = field(init=False, default=None)  # the task for which its worker has been killed
+    false_starts: int = field(init=False, default=0)
+
+    def __post_init__(self) -> None:
+        self.unreported = self.first
+
+    @property
+    def is_helper(self) -> bool:
+        return bool(self.gang and self.gang.index)
 
 
 class Pool:
@@ -74,11 +84,10 @@ class Pool:
 
     def __init__(self, node: Node, setting: Setting) -> None:
         self._node, self._setting = node, setting
-        self._ledger = Ledger(node)
         self._file = OutputFile(setting.output, node.name)
         self._poller = select.epoll()
-        self._waiting: deque[_Run] = deque()
-        self._run_by_worker: dict[WorkerHandle, _Run] = {}
+        self._lanes: defaultdict[int, deque[Run]] = defaultdict(deque)  # the first run of each has a worker
+        self._run_by_worker: dict[WorkerHandle, Run] = {}
         self._idle: list[WorkerHandle] = []  # the longest idle first
         self._worker_by_descriptor: dict[int, WorkerHandle] = {}
         self._dying: list[subprocess.Popen[bytes]] = []
@@ -98,27 +107,11 @@ class Pool:
             return 0.0
         return max(0.0, self._next_check - time.monotonic()) if self._run_by_worker else None
 
-    def start(
-        self,
-        first: int,
-        count: int,
-        parcels: Parcels,
-        cores: int = 1,
-        gpus: float = 0.0,
-        time_limit: float | None = None,
-        retries: int = 0,
-        gang: Gang | None = None,
-    ) -> None:
-        """Runs these tasks one after another on one share of the node, once those before them have theirs."""
-        if gang and gang.index:
-            time_limit, retries = None, 0
-            parcels = parcels if parcels and parcels[0][0] == COMMANDS else pack_commands(["true"])
-        run = _Run(first, first + count, parcels, max(1, cores), gpus, time_limit, retries, gang, first)
-        if reason := self._ledger.why_never(run.cores, gpus):
-            self._fail(run, Failure(NOT_STARTED, reason), count)
-        elif count:
-            self._waiting.append(run)
-            self._start_waiting()
+    def start(self, run: Run) -> None:
+        lane = self._lanes[run.lane]
+        lane.append(run)
+        if len(lane) == 1:
+            self._carry_on(lane)
 
     def step(self) -> list[Done]:
         """Does what can be done without waiting."""
@@ -137,47 +130,42 @@ class Pool:
         done, self._done = self._done, []
         return done
 
-    def give_back(self, task: int, keep: int = 0) -> range:
-        """Takes the tasks that have not started, but for `keep` of them, off the run that holds this one."""
-        worker, run = self._find(task)
-        if run is None:
-            return range(0)
-        end = run.end
-        if worker is None:
-            run.end = min(end, run.first + keep)
-            if run.end == run.first:
-                self._waiting.remove(run)
-                self._start_waiting()
-        else:
+    def give_back(self, lane: int) -> list[range]:
+        """Takes back the lane's tasks that have not started."""
+        runs = self._lanes[lane]
+        taken = []
+        while len(runs) > 1:
+            run = runs.pop()
+            taken.append(range(run.first, run.end))
+        if runs and (worker := (run := runs[0]).worker):
             # The worker says where it is and then reads the limit, and this does the reverse, so one sees the other.
-            cells = worker.board.numbers
+            cells, end = worker.board.numbers, run.end
             limit, cells[LIMIT] = cells[LIMIT], 0
             time.sleep(0)  # Python has no memory fence, and taking the interpreter's lock again is one
-            run.end = min(end, max(cells[CURRENT], run.unreported, *run.suspects) + 1 + keep)
+            run.end = min(end, max(cells[CURRENT], run.unreported, *run.suspects) + 1)
             cells[LIMIT] = min(limit, run.end)
-        return range(run.end, end)
+            taken.append(range(run.end, end))
+        return [tasks for tasks in reversed(taken) if tasks]
 
-    def cancel(self, task: int) -> None:
-        """Ends the run that holds this task, with no further Done."""
-        worker, run = self._find(task)
-        if run is None:
-            return
-        if worker is None:
-            self._waiting.remove(run)
-        else:
-            del self._run_by_worker[worker]
-            self._bury(worker)
-            self._ledger.release(run.share)
-        self._start_waiting()
+    def stop(self, lane: int, unwanted: list[tuple[int, int]]) -> list[range]:
+        """As `give_back`, and kills and takes back the running task too if it is in one of these ranges."""
+        taken = self.give_back(lane)
+        runs = self._lanes[lane]
+        if runs and (worker := (run := runs[0]).worker):
+            task = max(worker.board.numbers[CURRENT], run.unreported)
+            if task < run.end and any(first <= task < end for first, end in unwanted):
+                runs.clear()
+                self._abandon(worker)
+                taken.insert(0, range(run.unreported, run.end))
+                return [] if run.is_helper else taken
+        return taken
 
     def close(self) -> None:
         """Running tasks are killed, and nothing is said of them."""
         if self._poller.closed:
             return
-        for worker in self._run_by_worker:
-            self._bury(worker)
-            worker.capture.end(worker.board.numbers[CURRENT], worker.board.numbers[ATTEMPT], False)
-        self._run_by_worker.clear()
+        for worker in list(self._run_by_worker):
+            self._abandon(worker)
         leaving = [worker for worker in self._idle if worker.needs]
         for worker in leaving:
             worker.hang_up()
@@ -192,69 +180,66 @@ class Pool:
         self._file.close()
         self._poller.close()
 
-    def _find(self, task: int) -> tuple[WorkerHandle | None, _Run | None]:
-        for worker, run in self._run_by_worker.items():
-            if run.first <= task < run.end:
-                return worker, run
-        return None, next((run for run in self._waiting if run.first <= task < run.end), None)
+    def _carry_on(self, lane: deque[Run]) -> None:
+        """Gives a lane that has no worker its next order."""
+        while lane:
+            run = lane[0]
+            run.worker = None
+            while (suspect := run.suspects.get(run.unreported)) and suspect.failure:
+                self._fail(run, suspect.failure, 1)
+            if run.unreported < run.end:
+                try:
+                    self._order(run, suspect)
+                    return
+                except OSError as error:
+                    failure = Failure(NOT_STARTED, f"no worker could be started: {error}")
+                    self._fail(run, failure, run.end - run.unreported)
+            lane.popleft()
 
-    def _start_waiting(self) -> None:
-        while self._waiting and (share := self._ledger.take(self._waiting[0].cores, self._waiting[0].gpus)):
-            run = self._waiting.popleft()
-            run.share = share
-            self._carry_on(run)
-
-    def _carry_on(self, run: _Run) -> None:
-        """Gives a run that has a share and no worker its next order, or ends it."""
-        while (suspect := run.suspects.get(run.unreported)) and suspect.failure:
-            self._fail(run, suspect.failure, 1)
+    def _order(self, run: Run, suspect: _Suspect | None) -> None:
         first = run.unreported
-        if first >= run.end:
-            self._ledger.release(run.share)
-            return
         end = first + 1 if suspect else min([run.end, *(task for task in run.suspects if task > first)])
         parcels = cut(run.parcels, first - run.first, end - first)
-        cpus = tuple([self._node.cores[at] for at in run.share.cores])
-        try:
-            worker = self._worker_for(run.share, cpus, any([parcel[0] != COMMANDS for parcel in parcels]))
-        except OSError as error:
-            self._fail(run, Failure(NOT_STARTED, f"no worker could be started: {error}"), run.end - first)
-            self._ledger.release(run.share)
-            return
+        worker = self._worker_for(run, any(parcel[0] != COMMANDS for parcel in parcels))
         attempt = suspect.attempt if suspect else 1
         cells = worker.board.numbers
         cells[CURRENT], cells[ATTEMPT], cells[LIMIT] = first - 1, attempt, end
-        gpus = ",".join([self._node.gpus[at] for at in run.share.gpus])
-        worker.send((first, parcels, cpus, run.cores, gpus, attempt, run.retries, run.time_limit, run.gang))
+        worker.send((first, parcels, run.cpus, ",".join(run.gpus), attempt, run.retries, run.time_limit, run.gang))
         self._run_by_worker[worker] = run
-        run.heard = time.monotonic()
+        run.worker, run.heard = worker, time.monotonic()
         if run.time_limit is not None:
             self._next_check = min(self._next_check, run.heard + run.time_limit)
 
-    def _worker_for(self, share: Share, cpus: tuple[int, ...], callables: bool) -> WorkerHandle:
+    def _worker_for(self, run: Run, callables: bool) -> WorkerHandle:
         """CUDA and OpenMP read their variables once in a process, so a worker serves callables of one kind."""
-        needs = (len(share.cores), share.gpus)
+        needs = (len(run.cpus), run.gpus)
         fitting = [worker for worker in self._idle if not callables or worker.needs in (needs, None)]
         if fitting:
-            chosen = max(fitting, key=lambda worker: (bool(worker.needs) == callables, worker.cpus == cpus))
+            chosen = max(fitting, key=lambda worker: (bool(worker.needs) == callables, worker.cpus == run.cpus))
             self._idle.remove(chosen)
         else:
             if len(self._idle) > len(self._node.cores):
                 self._bury(self._idle.pop(0))
             chosen = self._new_worker()
-        chosen.cpus = cpus
+        chosen.cpus = run.cpus
         if callables:
             chosen.needs = needs
-        if share.gpus:
-            self._clear_gpus(share, needs if callables and not share.is_whole else None)
+        if run.gpus:
+            self._clear_gpus(run.gpus, needs if callables and run.gpu_part < 1 else None)
         return chosen
 
-    def _clear_gpus(self, share: Share, spared: tuple[int, tuple[int, ...]] | None) -> None:
+    def _clear_gpus(self, gpus: tuple[str, ...], spared: tuple[int, tuple[str, ...]] | None) -> None:
         """An idle worker may still hold memory on the GPUs that its tasks used."""
         for worker in list(self._idle):
-            if worker.needs and worker.needs != spared and not set(worker.needs[1]).isdisjoint(share.gpus):
+            if worker.needs and worker.needs != spared and not set(worker.needs[1]).isdisjoint(gpus):
                 self._idle.remove(worker)
                 self._bury(worker)
+
+    def _abandon(self, worker: WorkerHandle) -> None:
+        del self._run_by_worker[worker]
+        self._bury(worker)
+        if worker.capture.has_unwritten:
+            worker.capture.end(worker.board.numbers[CURRENT], worker.board.numbers[ATTEMPT], False)
 
     def _new_worker(self) -> WorkerHandle:
         worker = WorkerHandle(self._setting, self._file, self._poller)
@@ -277,31 +262,30 @@ class Pool:
         count, results, seconds, over = report
         run = self._run_by_worker[worker]
         run.heard, run.false_starts = time.monotonic(), 0
-        failed, task = 0, run.unreported
+        task, output_read = run.unreported, False
         for at, parcel in enumerate(results):
             if parcel[0] == FAILED:
-                if not failed:
+                if not output_read:
                     worker.read_output()
-                failed += 1
+                    output_read = True
                 failure = Failure(*parcel[2][0])
                 results[at] = failure._replace(output=worker.capture.take_end(task), node=self._node.name).parcel()
             task += parcel[1]
-        self._record(run, count, results, failed, seconds)
+        self._record(run, count, results, seconds)
         if over and run.overdue is None:
             del self._run_by_worker[worker]
             self._idle.append(worker)
-            self._carry_on(run)
-            self._start_waiting()
+            self._carry_on(self._lanes[run.lane])
 
-    def _fail(self, run: _Run, failure: Failure, count: int) -> None:
-        self._record(run, count, [failure._replace(node=self._node.name).parcel()] * count, count, 0.0)
+    def _fail(self, run: Run, failure: Failure, count: int) -> None:
+        self._record(run, count, [failure._replace(node=self._node.name).parcel()] * count, 0.0)
 
-    def _record(self, run: _Run, count: int, results: Parcels, failed: int, seconds: float) -> None:
+    def _record(self, run: Run, count: int, results: Parcels, seconds: float) -> None:
         first = run.unreported
         run.unreported += count
-        if count and not (run.gang and run.gang.index):
+        if count and not run.is_helper:
             seconds, run.lost_seconds = seconds + run.lost_seconds, 0.0
-            self._done.append(Done(first, count, results, failed, seconds, run.unreported >= run.end))
+            self._done.append(Done(run, first, count, results, seconds))
 
     def _check(self, now: float) -> None:
         self._next_check = now + _CHECK_EVERY
@@ -334,10 +318,9 @@ class Pool:
         run.lost_seconds += time.monotonic() - run.heard
         self._blame(run, worker, status)
         run.overdue = None
-        self._carry_on(run)
-        self._start_waiting()
+        self._carry_on(self._lanes[run.lane])
 
-    def _blame(self, run: _Run, worker: WorkerHandle, status: int) -> None:
+    def _blame(self, run: Run, worker: WorkerHandle, status: int) -> None:
         """Finds the task at fault. Those before it whose results were lost with the worker simply run again."""
         cells = worker.board.numbers
         task = min(cells[CURRENT] if run.overdue is None else run.overdue, run.end - 1)

@@ -1,9 +1,17 @@
-"""Ending processes, and saying how they ended."""
+"""Starting and ending processes, and saying how they ended."""
 
 import contextlib
 import fcntl
 import os
 import signal
+import sys
+
+
+def python_running(module: str, function: str) -> list[str]:
+    """The command that calls a function of a module beside this one, whatever the folder and however Rota was found."""
+    packages = __file__.rsplit("/", 4)[0]
+    code = f"import sys; sys.path.append({packages!r}); from {__package__}.{module} import {function}; {function}()"
+    return [sys.executable, "-uP", "-c", code]
 
 
 def stop_signals() -> set[int]:

@@ -5,10 +5,10 @@ import os
 import signal
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from rota._ensemble.work import processes
 from rota._ensemble.work.board import ATTEMPT, CURRENT, LIMIT, Board, Order, Setting
-from rota._ensemble.work.parcels import Parcel
 from rota._ensemble.work.reporter import Reporter
 from rota._ensemble.work.results import EXITED, NOT_STARTED, Failure, timed_out
 from rota._ensemble.work.shell import plain_arguments
@@ -32,9 +32,9 @@ class Spawner:
         os.close(opened)
         processes.arm_lifeline(self._lifeline)
 
-    def run(self, parcel: Parcel, first: int, order: Order) -> bool:
-        """Whether it came to the parcel's end, and not to the pool's limit."""
-        _, _, commands, _, (variables, folder, ranks) = parcel
+    def run(self, commands: list[str | Sequence[str]], shared: Any, first: int, order: Order) -> bool:
+        """Whether it came to their end, and not to the pool's limit."""
+        variables, folder, ranks = shared
         cells, reporter = self._cells, self._reporter
         refusal = None
         try:
@@ -125,7 +125,7 @@ class Spawner:
 
 
 def pinning_variables(order: Order, ranks: int = 0) -> dict[str, str]:
-    threads = str(max(1, order.cores // max(1, ranks)))
+    threads = str(max(1, len(order.cpus) // max(1, ranks)))
     variables = {"CUDA_VISIBLE_DEVICES": order.gpus, "OMP_NUM_THREADS": threads}
     if order.gang:
         variables["ROTA_TASK_NODES"] = ",".join(order.gang.addresses)

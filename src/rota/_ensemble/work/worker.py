@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import itertools
 import os
 import pickle
 import signal
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from rota._ensemble.work import processes
 from rota._ensemble.work.board import LENGTH, Board, Order, Setting
-from rota._ensemble.work.parcels import COMMANDS
+from rota._ensemble.work.parcels import COMMANDS, Parcel, count_of
 from rota._ensemble.work.reporter import Reporter
 from rota._ensemble.work.spawning import Spawner, pinning_variables
 
@@ -42,6 +43,11 @@ def _receive(orders: BinaryIO) -> Any:
     return pickle.loads(orders.read(LENGTH.unpack(header)[0]))
 
 
+def _likeness(parcel: Parcel) -> tuple[int, type, Any]:
+    """Tasks submitted one by one come in a parcel each. Those that are alike are run as if they had shared one."""
+    return parcel[0], type(parcel[2]), parcel[4]
+
+
 class _Worker:
     def __init__(self, channel: int, lifeline: int, board: Board, setting: Setting, stamp: bytes) -> None:
         self._board, self._setting = board, setting
@@ -59,20 +65,24 @@ class _Worker:
         if order.cpus != self._cpus:
             self._pin(order.cpus)
         first = order.first
-        for parcel in order.parcels:
+        for (kind, _, shared), alike in itertools.groupby(order.parcels, _likeness):
+            parcels = list(alike)
             with contextlib.suppress(OSError):
                 os.chdir(self._folder)
-            runner = self._spawner if parcel[0] == COMMANDS else self._caller or self._become_caller(order)
-            if not runner.run(parcel, first, order):
+            if kind == COMMANDS:
+                ended = self._spawner.run([command for each in parcels for command in each[2]], shared, first, order)
+            else:
+                ended = (self._caller or self._become_caller(order)).run(parcels, first, order)
+            if not ended:
                 break
-            first += parcel[1]
+            first += count_of(parcels)
         self._reporter.report(last=True)
 
     def _become_caller(self, order: Order) -> "Caller":
         """Libraries read these variables once, so from now on the pool sends only callables with the same needs."""
         from rota._ensemble.work.calling import Caller
 
-        os.environ.update(pinning_variables(order))
+        os.environ.update(pinning_variables(order._replace(gang=None)))
         sys.path[:] = dict.fromkeys([*self._setting.path, *sys.path])
         self._caller = Caller(self._board, self._reporter)
         return self._caller

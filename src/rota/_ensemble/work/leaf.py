@@ -1,0 +1,68 @@
+"""Has a node's pool do what its manager decides, and tells the manager what came of it."""
+
+from collections.abc import Mapping
+
+from rota._ensemble.payload import Finished, Payload
+from rota._ensemble.tree.actions import Recall, Start, Stop
+from rota._ensemble.tree.manager import Manager
+from rota._ensemble.work.node import Node
+from rota._ensemble.work.parcels import COMMANDS
+from rota._ensemble.work.pool import Gang, Pool, Run, Setting
+from rota._ensemble.work.tasks import pack_commands
+
+
+class Leaf:
+    def __init__(
+        self, node: Node, setting: Setting, manager: Manager, addresses: Mapping[str, str], tell: object = None
+    ) -> None:
+        self._manager, self._addresses = manager, addresses
+        self._pool = Pool(node, setting)
+        self._returned: list[tuple[int, range]] = []
+
+    def fileno(self) -> int:
+        return self._pool.fileno()
+
+    def timeout(self) -> float | None:
+        """Seconds after which `step` is due even if `fileno` is not readable."""
+        return 0.0 if self._returned else self._pool.timeout()
+
+    def do(self, action: Start | Recall | Stop) -> None:
+        if isinstance(action, Start):
+            self._pool.start(self._run_of(action))
+            return
+        lane = action.worker
+        taken = self._pool.stop(lane, action.runs) if isinstance(action, Stop) else self._pool.give_back(lane)
+        self._returned += [(lane, tasks) for tasks in taken]
+
+    def step(self, now: float) -> None:
+        returned, self._returned = self._returned, []
+        for lane, tasks in returned:
+            self._manager.returned(now, lane, tasks.start, len(tasks))
+        for run, first, size, results, seconds in self._pool.step():
+            held = seconds * (len(run.gang.addresses) if run.gang else 1)
+            finished = Finished(first, size, results, held * len(run.cpus), held * len(run.gpus) * run.gpu_part)
+            self._manager.finished(now, run.lane, first, size, finished, seconds)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _run_of(self, start: Start) -> Run:
+        batch, placement = start.batch, start.placement
+        payload: Payload = batch.payload
+        gang = None
+        if len(placement.nodes) > 1:
+            gang = Gang(tuple(self._addresses[name] for name in placement.nodes), placement.index)
+        if placement.index:  # a helper lasts until it is stopped, whatever becomes of the task's attempts
+            payload = Payload(payload.parcels if payload.parcels[0][0] == COMMANDS else pack_commands(["true"]))
+        return Run(
+            start.worker,
+            batch.first,
+            batch.stop,
+            payload.parcels,
+            placement.cores,
+            placement.gpus,
+            1.0 if batch.needs.nodes else min(1.0, batch.needs.gpus),
+            payload.time_limit,
+            payload.retries,
+            gang,
+        )
