@@ -80,6 +80,7 @@ def test_an_id_is_not_used_again_once_its_job_is_deleted(control, sql):
     first = control.submit()
     control.end(first)
     sql("DELETE FROM attempts")
+    sql("DELETE FROM requests")
     sql("DELETE FROM jobs")
     assert control.submit() == first + 1
 
