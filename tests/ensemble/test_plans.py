@@ -2,9 +2,10 @@
 
 import pytest
 
-from rota._ensemble.commands.plan import Options, Terms, fill, read_commands
+from rota._ensemble.commands.plan import fill, read_commands
 from rota._ensemble.commands.plan_file import read_plan
 from rota._ensemble.commands.points import parse_axis
+from rota._ensemble.settings import Options, Settings
 from rota._errors import InputError
 
 
@@ -57,8 +58,9 @@ groups:
 """
     plan = read_plan(saved(tmp_path, "p.yaml", text), {"retries": 2}, {"workers": 4})
     a, b = plan.groups
-    assert plan.options == Options(workers=4, order="longest,arrival")
-    assert (a.terms, b.terms) == (Terms(gpus=0.25, retries=5, time_limit=60), Terms(retries=2, time_limit=60))
+    assert plan.settings == Settings(workers=4, order="longest,arrival")
+    assert a.options == Options(gpus=0.25, retries=5, time_limit=60, env={})
+    assert b.options == Options(retries=2, time_limit=60, env={})
     assert (list(a.tasks), list(b.tasks), b.after) == ([(1, ("f", "1")), (2, ("f", "2"))], [(2, "three")], ("a",))
 
 
@@ -69,7 +71,7 @@ groups:
         ("command: f\ngpus: 1.5", "line 2: gpus: '1.5' is neither a whole number of GPUs nor a part"),
         ("command: f\ntime_limit: 5", "line 2: time_limit: '5' has no unit"),
         ("command: f\norder: fastest", "line 2: order: Unknown order"),
-        ("command: f\nnodes: 2", "give `mpi`"),
+        ("command: f\ncores: 2\nmpi: 4", "4 MPI ranks on a node need as many cores"),
         ("grid: {n: 1..2}\ncommand: [f, {n}]", r"line 2: command\[1\]: .* Put it in quotes"),
         ("command: f {n}\ngrid: {n: [1..2]}", "line 2: grid.n: write a range without brackets"),
         ("groups:\n  a: {command: f, after: c}", "line 2: groups.a.after: there is no group 'c'"),

@@ -11,6 +11,7 @@ from rota._ensemble.commands.template import Template
 from rota._errors import InputError
 
 AWKWARD = [
+    "2",
     "plain",
     "two  words",
     "",
@@ -29,6 +30,7 @@ AWKWARD = [
     ("line", "expected"),
     [
         ("printf %s. {v}", "%s."),
+        ("printf '[%s]' {v}>&1 $NOT_SET{v}", "[%s][%s]"),
         ("printf '[%s]' a{v}b {v}", "[a%sb][%s]"),
         ("printf '[%s]' 'a {v} b'", "[a %s b]"),
         ('printf "[%s]" "it\'s {v}"', "[it's %s]"),

@@ -3,9 +3,11 @@
 import os
 import re
 import zlib
+from contextlib import closing
 from pathlib import Path
 
 from rota._ensemble.commands.template import Command, as_text
+from rota._ensemble.journal.file import JournalWriter
 from rota._errors import InputError, suggest
 
 FOLDER = Path(".rota-ensembles")
@@ -34,6 +36,18 @@ def make_folder() -> None:
     except OSError as error:
         cause = f"The journal cannot be kept in {FOLDER.absolute()}: {error.strerror}."
         raise InputError(f"{cause} Give --journal PATH, or --no-journal.") from None
+
+
+def forget(journal: Path) -> None:
+    """Delete a journal and its output, once it is seen to be a journal that no run is using."""
+    import shutil
+
+    if not journal.exists():
+        return
+    with closing(JournalWriter(journal)):
+        for output in Path(f"{journal}.output").glob("run-*"):
+            shutil.rmtree(output)
+        journal.unlink()
 
 
 def name_of(journal: Path) -> str:

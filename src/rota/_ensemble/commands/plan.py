@@ -1,13 +1,14 @@
 """What `rota ensemble run` was asked to do: groups of commands, what they need, and how to run them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rota._ensemble.commands.points import Axis, count_points, points, read_rows
 from rota._ensemble.commands.template import Command, Template, fits_arithmetic, placeholders
+from rota._ensemble.settings import Options, Settings
 from rota._ensemble.tree.policies import Policies
 from rota._errors import InputError
 from rota._files.text_file import read_chunks
@@ -16,39 +17,6 @@ from rota._model.units import parse_duration
 
 MOST_TASKS = 10**12
 LARGEST_COMMAND_FILE = 4 << 30
-
-
-@dataclass(frozen=True, slots=True)
-class Terms:
-    """What each task of a group asks for."""
-
-    cores: int | None = None
-    gpus: float = 0
-    nodes: int = 0
-    mpi: int = 0  # ranks on each node
-    estimate: float | None = None
-    time_limit: float | None = None
-    retries: int = 0
-    tag: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.cores and self.mpi > self.cores:
-            raise InputError(f"{self.mpi} MPI ranks on a node need as many cores, not {self.cores}.")
-        if self.nodes > 1 and not self.mpi:
-            raise InputError(f"a task on {self.nodes} nodes is an MPI program: give `mpi`, its ranks on each node.")
-
-
-@dataclass(frozen=True, slots=True)
-class Options:
-    """How the whole ensemble is run."""
-
-    workers: int | None = None
-    order: str = "arrival"
-    routing: str = "least-loaded"
-    depth: int | None = None
-    fan_out: int | None = None
-    steal: bool = True
-    max_failures: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,8 +53,7 @@ class Filled:
 class Group:
     name: str  # empty for the only one
     tasks: Listed | Filled
-    terms: Terms = field(default_factory=Terms)
-    env: Mapping[str, str] = field(default_factory=dict)
+    options: Options
     after: tuple[str, ...] = ()
 
     def task_name(self, number: int) -> str:
@@ -96,7 +63,14 @@ class Group:
 @dataclass(frozen=True, slots=True)
 class Plan:
     groups: Sequence[Group]
-    options: Options
+    settings: Settings
+    max_failures: int | None = None
+
+    @classmethod
+    def of(cls, groups: Sequence[Group], given: Mapping[str, Any]) -> "Plan":
+        """`given` is by the keys of SETTING_PARSERS."""
+        settings = {key: value for key, value in given.items() if key != "max_failures"}
+        return cls(groups, Settings(**settings), given.get("max_failures"))
 
     @property
     def count(self) -> int:
@@ -125,7 +99,7 @@ def _parse_policy(kind: str, text: str) -> str:
 
 _parse_positive = partial(parse_integer, least=1)
 # By key in a YAML file. The flags are named alike.
-TERM_PARSERS: dict[str, Callable[[str], Any]] = {
+OPTION_PARSERS: dict[str, Callable[[str], Any]] = {
     "cores": _parse_positive,
     "gpus": _parse_gpus,
     "nodes": _parse_positive,
@@ -135,7 +109,7 @@ TERM_PARSERS: dict[str, Callable[[str], Any]] = {
     "retries": partial(parse_count, most=1000),
     "tag": parse_name,
 }
-OPTION_PARSERS: dict[str, Callable[[str], Any]] = {
+SETTING_PARSERS: dict[str, Callable[[str], Any]] = {
     "workers": partial(parse_integer, least=1, most=4096),
     "order": partial(_parse_policy, "order"),
     "routing": partial(_parse_policy, "routing"),
@@ -144,6 +118,14 @@ OPTION_PARSERS: dict[str, Callable[[str], Any]] = {
     "steal": parse_flag,
     "max_failures": _parse_positive,
 }
+
+
+def task_options(given: Mapping[str, Any], env: Mapping[str, str] | None = None) -> Options:
+    """`given` is by the keys of OPTION_PARSERS."""
+    ranks = given.get("mpi", 0)
+    if ranks > given.get("cores", ranks):
+        raise InputError(f"{ranks} MPI ranks on a node need as many cores, not {given['cores']}.")
+    return Options(**{key: value for key, value in given.items() if key != "mpi"}, ranks=ranks, env=env)
 
 
 def read_commands(path: Path) -> Listed:

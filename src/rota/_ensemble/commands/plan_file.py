@@ -8,34 +8,34 @@ from typing import Any
 
 from rota._ensemble.commands.plan import (
     OPTION_PARSERS,
-    TERM_PARSERS,
+    SETTING_PARSERS,
     Filled,
     Group,
     Listed,
-    Options,
     Plan,
-    Terms,
     fill,
     read_commands,
+    task_options,
 )
 from rota._ensemble.commands.points import Axis, listed_axis, parse_axis
 from rota._ensemble.commands.template import Command
+from rota._ensemble.settings import Options
 from rota._errors import InputError, suggest
 from rota._files.values import parse_name, quote
 from rota._files.yaml_reader import YamlValue, read_yaml
 
 _SOURCE_KEYS = ("command", "commands", "file")
 _TASK_KEYS = (*_SOURCE_KEYS, "grid", "rows")
-_INHERITED_KEYS = (*TERM_PARSERS, "env")
+_INHERITED_KEYS = (*OPTION_PARSERS, "env")
 
 
-def read_plan(path: Path, terms: Mapping[str, Any], options: Mapping[str, Any]) -> Plan:
-    """`terms` and `options` come from flags. They replace what the top of the file says, but not what a group says."""
-    top = read_yaml(path).only("groups", *_TASK_KEYS, *_INHERITED_KEYS, *OPTION_PARSERS)
-    shared, env = _given(top, TERM_PARSERS) | dict(terms), _read_env(top["env"])
-    chosen = Options(**_given(top, OPTION_PARSERS) | dict(options))
+def read_plan(path: Path, options: Mapping[str, Any], settings: Mapping[str, Any]) -> Plan:
+    """`options` and `settings` are flags. They replace what the top of the file says, but not what a group says."""
+    top = read_yaml(path).only("groups", *_TASK_KEYS, *_INHERITED_KEYS, *SETTING_PARSERS)
+    shared, env = _given(top, OPTION_PARSERS) | dict(options), _read_env(top["env"])
+    chosen = _given(top, SETTING_PARSERS) | dict(settings)
     if top["groups"].absent:
-        return Plan([Group("", _read_tasks(top, path), _terms(top, shared), env)], chosen)
+        return Plan.of([Group("", _read_tasks(top, path), _options(top, shared, env))], chosen)
     if top["groups"].is_sequence:
         raise top["groups"].error("write each group under its name, like 'groups: {train: {command: ...}}'.")
     if stray := [key for key in _TASK_KEYS if not top[key].absent]:
@@ -45,8 +45,7 @@ def read_plan(path: Path, terms: Mapping[str, Any], options: Mapping[str, Any]) 
         Group(
             section.only(*_TASK_KEYS, *_INHERITED_KEYS, "after").parse(name, parse_name),
             _read_tasks(section, path),
-            _terms(section, shared | _given(section, TERM_PARSERS)),
-            env | _read_env(section["env"]),
+            _options(section, shared | _given(section, OPTION_PARSERS), env | _read_env(section["env"])),
             _read_after(section["after"], [section.parse(other, parse_name) for other in sections]),
         )
         for name, section in sections.items()
@@ -56,7 +55,7 @@ def read_plan(path: Path, terms: Mapping[str, Any], options: Mapping[str, Any]) 
     except CycleError as error:
         circle = " after ".join(reversed(error.args[1]))
         raise top["groups"].error(f"these wait for each other, so none can start: {circle}.") from None
-    return Plan(groups, chosen)
+    return Plan.of(groups, chosen)
 
 
 def _given(section: YamlValue, parsers: Mapping[str, Callable[[str], Any]]) -> dict[str, Any]:
@@ -70,8 +69,8 @@ def _given(section: YamlValue, parsers: Mapping[str, Callable[[str], Any]]) -> d
     return given
 
 
-def _terms(section: YamlValue, given: Mapping[str, Any]) -> Terms:
-    return section.parse("", lambda _: Terms(**given))
+def _options(section: YamlValue, given: Mapping[str, Any], env: Mapping[str, str]) -> Options:
+    return section.parse("", lambda _: task_options(given, env))
 
 
 def _read_env(section: YamlValue) -> dict[str, str]:

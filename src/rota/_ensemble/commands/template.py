@@ -1,7 +1,8 @@
 """Putting values into a command so that each stays one argument, whatever it holds.
 
-In a shell line a value never becomes part of the script: it is assigned to a variable in front, and the
-placeholder becomes a use of that variable, quoted to suit its place. A shell does not parse what a variable holds.
+In a shell line, only values of harmless characters in plain words are written in place. Otherwise they are assigned
+to variables in front, and each placeholder becomes a use of its variable, quoted to suit its place. A shell does not
+parse what a variable holds.
 """
 
 import re
@@ -15,7 +16,7 @@ Command = str | tuple[str, ...]  # a line for the shell, or a program and its ar
 NAME = re.compile(r"[^\W\d]\w*")
 _PLACEHOLDER = re.compile(rf"\{{\{{({NAME.pattern})\}}\}}|(?<!\$)\{{({NAME.pattern})\}}")
 _HARMLESS = re.compile(r"[A-Za-z0-9_@%+:,./-]+")
-_PLAIN_WORDS = re.compile(r"[A-Za-z0-9_@%+:,./= -]*")
+_PLAIN_WORD = re.compile(r"""[A-Za-z0-9_@%+:,./="'-]*;?""")  # in others a value could join an operator, as in 2>x
 _HERE_DOCUMENT = re.compile(r"""<<-?[ \t]*(['"\\]?)([^\s'";&|<>()]+)['"]?""")
 _USE_BY_PLACE = {"'": "'\"${%s}\"'", '"': "${%s}", "<<": "${%s}", "((": "${%s}"}
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]+")
@@ -54,7 +55,9 @@ class Template:
         self.in_arithmetic: set[str] = set()
         if isinstance(command, str):
             self._script = self._with_variables(command)
-            self._has_plain_form = bool(_PLAIN_WORDS.fullmatch(_PLACEHOLDER.sub("", command)))
+            self._has_plain_form = "<<" not in command and all(
+                _PLAIN_WORD.fullmatch(_PLACEHOLDER.sub("", word)) for word in command.split() if placeholders(word)
+            )
 
     def fill(self, values: Sequence[str]) -> Command:
         if not self._is_line:
