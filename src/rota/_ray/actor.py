@@ -4,11 +4,8 @@ import asyncio
 import json
 import os
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import ray
@@ -20,6 +17,7 @@ from rota._errors import RotaError
 from rota._home import Home
 from rota._plain import from_plain
 from rota._ray.plans import SETTINGS_VARIABLE, private_folder
+from rota._ray.worker import exit_with_raylet, shed_marks_of_a_worker
 
 _MOST_CALLS_AT_ONCE = 256
 Answer = tuple[bool, Any]  # whether it succeeded, and then the result, or else the message
@@ -35,8 +33,8 @@ class NodeActor:
         self._threads = ThreadPoolExecutor(_MOST_CALLS_AT_ONCE)
         for name in ("RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"):  # Ray has read it; the operator's scripts need not
             os.environ.pop(name, None)
-        _shed_marks_of_a_worker()
-        threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
+        shed_marks_of_a_worker()
+        exit_with_raylet()
 
     async def version(self) -> str:
         return self._version
@@ -67,21 +65,3 @@ class NodeActor:
             settings = from_plain(AgentSettings, json.loads(given) if given else guessed)
             home = settings.home or str(private_folder(Home.locate(), "nodes", settings.name) / "agent")
             self._agent = NodeAgent(replace(settings, home=home, ray_version=ray.__version__))
-
-
-def _shed_marks_of_a_worker() -> None:
-    """By default Ray makes workers nice, and the first to be killed for memory. Jobs would inherit that."""
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("0")
-    with suppress(OSError):  # only root may
-        nice = os.getpriority(os.PRIO_PROCESS, os.getppid())
-        for thread in os.scandir("/proc/self/task"):
-            with suppress(ProcessLookupError):
-                os.setpriority(os.PRIO_PROCESS, int(thread.name), nice)
-
-
-def _exit_with_parent(raylet: int) -> None:
-    """Ray's own check misses a raylet that is dead but not reaped."""
-    while os.getppid() == raylet:
-        time.sleep(0.2)
-    os._exit(1)
