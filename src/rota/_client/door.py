@@ -10,6 +10,7 @@ from websockets.sync.client import ClientConnection, connect
 
 from rota._api import PREFIX
 from rota._client.connection import Connection
+from rota._client.shared_tls import SharedSocket
 from rota._errors import InputError, RotaError, UnreachableError
 from rota._supervisor import frames
 from rota._supervisor.frames import CHUNK, Kind
@@ -115,14 +116,16 @@ class _NeverRedirected(ClientConnection):
 def opened(connection: Connection, path: str) -> Iterator[ClientConnection]:
     target = connection.target()
     scheme, _, rest = target.url.partition("://")
-    secure = scheme.lower() == "https"
+    tls = target.tls() if scheme.lower() == "https" else None
+    if tls:
+        tls.sslsocket_class = SharedSocket
     with ExitStack() as stack:
         try:
             socket = stack.enter_context(
                 connect(
-                    f"{'wss' if secure else 'ws'}://{rest}{PREFIX}{path}",
+                    f"{'wss' if tls else 'ws'}://{rest}{PREFIX}{path}",
                     additional_headers={"Authorization": f"Bearer {target.token}"},
-                    ssl=target.tls() if secure else None,
+                    ssl=tls,
                     proxy=None if target.direct else True,
                     create_connection=_NeverRedirected,
                     compression=None,
