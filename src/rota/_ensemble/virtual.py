@@ -109,6 +109,11 @@ class Simulation:
     def root_letters(self) -> int:
         return self._top.letters
 
+    @property
+    def quiet(self) -> bool:
+        """No task runs, no letter travels and no manager waits to be woken."""
+        return not self._events
+
     def feed(self, batches: Iterable[Batch]) -> None:
         """They are submitted as the root has room."""
         self._sources.append(iter(batches))

@@ -1,7 +1,6 @@
 """What a manager knows of one of its children."""
 
 import math
-from collections import Counter
 
 from rota._ensemble.tree.ledger import Ledger, Piece
 from rota._ensemble.tree.level import depth_of_window
@@ -12,6 +11,7 @@ from rota._ensemble.tree.shape import Node, Tree
 
 CORES, GPUS = 0, 1  # a task is counted against one of these, so that a branch full of one kind still gets the other
 SLACK = 1e-6
+LONG = 5.0  # seconds
 
 
 def kind_of(needs: Needs) -> int:
@@ -31,11 +31,12 @@ class Child:
         self.claims: IdSet | None = None  # what it said it holds, until this manager knows what that is
         self.wants_welcome = False
         self.steal_after = 0.0  # infinite while it owes an answer
-        self.steal_for_parent = False
+        self.gave = False  # anything, since it was last asked
         self.timer = math.inf
         self.ledger = Ledger()
-        self.counts: Counter[Needs] = Counter()
+        self.counts: dict[Needs, int] = {}
         self.held = [0.0, 0.0]
+        self._held_long = [0.0, 0.0]
         self.status = Status(0, frozenset(), frozenset())
         self._measure()
         self.depth = depth_of_window(0, tree.height)
@@ -69,10 +70,16 @@ class Child:
     def room(self, kind: int) -> float:
         return self.capacity[kind] * self.depth - self.held[kind]
 
+    def room_for(self, batch: Batch) -> float:
+        """Long tasks are not sent ahead: that would save little, and tie each to a place before one is free."""
+        kind = kind_of(batch.needs)
+        room = self.room(kind)
+        return min(room, self.capacity[kind] - self._held_long[kind]) if _is_long(batch) else room
+
     def lend(self, batch: Batch) -> None:
-        self._count(batch.needs, batch.size)
+        self._count(batch, batch.size)
         for first, stop, replaced in self.ledger.add(batch):
-            self._count(replaced.needs, first - stop)
+            self._count(replaced, first - stop)
 
     def settle(self, runs: list[Run]) -> list[Piece]:
         """These are no longer the child's to run."""
@@ -80,23 +87,26 @@ class Child:
             for run in runs:
                 self.claims.take(*run)
         pieces = [piece for first, stop in runs for piece in self.ledger.take(first, stop)]
-        needs, count = Needs(), 0
         for first, stop, batch in pieces:
-            if batch.needs != needs:
-                self._count(needs, -count)
-                needs, count = batch.needs, 0
-            count += stop - first
-        self._count(needs, -count)
+            self._count(batch, first - stop)
         if not self.ledger:
-            self.held = [0.0, 0.0]  # sums of parts of GPUs drift
+            self.held, self._held_long = [0.0, 0.0], [0.0, 0.0]  # sums of parts of GPUs drift
         return pieces
 
-    def _count(self, needs: Needs, change: int) -> None:
-        if change:
-            self.held[kind_of(needs)] += change * self.weight(needs)
-            self.counts[needs] += change
-            if not self.counts[needs]:
-                del self.counts[needs]
+    def _count(self, batch: Batch, change: int) -> None:
+        needs = batch.needs
+        kind, weight = kind_of(needs), change * self.weight(needs)
+        self.held[kind] += weight
+        if _is_long(batch):
+            self._held_long[kind] += weight
+        if count := self.counts.get(needs, 0) + change:
+            self.counts[needs] = count
+        else:
+            del self.counts[needs]
+
+
+def _is_long(batch: Batch) -> bool:
+    return batch.estimate is not None and batch.estimate >= LONG
 
 
 def _one_of_each(nodes: list[Node]) -> list[Node]:

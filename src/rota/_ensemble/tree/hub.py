@@ -57,7 +57,9 @@ class Hub(Level):
         self._timers: list[tuple[float, str]] = []
         self._unreported: list[tuple[Child, int, int]] = []  # whose results are in `done`: child, its life, serial
         self._reported: deque[tuple[int, list[tuple[Child, int, int]]]] = deque()
+        self._done_while_recovering: list[Run] = []
         self._speeds = self._timed_nodes = 0.0
+        self._asked_for_parent: set[Child] = set()
         self._turn = 0
         self._steal_at, self._stole_at = math.inf, -math.inf
         if self.recovering:
@@ -98,6 +100,8 @@ class Hub(Level):
             child.settle(message.runs)
             self.done += message.runs
             self.parcels += message.parcels
+            if self.recovering:
+                self._done_while_recovering += message.runs
             self._unreported.append((child, child.link.peer_life, message.serial))
         elif isinstance(message, Status):
             self._update(child, message)
@@ -106,7 +110,8 @@ class Hub(Level):
         elif isinstance(message, Cleared):
             self.upward.append(message)
         elif isinstance(message, Attach):
-            child.attached, child.steal_after, child.steal_for_parent = True, now, False
+            child.attached = True
+            self._end_steal(child, now)
             child.claims, child.wants_welcome = IdSet(message.holds), message.new
             if not self.recovering:
                 self._reconcile(child)
@@ -128,7 +133,7 @@ class Hub(Level):
         ours = Ledger()
         for batch in batches:
             ours.add(batch)
-        for run in self.done:
+        for run in self._done_while_recovering:
             ours.take(*run)
         self.recovering = False
         for child in self.children.values():
@@ -142,6 +147,7 @@ class Hub(Level):
         child = self.children[name]
         child.attached, child.gone, child.claims = False, True, None
         child.link.restart(child.link.peer_life)
+        self._end_steal(child, 0)
         self._requeue(child.settle(child.ledger.runs()))
         self._update(child, Status(0, frozenset(node.name for node in child.tree.nodes), frozenset()))
         self._review(child)
@@ -152,14 +158,20 @@ class Hub(Level):
 
     def _take_back(self, now: float, child: Child, message: Returned) -> None:
         pieces = child.settle(message.runs)
-        if message.answer:
-            child.steal_after = now if pieces else now + FRUITLESS_REST
-        if message.answer and child.steal_for_parent:
-            child.steal_for_parent = False
-            if pieces:
-                self.upward.append(Returned([(first, stop) for first, stop, _ in pieces], answer=False))
-        else:
+        child.gave = child.gave or bool(pieces)
+        if child not in self._asked_for_parent:
             self._requeue(pieces)
+        elif pieces:
+            self.upward.append(Returned([(first, stop) for first, stop, _ in pieces], last=False))
+        if message.last:
+            self._end_steal(child, now if child.gave else now + FRUITLESS_REST)
+
+    def _end_steal(self, child: Child, next_after: float) -> None:
+        child.steal_after = next_after
+        if child in self._asked_for_parent:
+            self._asked_for_parent.remove(child)
+            if not self._asked_for_parent:
+                self.upward.append(Returned([], last=True))
 
     def _update(self, child: Child, status: Status) -> None:
         before = child.status
@@ -204,12 +216,14 @@ class Hub(Level):
             batches = self.backlog.take_many(needs, wanted)
             runs += [(batch.first, batch.stop) for batch in batches]
             short[needs] = wanted - sum(batch.size for batch in batches)
-        self.upward.append(Returned(runs, answer=True))
-        self._ask(stealing.for_parent(now, self.children.values(), short), for_parent=True)
+        steals = stealing.for_parent(now, self.children.values(), short)
+        self._ask(steals)
+        self._asked_for_parent.update(steals)
+        self.upward.append(Returned(runs, last=not self._asked_for_parent))
 
-    def _ask(self, steals: stealing.Steals, for_parent: bool) -> None:
+    def _ask(self, steals: stealing.Steals) -> None:
         for child, counts in steals.items():
-            child.steal_after, child.steal_for_parent = math.inf, for_parent
+            child.steal_after, child.gave = math.inf, False
             self._post(child, Steal(counts))
 
     def cancel(self, runs: list[Run]) -> None:
@@ -269,19 +283,19 @@ class Hub(Level):
         allowed = self.allowed(needs)
         if not allowed:
             self.unplaceable.add(needs)
-        able = [child for child in self._open[kind] if child in allowed]
+        able = [child for child in self._open[kind] if child in allowed and child.room_for(head) > SLACK]
         if self._reserved:
             able = [child for child in able if child.fits_now(needs)]
         if not able:
             return False
         for child in able:
             child.load = child.held[kind] / child.capacity[kind]
-        # Work that would wait where it is sent is dealt only when no child could start it, or a steal would be undone.
+        # Children that could start it at once come first under any policy, or a steal might be undone.
         able = [child for child in able if child.load < 1 - SLACK] or able
         each = lane.size / sum(child.capacity[kind] for child in able)
         moved = False
         for child in self._routing.rank(TaskInfo(*needs, head.estimate), able):
-            most = min(child.room(kind) / child.weight(needs), each * child.capacity[kind])
+            most = min(child.room_for(head) / child.weight(needs), each * child.capacity[kind])
             batch = self.backlog.take(lane, max(1, math.ceil(most - SLACK)))
             child.lend(batch)
             dealt.setdefault(child, []).append(batch)
@@ -297,7 +311,7 @@ class Hub(Level):
         if not any(self._open):
             return
         children = self.children.values()
-        self._ask(stealing.for_idle(now, children, self.allowed), for_parent=False)
+        self._ask(stealing.for_idle(now, children, self.allowed))
         self._steal_at = min((child.steal_after for child in children if child.steal_after > now), default=math.inf)
 
     def _post(self, child: Child, message: Message) -> None:

@@ -107,7 +107,7 @@ class Leaf(Level):
 
     def steal(self, now: float, counts: dict[Needs, int]) -> None:
         batches = [batch for needs, most in counts.items() for batch in self.backlog.take_many(needs, most)]
-        self.upward.append(Returned([(batch.first, batch.stop) for batch in batches], answer=True))
+        self.upward.append(Returned([(batch.first, batch.stop) for batch in batches], last=True))
 
     def cancel(self, runs: list[Run]) -> None:
         ids = IdSet(runs)
@@ -213,7 +213,7 @@ class Leaf(Level):
 
     def _serve_reservation(self, now: float, reserved: Reserve) -> None:
         if self.backlog.size:
-            self.upward.append(Returned([(batch.first, batch.stop) for batch in self.backlog.take_all()], answer=False))
+            self.upward.append(Returned([(batch.first, batch.stop) for batch in self.backlog.take_all()], last=False))
         if self._shares and not self._joined:
             self.wake_at = math.inf
             return

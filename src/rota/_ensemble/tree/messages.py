@@ -110,7 +110,7 @@ class Results:
 @dataclass(slots=True)
 class Returned:
     runs: list[Run]
-    answer: bool  # to a Steal
+    last: bool  # this ends the answer to a Steal
 
 
 @dataclass(slots=True)

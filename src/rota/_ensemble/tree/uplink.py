@@ -23,7 +23,7 @@ from rota._ensemble.tree.messages import (
     Welcome,
     Work,
 )
-from rota._ensemble.tree.runs import IdSet, merged
+from rota._ensemble.tree.runs import merged
 
 # Reports go by the clock, so that the shorter the tasks, the larger the batches, and the parent's work is the same.
 REPORT_EVERY = 0.1
@@ -71,12 +71,6 @@ class Uplink:
                 below.reserve(now, message)
             elif isinstance(message, Welcome) and self._hub and self._hub.recovering:
                 self._hub.welcome(message.batches)
-                self._forget_reported()
-
-    def _forget_reported(self) -> None:
-        """Results that overtook the Welcome on their way up need not be worked for again."""
-        assert self._hub
-        self._hub.backlog.remove(IdSet(run for results in self._unconfirmed for run in results.runs))
 
     def flush(self, now: float) -> None:
         below, link = self._below, self._link
@@ -133,7 +127,7 @@ class Uplink:
         for needs in hub.unplaceable:
             if not any(child.fits(needs) for child in hub.children.values()):
                 batches = hub.backlog.take_many(needs, hub.backlog.size)
-                hub.upward.append(Returned([(batch.first, batch.stop) for batch in batches], answer=False))
+                hub.upward.append(Returned([(batch.first, batch.stop) for batch in batches], last=False))
 
     def _tell_status(self) -> None:
         told, status = self._told, self._below.status()
