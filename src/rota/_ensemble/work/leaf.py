@@ -12,9 +12,7 @@ from rota._ensemble.work.tasks import pack_commands
 
 
 class Leaf:
-    def __init__(
-        self, node: Node, setting: Setting, manager: Manager, addresses: Mapping[str, str], tell: object = None
-    ) -> None:
+    def __init__(self, node: Node, setting: Setting, manager: Manager, addresses: Mapping[str, str]) -> None:
         self._manager, self._addresses = manager, addresses
         self._pool = Pool(node, setting)
         self._returned: list[tuple[int, range]] = []

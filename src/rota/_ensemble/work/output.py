@@ -56,7 +56,7 @@ class OutputFile:
         self._size = 0
         self._unwritten = bytearray()
 
-    def add(self, task: int, attempt: int, part: int, data: bytes | bytearray) -> None:
+    def add(self, task: int, attempt: int, part: int, data: bytes) -> None:
         if self._folder is None:
             self._unwritten += data
         elif data or self._size or self._unwritten:
@@ -123,7 +123,7 @@ class Capture:
         return bool(self._start)
 
     def write_so_far(self, task: int, attempt: int) -> None:
-        self._file.add(task, attempt, self._parts, self._start)
+        self._file.add(task, attempt, self._parts, bytes(self._start))
         self._start = bytearray()
         self._parts += 1
 

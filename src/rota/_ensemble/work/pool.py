@@ -170,7 +170,7 @@ class Pool:
         for worker in leaving:
             worker.hang_up()
         deadline = time.monotonic() + _EXIT_PATIENCE
-        while not all([worker.has_exited() for worker in leaving]) and time.monotonic() < deadline:
+        while not all(worker.has_exited() for worker in leaving) and time.monotonic() < deadline:
             time.sleep(0.001)
         while self._idle:
             self._bury(self._idle.pop())

@@ -1,5 +1,8 @@
 """Starting and ending processes, and saying how they ended."""
 
+# Importing pathlib would slow the start of every worker.
+# ruff: noqa: PTH123, PTH208
+
 import contextlib
 import fcntl
 import os
@@ -46,8 +49,8 @@ def kill_family(leader: int) -> None:
     family = [leader]
     for pid in family:
         with contextlib.suppress(OSError):
-            for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208
-                with open(f"/proc/{pid}/task/{thread}/children") as children:  # noqa: PTH123
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                with open(f"/proc/{pid}/task/{thread}/children") as children:
                     family += map(int, children.read().split())
     kill_group(leader)
     for pid in family[1:]:

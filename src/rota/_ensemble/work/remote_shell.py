@@ -26,11 +26,10 @@ _UNREACHABLE = 255  # as ssh exits
 
 def serve() -> None:
     address = sys.argv[1]
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
     for port in _ports(address):
         with contextlib.suppress(OSError):
-            listener = socket.create_server(
-                (address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET
-            )
+            listener = socket.create_server((address, port), family=family)
             break
     else:
         sys.exit(f"rota: cannot listen on {address} for the MPI launcher")
@@ -43,8 +42,9 @@ def call() -> None:
     words = sys.argv[1:]
     while words and words[0].startswith("-"):
         del words[0]
-    host, command = words[0], os.fsencode(" ".join(words[1:]))
-    connection, challenge = _reach(host)
+    attempt = int(os.environ["ROTA_TASK_ATTEMPT"])  # the one thing about the task that a helper does not know
+    command = os.fsencode(f"export ROTA_TASK_ATTEMPT={attempt}; {' '.join(words[1:])}")
+    connection, challenge = _reach(words[0])
     connection.sendall(_sign(b"command", challenge, command) + command)
     connection.shutdown(socket.SHUT_WR)
     connection.settimeout(None)

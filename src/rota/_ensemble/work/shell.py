@@ -22,10 +22,8 @@ def plain_arguments(line: str) -> list[str] | None:
     """The program and arguments that /bin/sh would run for this line, if that is all that it would do."""
     if not _SIMPLE_LINE.fullmatch(line):
         return None
-    if "'" in line or '"' in line:
-        words = [_QUOTED.sub(r"\1\2", word) for word in _WORD.findall(line)]
-    else:
-        words = line.split()
+    quoted = "'" in line or '"' in line
+    words = [_QUOTED.sub(r"\1\2", word) for word in _WORD.findall(line)] if quoted else line.split()
     program = words[0]
     if words in (["true"], ["false"]):  # they differ from the built-ins only in taking --help and --version
         return words

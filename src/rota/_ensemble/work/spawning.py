@@ -1,5 +1,8 @@
 """Runs commands from a worker, each in a process group of its own."""
 
+# Importing pathlib would slow the start of every worker.
+# ruff: noqa: PTH109
+
 import fcntl
 import os
 import signal

@@ -32,7 +32,7 @@ def pack_calls(calls: Sequence[Call]) -> Parcels:
             index = index_by_identity[id(function)] = len(functions)
             functions.append(pickle_alone(function))
         items.append((index, args, kwargs or None))
-    if len(functions) == 1 and not any([item[2] for item in items]):
+    if len(functions) == 1 and not any(item[2] for item in items):
         return wrap(STARMAP, [item[1] for item in items], functions[0])
     return wrap(CALLS, items, tuple(functions))
 

@@ -1,5 +1,8 @@
 """A worker process: takes orders from its pool, one at a time, until the pool goes away."""
 
+# Importing pathlib would slow the start of every worker.
+# ruff: noqa: PTH109, PTH208
+
 import contextlib
 import faulthandler
 import itertools
@@ -89,7 +92,7 @@ class _Worker:
 
     def _pin(self, cpus: tuple[int, ...]) -> None:
         self._cpus = cpus
-        for thread in os.listdir("/proc/self/task"):  # noqa: PTH208
+        for thread in os.listdir("/proc/self/task"):
             with contextlib.suppress(OSError):  # the thread has ended, or the CPU was taken away
                 os.sched_setaffinity(int(thread), cpus)
 

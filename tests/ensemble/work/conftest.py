@@ -1,0 +1,12 @@
+import pytest
+
+from rota._ensemble.work.pool import Setting
+from tests.support.pools import Driver
+
+
+@pytest.fixture
+def driver(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    driver = Driver(Setting.here(tmp_path / "output"))
+    yield driver
+    driver.pool.close()
