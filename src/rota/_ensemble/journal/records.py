@@ -1,0 +1,88 @@
+"""What a journal's records say. A change here needs a new `file.VERSION`."""
+
+import json
+import pickle
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from rota._ensemble.identity import KEY_BYTES
+from rota._ensemble.work.parcels import Parcels
+
+RUN = 1  # JSON: time, cores, gpus, nodes, output, retry_failed
+RESULTS = 2  # a Head, then the labels and result parcels
+NOTE = 3  # JSON: time, replayed, replayed_failed, expected; after a whole run also unused
+
+
+class Span(NamedTuple):
+    """Consecutive items of a `map` that are too quick to be worth a key each. They share one."""
+
+    key: bytes
+    start: int  # among the map's items
+    size: int
+
+
+class Head(NamedTuple):
+    """All that resuming and reports need to know about a run of results, short of the results."""
+
+    first: int  # the first task's id in its run, by which its output is found
+    size: int
+    keys: bytes  # one for each task, or else there is a span
+    span: tuple[bytes, int, int] | None
+    stream: bytes  # which map they belong to, if any
+    position: int  # of the first among that map's items
+    failed: tuple[int, ...]  # by index
+    unstarted: tuple[int, ...]  # those of the failed that never ran, and so are tried again by the next run
+    time: float
+    seconds: float
+    core_seconds: float
+    gpu_seconds: float
+
+    def key(self, index: int) -> bytes:
+        return self.keys[index * KEY_BYTES : (index + 1) * KEY_BYTES]
+
+
+def encode_results(head: Head, labels: list[str] | str, results: Parcels) -> tuple[bytes, ...]:
+    """`labels` has one for each task, or is the name of the function that they all call."""
+    front = pickle.dumps(tuple(head), 5)
+    return len(front).to_bytes(4, "little"), front, pickle.dumps((labels, results), 5)
+
+
+def head_of(body: bytes) -> Head:
+    return Head(*pickle.loads(memoryview(body)[4:]))
+
+
+def results_of(body: bytes) -> tuple[list[str] | str, Parcels]:
+    labels, results = pickle.loads(memoryview(body)[4 + int.from_bytes(body[:4], "little") :])
+    return labels, results
+
+
+def encode_facts(**facts: Any) -> bytes:
+    return json.dumps(facts, separators=(",", ":")).encode()
+
+
+@dataclass
+class Voiding:
+    """Which recorded failures no longer stand, so that their tasks count as not yet run."""
+
+    latest_run: int = 0  # offsets in the file
+    latest_retry: int = 0
+
+    def see_run(self, offset: int, retry_failed: bool) -> None:
+        self.latest_run = offset
+        if retry_failed:
+            self.latest_retry = offset
+
+    def void(self, offset: int, head: Head) -> tuple[int, ...]:
+        if offset < self.latest_retry:
+            return head.failed
+        return head.unstarted if offset < self.latest_run else ()
+
+
+def runs_without(size: int, holes: tuple[int, ...]) -> Iterator[tuple[int, int]]:
+    """The parts of range(size) between the holes, which are in order."""
+    start = 0
+    for hole in (*holes, size):
+        if start < hole:
+            yield start, hole
+        start = hole + 1

@@ -1,0 +1,114 @@
+"""What the root takes its tasks from."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from rota._ensemble.journal.past import Boundaries
+from rota._ensemble.journal.records import Span
+from rota._ensemble.settings import Options
+from rota._ensemble.tree.runs import IdSet
+from rota._ensemble.work.parcels import Parcels
+
+
+class Watcher(Protocol):
+    """Hears of an order's tasks, by index and count."""
+
+    def depart(self, index: int, size: int) -> None:
+        """They have left the root's queue. It may hear this twice."""
+
+    def forget(self, index: int, size: int) -> None:
+        """They were cancelled, and will have no results."""
+
+
+@dataclass(slots=True)
+class Order:
+    """Tasks with like options, which get consecutive ids."""
+
+    size: int
+    parcels: Parcels
+    options: Options
+    # Called, once they are in the journal, with the index of the first, the count, the results and the seconds taken.
+    deliver: Callable[[int, int, Parcels, float], None]
+    labels: list[str] | str  # one each, or the name of a mapped function
+    keys: list[bytes] | None = None  # one each, unless there is a span or no journal
+    span: Span | None = None
+    stream: bytes = b""
+    position: int = 0
+    watcher: Watcher | None = None
+
+
+class OrderBook:
+    """The orders under way, by their tasks' ids."""
+
+    def __init__(self) -> None:
+        self._next_id = 0
+        self._firsts: list[int] = []
+        self._orders: dict[int, Order] = {}
+        self._open = IdSet()
+
+    def open(self, order: Order) -> int:
+        first = self._next_id
+        self._next_id += order.size
+        self._firsts.append(first)
+        self._orders[first] = order
+        self._open.add(first, self._next_id)
+        return first
+
+    def find(self, first: int, stop: int) -> list[tuple[Order, int, int, int]]:
+        """For the unfinished among these tasks: an order, the first id, its index there, and how many follow."""
+        found = []
+        for task, end in self._open.within(first, stop):
+            while task < end:
+                start = self._firsts[bisect_right(self._firsts, task) - 1]
+                order = self._orders[start]
+                size = min(end, start + order.size) - task
+                found.append((order, task, task - start, size))
+                task += size
+        return found
+
+    def close(self, first: int, stop: int) -> list[tuple[Order, int, int, int]]:
+        """As `find`, and they are then finished."""
+        found = self.find(first, stop)
+        self._open.take(first, stop)
+        for order, task, index, _ in found:
+            start = task - index
+            if start in self._orders and not self._open.within(start, start + order.size):
+                del self._orders[start], self._firsts[bisect_right(self._firsts, start) - 1]
+        return found
+
+
+class Desk(Protocol):
+    """The root, as a source sees it."""
+
+    @property
+    def journaled(self) -> bool: ...
+
+    @property
+    def cores(self) -> int: ...
+
+    def start(self, order: Order) -> int:
+        """Returns the id of its first task."""
+
+    def replay(self, key: bytes) -> Parcels | None:
+        """A task's recorded result, which counts as delivered."""
+
+    def replay_span(self, key: bytes) -> list[tuple[int, int, Parcels]]:
+        """The same for the parts of a span: the position, size and results of each."""
+
+    def boundaries(self, stream: bytes) -> Boundaries: ...
+
+
+class Source(Protocol):
+    """Called only from the root's thread."""
+
+    @property
+    def ended(self) -> bool:
+        """Whether it will start nothing more and has all of its results."""
+
+    def pull(self, desk: Desk, room: int) -> int:
+        """Start about `room` tasks at most, without waiting for any. Returns how many it started or replayed."""
+
+    def abandon(self, error: BaseException) -> None:
+        """The root has stopped."""
