@@ -15,6 +15,7 @@ from rota._ensemble.frozen import Frozen, freeze
 from rota._ensemble.futures import TaskFuture
 from rota._ensemble.identity import Occurrences, digest
 from rota._ensemble.orders import Desk, Order
+from rota._ensemble.payload import joined
 from rota._ensemble.settings import Options
 from rota._ensemble.stand_ins import call_with_results
 from rota._ensemble.work.parcels import CALLS, STARMAP, Parcels, describe, pickle_alone, wrap
@@ -139,6 +140,7 @@ class Calls:
 
     def _start(self, desk: Desk, form: int, function: Frozen, options: Options, calls: list[Any]) -> None:
         fresh, keys, journaled = [], [], desk.journaled
+        replayed: dict[TaskFuture, Parcels] = {}
         for call in calls:
             future, _, own_function, _, arguments, _, upstream = call
             if journaled:
@@ -151,10 +153,12 @@ class Calls:
                 continue
             if journaled:
                 if (results := desk.replay(key)) is not None:
-                    _settle([future], results)
+                    replayed[future] = results
                     continue
                 keys.append(key)
             fresh.append(call)
+        if replayed:
+            _settle(list(replayed), joined(replayed.values()))
         if fresh:
             group = _Group([call[0] for call in fresh], self._groups)
             parcels = _pack(form, function, options, [call[4] for call in fresh])

@@ -60,7 +60,8 @@ class Crew:
             pickled = cloudpickle.dumps(policies)
             for tree, parent in self.tree.walk():
                 if parent:
-                    self._specs[tree.name] = replace(root, tree=tree, parent=parent, policies=pickled)
+                    known = addresses if tree.node else {}  # a leaf needs them for tasks of several nodes
+                    self._specs[tree.name] = replace(root, tree=tree, parent=parent, policies=pickled, addresses=known)
                     self._launch(tree.name)
         self.host = Host(root, self._site)
 

@@ -1,9 +1,11 @@
 """A standard future that can be cancelled for as long as its task has not left the root's queue."""
 
+import _thread
 import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from concurrent.futures._base import PENDING
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -19,6 +21,29 @@ class Gate:
         self.wake = wake
 
 
+class _Condition(_thread.RLock):
+    """As much of `threading.Condition` as a future uses. That one takes longer to make than a short task to run."""
+
+    _sleepers: tuple[_thread.LockType, ...] = ()
+
+    def wait(self, timeout: float | None = None) -> None:
+        alarm = threading.Lock()
+        alarm.acquire()
+        self._sleepers += (alarm,)
+        held = self._release_save()  # type: ignore[attr-defined]
+        try:
+            alarm.acquire(timeout=-1 if timeout is None else max(timeout, 0))
+        finally:
+            self._acquire_restore(held)  # type: ignore[attr-defined]
+            self._sleepers = tuple(other for other in self._sleepers if other is not alarm)
+
+    def notify_all(self) -> None:
+        if self._sleepers:
+            sleepers, self._sleepers = self._sleepers, ()
+            for alarm in sleepers:
+                alarm.release()
+
+
 class TaskFuture(Future[Any]):
     task: int | None = None  # its id, once the root's manager has it
     identity = b""  # dependants take it into their own, so that a change upstream runs them again
@@ -27,7 +52,12 @@ class TaskFuture(Future[Any]):
     claimed = withdrawn = False
 
     def __init__(self, gate: Gate) -> None:
-        super().__init__()
+        # What Future.__init__ does, with the lighter condition. A test holds the two together.
+        self._condition = _Condition()  # type: ignore[assignment]
+        self._state = PENDING
+        self._result = self._exception = None
+        self._waiters = []
+        self._done_callbacks: list[Callable[[Future[Any]], object]] = []
         self._gate = gate
 
     def claim(self) -> bool:

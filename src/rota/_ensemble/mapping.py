@@ -20,6 +20,7 @@ from rota._ensemble.identity import CONSTANTS, Occurrences, digest
 from rota._ensemble.journal.past import Boundaries
 from rota._ensemble.journal.records import Span
 from rota._ensemble.orders import Desk, Order
+from rota._ensemble.payload import joined
 from rota._ensemble.settings import Options
 from rota._ensemble.tree.runs import IdSet
 from rota._ensemble.work.parcels import MAP, STARMAP, Parcels, cut, pickle_alone, wrap
@@ -254,7 +255,7 @@ class Mapping:
             if is_new:
                 self._start(desk, position + first, stop - first, self._pack(items[first:stop]), keys[first:stop])
             else:
-                results = [parcel for parcels in recorded[first:stop] for parcel in parcels or ()]
+                results = joined(filter(None, recorded[first:stop]))
                 self._deliver(position, first, stop - first, results, None)
 
     def _start_span(self, desk: Desk, position: int, items: list[Any]) -> None:

@@ -91,8 +91,8 @@ class Desk(Protocol):
     def start(self, order: Order) -> int:
         """Returns the id of its first task."""
 
-    def replay(self, key: bytes) -> Parcels | None:
-        """A task's recorded result, which counts as delivered."""
+    def replay(self, key: bytes, label: str | None = None) -> Parcels | None:
+        """A task's recorded result, which counts as delivered. Reports then call the task by `label`."""
 
     def replay_span(self, key: bytes) -> list[tuple[int, int, Parcels]]:
         """The same for the parts of a span: the position, size and results of each."""

@@ -219,8 +219,8 @@ class Root:
         self._host.manager.submit(time.monotonic(), Batch(first, order.size, payload, options.needs, options.estimate))
         return first
 
-    def replay(self, key: bytes) -> Parcels | None:
-        results = self._journal.past.take(key) if self._journal and self._journal.past.has_keys else None
+    def replay(self, key: bytes, label: str | None = None) -> Parcels | None:
+        results = self._journal.past.take(key, label) if self._journal and self._journal.past.has_keys else None
         if results is not None:
             self._count_replayed(1, results)
         return results
@@ -235,7 +235,7 @@ class Root:
         return self._journal.past.boundaries(stream) if self._journal else Boundaries()
 
     def _count_replayed(self, size: int, results: Parcels) -> None:
-        failed = sum(1 for _ in failures_in(results))
+        failed = len(list(failures_in(results)))
         self.progress.replayed += size
         self.progress.replayed_failed += failed
         self.progress.succeeded += size - failed

@@ -65,7 +65,7 @@ class Commands:
         fresh, keys = [], []
         for entry in entries:
             key = self._occurrences.key(digest(command_identity(entry.command, options) + self._scope))
-            if (results := desk.replay(key)) is not None:
+            if (results := desk.replay(key, entry.label)) is not None:
                 self._tell([entry], results, replayed=True)
             else:
                 fresh.append(entry)

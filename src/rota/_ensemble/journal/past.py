@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from rota._ensemble.journal.file import JournalFile
 from rota._ensemble.journal.index import KeyIndex
-from rota._ensemble.journal.records import NOTE, RESULTS, RUN, Head, Voiding, head_of, results_of, runs_without
+from rota._ensemble.journal.records import LABELS, NOTE, RESULTS, RUN, Head, Voiding, head_of, results_of, runs_without
 from rota._ensemble.tree.runs import IdSet, Run
 from rota._ensemble.work.parcels import Parcels, cut
 
@@ -31,6 +31,8 @@ class Past:
         self._offsets_by_span: dict[bytes, list[int]] = {}
         # Tasks with keys of their own are numbered in the order of the file.
         self._offsets, self._first_numbers = array("Q"), array("Q")
+        self._labels: dict[int, str] = {}  # by number, where they are no longer those in the record
+        self.relabelled: list[tuple[int, str]] = []  # by this run, and yet to be written
         self._voiding = Voiding()
         self._load = lru_cache(maxsize=4)(self._read)  # neighbours are usually asked for together
         self._index = KeyIndex(self._scan())
@@ -48,6 +50,8 @@ class Past:
                 self._voiding.see_run(offset, json.loads(body)["retry_failed"])
             elif kind == NOTE:
                 self.note = json.loads(body)
+            elif kind == LABELS:
+                self._labels.update(json.loads(body))
             elif kind == RESULTS:
                 head = head_of(body)
                 boundaries = self._boundaries[head.stream]
@@ -69,14 +73,16 @@ class Past:
     def boundaries(self, stream: bytes) -> Boundaries:
         return self._boundaries.pop(stream, None) or Boundaries()
 
-    def take(self, key: bytes) -> Parcels | None:
+    def take(self, key: bytes, label: str | None = None) -> Parcels | None:
         """The result of a task with a key of its own."""
         for slot, number in self._index.candidates(key):
             record = bisect_right(self._first_numbers, number) - 1
-            head, results = self._load(self._offsets[record])
+            head, labels, results = self._load(self._offsets[record])
             index = number - self._first_numbers[record]
             if head.key(index) == key:
                 self._index.remove(slot)
+                if label is not None and label != self._labels.pop(number, labels[index]):
+                    self.relabelled.append((number, label))
                 return cut(results, index, 1)
         return None
 
@@ -84,7 +90,7 @@ class Past:
         """Position, size and results for each recorded part of a span."""
         parts = []
         for offset in self._offsets_by_span.pop(key, ()):
-            head, results = self._read(offset)
+            head, _, results = self._read(offset)
             for first, stop in runs_without(head.size, self._voiding.void(offset, head)):
                 parts.append((head.position + first, stop - first, cut(results, first, stop - first)))
         return parts
@@ -96,6 +102,6 @@ class Past:
             numbers.add(number, number + 1)
         return {"keyed": list(numbers), "spans": sorted(at for ats in self._offsets_by_span.values() for at in ats)}
 
-    def _read(self, offset: int) -> tuple[Head, Parcels]:
+    def _read(self, offset: int) -> tuple[Head, list[str] | str, Parcels]:
         body = self._file.body_at(offset)
-        return head_of(body), results_of(body)[1]
+        return head_of(body), *results_of(body)

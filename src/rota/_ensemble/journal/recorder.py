@@ -7,7 +7,7 @@ from typing import Any
 
 from rota._ensemble.journal.file import JournalWriter
 from rota._ensemble.journal.past import Past
-from rota._ensemble.journal.records import NOTE, RESULTS, RUN, Head, encode_facts, encode_results
+from rota._ensemble.journal.records import LABELS, NOTE, RESULTS, RUN, Head, encode_facts, encode_results
 from rota._ensemble.work.parcels import Parcels
 
 _NOTHING_UNUSED: dict[str, list[int]] = {"keyed": [], "spans": []}
@@ -37,6 +37,10 @@ class Recorder:
 
     def note(self, **counts: Any) -> None:
         """What a report cannot tell from this run's results."""
+        if self.past.relabelled:
+            self.begin()
+            self._file.append(LABELS, json.dumps(self.past.relabelled).encode())
+            self.past.relabelled.clear()
         if self._begun and counts != self._noted:
             self._noted = counts
             self._file.append(NOTE, encode_facts(time=time.time(), **counts))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rota._ensemble.journal.file import JournalFile
-from rota._ensemble.journal.records import NOTE, RESULTS, RUN, Head, Voiding, head_of, results_of
+from rota._ensemble.journal.records import LABELS, NOTE, RESULTS, RUN, Head, Voiding, head_of, results_of
 from rota._ensemble.tree.runs import IdSet
 from rota._ensemble.work.results import Failure, failures_in
 
@@ -59,6 +59,7 @@ class Report:
         self._path = path
         self._runs: list[_Run] = []
         self._voiding = Voiding()
+        self._labels: dict[int, str] = {}
         self.progress = Progress()
         with closing(JournalFile(path)) as file:
             self.running = file.is_in_use()
@@ -88,6 +89,8 @@ class Report:
             run = self._runs[-1]
             run.note = json.loads(body)
             run.ended = run.note["time"]
+        elif kind == LABELS:
+            self._labels.update(json.loads(body))
         elif kind == RESULTS:
             head = head_of(body)
             self._runs[-1].ended = head.time
@@ -113,6 +116,7 @@ class Report:
             for index in head.failed if only_failed else range(head.size):
                 if index not in void and (head.span or first_number + index not in unused_keys):
                     label = f"{labels}, item {head.position + index}" if isinstance(labels, str) else labels[index]
+                    label = label if head.span else self._labels.get(first_number + index, label)
                     yield label, Outcome(failures.get(index), folder, head.first + index)
 
     def use(self, samples: int = 200) -> list[UseSample]:
