@@ -15,7 +15,8 @@ class Placement(NamedTuple):
     cores: tuple[int, ...]  # from Node.cores
     gpus: tuple[str, ...] = ()  # from Node.gpus
     nodes: tuple[str, ...] = ()  # for a task of whole nodes: their names
-    index: int = 0  # of this node among them. Only the first reports; the others help it until they are told to Stop
+    # Of this node among them. Only the first reports; the others help it until they are told to Stop.
+    index: int = 0  # type: ignore[assignment]
 
 
 class Start(NamedTuple):

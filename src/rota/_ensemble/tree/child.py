@@ -12,6 +12,7 @@ from rota._ensemble.tree.shape import Node, Tree
 CORES, GPUS = 0, 1  # a task is counted against one of these, so that a branch full of one kind still gets the other
 SLACK = 1e-6
 LONG = 5.0  # seconds
+FIRST_REST, LONGEST_REST = 0.2, 30.0
 
 
 def kind_of(needs: Needs) -> int:
@@ -30,8 +31,8 @@ class Child:
         self.gone = False
         self.claims: IdSet | None = None  # what it said it holds, until this manager knows what that is
         self.wants_welcome = False
-        self.steal_after = 0.0  # infinite while it owes an answer
-        self.gave = False  # anything, since it was last asked
+        self.asked: set[Needs] | None = None  # while it owes the answer to a steal: what it has given none of so far
+        self.rests: dict[Needs, tuple[float, float]] = {}  # it had none of these queued: until when, and for how long
         self.timer = math.inf
         self.ledger = Ledger()
         self.counts: dict[Needs, int] = {}
@@ -76,7 +77,18 @@ class Child:
         room = self.room(kind)
         return min(room, self.capacity[kind] - self._held_long[kind]) if _is_long(batch) else room
 
+    def may_have_queued(self, now: float, needs: Needs) -> bool:
+        return needs in self.counts and (needs not in self.rests or now >= self.rests[needs][0])
+
+    def end_steal(self, now: float) -> None:
+        """Tasks come back to a queue only from a worker or a dead node, so asking again soon is seldom worth it."""
+        for needs in self.asked or ():
+            rest = min(4 * self.rests[needs][1], LONGEST_REST) if needs in self.rests else FIRST_REST
+            self.rests[needs] = (now + rest, rest)
+        self.asked = None
+
     def lend(self, batch: Batch) -> None:
+        self.rests.pop(batch.needs, None)
         self._count(batch, batch.size)
         for first, stop, replaced in self.ledger.add(batch):
             self._count(replaced, first - stop)
@@ -103,6 +115,7 @@ class Child:
             self.counts[needs] = count
         else:
             del self.counts[needs]
+            self.rests.pop(needs, None)
 
 
 def _is_long(batch: Batch) -> bool:

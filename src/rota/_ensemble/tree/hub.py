@@ -36,7 +36,6 @@ from rota._ensemble.tree.shape import Tree
 
 STEAL_EVERY = 0.02  # seconds, and a little more for each child, since a look goes over them all
 STEAL_EVERY_CHILD = 0.0001
-FRUITLESS_REST = 0.25  # before a child that had nothing to give is asked again
 
 
 class Hub(Level):
@@ -61,7 +60,7 @@ class Hub(Level):
         self._speeds = self._timed_nodes = 0.0
         self._asked_for_parent: set[Child] = set()
         self._turn = 0
-        self._steal_at, self._stole_at = math.inf, -math.inf
+        self._steal_at, self._rest_ends, self._stole_at = math.inf, math.inf, -math.inf
         if self.recovering:
             for child in self.children.values():
                 self._post(child, Hello())
@@ -143,11 +142,11 @@ class Hub(Level):
             self._reconcile(child)
         self._requeue(ours)  # their holder has died, or given them back, since it claimed them
 
-    def lose(self, name: str) -> None:
+    def lose(self, now: float, name: str) -> None:
         child = self.children[name]
         child.attached, child.gone, child.claims = False, True, None
         child.link.restart(child.link.peer_life)
-        self._end_steal(child, 0)
+        self._end_steal(child, now)
         self._requeue(child.settle(child.ledger.runs()))
         self._update(child, Status(0, frozenset(node.name for node in child.tree.nodes), frozenset()))
         self._review(child)
@@ -158,16 +157,17 @@ class Hub(Level):
 
     def _take_back(self, now: float, child: Child, message: Returned) -> None:
         pieces = child.settle(message.runs)
-        child.gave = child.gave or bool(pieces)
+        if child.asked:
+            child.asked.difference_update(batch.needs for *_, batch in pieces)
         if child not in self._asked_for_parent:
             self._requeue(pieces)
         elif pieces:
             self.upward.append(Returned([(first, stop) for first, stop, _ in pieces], last=False))
         if message.last:
-            self._end_steal(child, now if child.gave else now + FRUITLESS_REST)
+            self._end_steal(child, now)
 
-    def _end_steal(self, child: Child, next_after: float) -> None:
-        child.steal_after = next_after
+    def _end_steal(self, child: Child, now: float) -> None:
+        child.end_steal(now)
         if child in self._asked_for_parent:
             self._asked_for_parent.remove(child)
             if not self._asked_for_parent:
@@ -223,7 +223,7 @@ class Hub(Level):
 
     def _ask(self, steals: stealing.Steals) -> None:
         for child, counts in steals.items():
-            child.steal_after, child.gave = math.inf, False
+            child.asked = set(counts)
             self._post(child, Steal(counts))
 
     def cancel(self, runs: list[Run]) -> None:
@@ -249,11 +249,11 @@ class Hub(Level):
     def dispatch(self, now: float) -> None:
         if not self.recovering:
             self._deal_all(now)
-            if now >= self._steal_at:
+            if now >= min(self._steal_at, self._rest_ends):
                 self._steal_for_idle(now)
         self._send_letters(now)
         timer = self._timers[0][0] if self._timers else math.inf
-        self.wake_at = timer if self.recovering else min(timer, self._steal_at)
+        self.wake_at = timer if self.recovering else min(timer, self._steal_at, self._rest_ends)
 
     def _deal_all(self, now: float) -> None:
         lanes = list(self.backlog.lanes.values())
@@ -307,12 +307,13 @@ class Hub(Level):
         return moved
 
     def _steal_for_idle(self, now: float) -> None:
-        self._steal_at, self._stole_at = math.inf, now
+        self._steal_at, self._rest_ends, self._stole_at = math.inf, math.inf, now
         if not any(self._open):
             return
         children = self.children.values()
         self._ask(stealing.for_idle(now, children, self.allowed))
-        self._steal_at = min((child.steal_after for child in children if child.steal_after > now), default=math.inf)
+        rests = (until for child in children for until, _ in child.rests.values())
+        self._rest_ends = min((until for until in rests if until > now), default=math.inf)
 
     def _post(self, child: Child, message: Message) -> None:
         child.link.post(message)

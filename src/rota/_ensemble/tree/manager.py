@@ -44,7 +44,7 @@ class Manager:
     def lose(self, now: float, child: str) -> None:
         """The child is gone, and its work should go elsewhere. One that is being replaced needs no call."""
         assert isinstance(self._below, Hub)
-        self._below.lose(child)
+        self._below.lose(now, child)
 
     def flush(self, now: float) -> list[Action]:
         above, below = self._above, self._below

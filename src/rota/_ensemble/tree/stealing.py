@@ -22,11 +22,13 @@ def for_idle(now: float, children: Collection[Child], allowed: Callable[[Needs],
         for victim in sorted(victims, key=lambda child: -child.held[kind] / child.capacity[kind]):
             surplus = min(wanted, victim.held[kind] - victim.capacity[kind] * mean)
             for needs, held in victim.counts.items():
-                if surplus <= SLACK or kind_of(needs) != kind or not _has_thief(needs, idle, allowed(needs)):
+                if surplus <= SLACK or kind_of(needs) != kind or not victim.may_have_queued(now, needs):
+                    continue
+                if not _has_thief(needs, idle, allowed(needs)):
                     continue
                 count = min(held, max(1, int(surplus / victim.weight(needs) + SLACK)))
                 wanted -= count * victim.weight(needs)
-                if now >= victim.steal_after:
+                if victim.asked is None:
                     steals.setdefault(victim, {})[needs] = count
     return steals
 
@@ -41,10 +43,12 @@ def _has_thief(needs: Needs, idle: list[Child], allowed: Collection[Child]) -> b
 def for_parent(now: float, children: Iterable[Child], counts: dict[Needs, int]) -> Steals:
     """Share out what the parent asked for among the children, by how much each has beyond its capacity."""
     steals: Steals = {}
-    ready = [child for child in children if child.attached and now >= child.steal_after]
+    ready = [child for child in children if child.attached and child.asked is None]
     for needs, wanted in counts.items():
         kind = kind_of(needs)
-        surplus = {child: child.held[kind] - child.capacity[kind] for child in ready if needs in child.counts}
+        surplus = {
+            child: child.held[kind] - child.capacity[kind] for child in ready if child.may_have_queued(now, needs)
+        }
         total = sum(amount for amount in surplus.values() if amount > SLACK)
         left = wanted
         for child in sorted(surplus, key=lambda child: -surplus[child]):

@@ -34,7 +34,7 @@ class Top:
 
     def room(self) -> int:
         window = self._cores * depth_of_window(self._below.status().speed, self._tree.height)
-        if self._cores > 1 and self._below.backlog.size < self._ahead:
+        if self._below.backlog.size < self._ahead:
             window = max(window, self.unfinished - self._below.backlog.size)  # parts of the tree may hold more
         limit = int(window) + self._ahead
         room = limit - self.unfinished
