@@ -32,3 +32,11 @@ def test_an_unknown_name_is_an_attribute_error():
 def test_importing_the_package_loads_nothing_else():
     script = "import sys; before = set(sys.modules); import rota; print(*set(sys.modules) - before)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["rota"]
+
+
+def test_the_public_names_for_ensembles_are_exactly_these():
+    from rota import ensemble
+
+    names = ["Branch", "DependencyError", "Executor", "Routing", "Stopped", "Submitter", "TaskError", "TaskInfo"]
+    assert ensemble.__all__ == names
+    assert [name for name in dir(ensemble) if not name.startswith("_")] == names
