@@ -102,11 +102,12 @@ def test_a_stop_signal_to_every_process_is_not_the_tasks_failure(driver):
 
 
 def test_workers_and_commands_end_when_their_manager_is_killed(driver):
+    command = f"timeout 600 {LINGER}"  # whose child is in a process group of its own
     script = f"""
 import os, time
 from rota._ensemble.work import node, pool, tasks
 workers = pool.Pool(node.this_node(1), pool.Setting.here())
-workers.start(pool.Run(0, 0, 1, tasks.pack_commands([{LINGER!r}]), ({CPU},)))
+workers.start(pool.Run(0, 0, 1, tasks.pack_commands([{command!r}]), ({CPU},)))
 os.fork()
 input()
 """

@@ -122,8 +122,7 @@ class WorkerHandle:
         """Kills what is left of it. The caller reaps the process, which a stuck device can delay for ever."""
         if self._process.returncode is None:
             self.kill()
-        else:
-            processes.kill_group(self._process.pid)
+        processes.kill_session(self._process.pid)
         self.read_output()
         self._poller.unregister(self.channel)
         self._poller.unregister(self.output)

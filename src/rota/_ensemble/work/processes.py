@@ -8,6 +8,7 @@ import fcntl
 import os
 import signal
 import sys
+from collections.abc import Iterator
 
 
 def python_running(module: str, function: str) -> list[str]:
@@ -56,6 +57,26 @@ def kill_family(leader: int) -> None:
     for pid in family[1:]:
         with contextlib.suppress(OSError):
             os.kill(pid, signal.SIGKILL)
+
+
+def kill_session(leader: int) -> None:
+    """Also reaches orphans in process groups of their own, as Open MPI's ranks are. The leader goes last."""
+    for name in os.listdir("/proc"):
+        with contextlib.suppress(OSError):
+            if name.isdigit() and os.getsid(int(name)) == leader != int(name):
+                os.kill(int(name), signal.SIGKILL)
+    kill_group(leader)
+
+
+@contextlib.contextmanager
+def sweeping_up(lifeline: int) -> Iterator[None]:
+    """Meanwhile, the lifeline lets this process end its whole session. Only for when it runs no code of a task's."""
+    signal.signal(signal.SIGRTMAX, lambda *_: kill_session(os.getpid()))
+    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGRTMAX)
+    try:
+        yield
+    finally:
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
 
 
 def how_it_ended(status: int) -> str:

@@ -72,8 +72,8 @@ def _attend(connection: socket.socket) -> None:
 
 
 def _reach(host: str) -> tuple[socket.socket, bytes]:
-    deadline = time.monotonic() + _PATIENCE
-    while time.monotonic() < deadline:
+    deadline, launcher = time.monotonic() + _PATIENCE, os.getppid()
+    while time.monotonic() < deadline and os.getppid() == launcher:
         for port in _ports(host):
             with contextlib.suppress(OSError), contextlib.ExitStack() as unless_ours:
                 connection = unless_ours.enter_context(socket.create_connection((host, port), _REPLY_PATIENCE))

@@ -53,7 +53,7 @@ def _likeness(parcel: Parcel) -> tuple[int, type, Any]:
 
 class _Worker:
     def __init__(self, channel: int, lifeline: int, board: Board, setting: Setting, stamp: bytes) -> None:
-        self._board, self._setting = board, setting
+        self._board, self._setting, self._lifeline = board, setting, lifeline
         self._reporter = Reporter(channel, board, stamp)
         self._spawner = Spawner(board, self._reporter, setting, lifeline)
         self._caller: Caller | None = None
@@ -73,7 +73,9 @@ class _Worker:
             with contextlib.suppress(OSError):
                 os.chdir(self._folder)
             if kind == COMMANDS:
-                ended = self._spawner.run([command for each in parcels for command in each[2]], shared, first, order)
+                commands = [command for each in parcels for command in each[2]]
+                with processes.sweeping_up(self._lifeline):
+                    ended = self._spawner.run(commands, shared, first, order)
             else:
                 ended = (self._caller or self._become_caller(order)).run(parcels, first, order)
             if not ended:
