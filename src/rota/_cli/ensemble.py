@@ -74,7 +74,7 @@ def run(
     depth: Annotated[str | None, _option("N", "Levels of managers above the nodes; 1 is flat.")] = None,
     fan_out: Annotated[str | None, _option("N", "The most children that a manager has.")] = None,
     no_steal: Annotated[bool, typer.Option("--no-steal", help="Idle branches leave others' queues alone.")] = False,
-    ray: Annotated[str | None, _option("ADDRESS", "Run over the nodes of this Ray cluster.")] = None,
+    ray_address: Annotated[str | None, _option("HOST:PORT", "Run over the nodes of this Ray cluster.")] = None,
     emulate_nodes: Annotated[str | None, _option("N", "Try a tree on this machine, as if it were N nodes.")] = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Say nothing unless something fails.")] = False,
 ) -> None:

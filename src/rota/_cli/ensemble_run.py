@@ -34,6 +34,9 @@ def run_ensemble(flags: Flags) -> int:
     plan, default_journal = _read(flags)
     if flags["no_journal"] and (clash := [key for key in _ABOUT_THE_JOURNAL if flags[key]]):
         raise InputError(f"--no-journal does not go with {_flag(clash[0])}.")
+    if not plan.count:
+        note(f"{flags['what'][0]} has no commands, so nothing was run.")
+        return 0
     if flags["dry_run"]:
         _print_plan(plan)
         return 0
@@ -65,31 +68,27 @@ def _read(flags: Flags) -> tuple[Plan, Path]:
     settings["emulate_nodes"] = parsed(
         "--emulate-nodes", flags["emulate_nodes"], partial(parse_integer, least=1, most=256)
     )
-    settings |= {"ray_address": flags["ray"], "retry_failed": bool(flags["retry_failed"])}
+    settings |= {"ray_address": flags["ray_address"], "retry_failed": bool(flags["retry_failed"])}
     words = tuple(flags["what"] or ())
     if not any(word.strip() for word in words[:1]):
         raise InputError("There is nothing to run. Give a file of commands, or see `rota ensemble run --help`.")
     if flags["grid"] or flags["rows"]:
         command = words[0] if len(words) == 1 else words
-        if isinstance(command, str) and _is_yaml(Path(command)):
-            raise InputError(f"--grid and --rows fill a command. For {command}, write `grid` or `rows` in the file.")
+        if isinstance(command, str) and os.access(command, os.R_OK) and not os.access(command, os.X_OK):
+            raise InputError(f"--grid and --rows fill a command given after `--`, not a file like {command}.")
         grid = [axis for text in flags["grid"] or () if (axis := parsed("--grid", text, _parse_grid))]
         tasks = fill(command, grid, Path(flags["rows"]) if flags["rows"] else None)
         return Plan.of([Group("", tasks, task_options(options))], settings), folder.journal_of_template(command)
     if len(words) > 1:
         raise InputError("Give one file of commands, or a command with --grid or --rows to fill it from.")
     path = Path("/dev/stdin" if words[0] == "-" else words[0])
-    if _is_yaml(path):
+    if path.suffix.lower() in (".yaml", ".yml"):
         from rota._ensemble.commands.plan_file import read_plan
 
         return read_plan(path, options, settings), folder.journal_of_file(path)
     if path.suffix.lower() in (".csv", ".tsv"):
         raise InputError(f"{path} is a table. Run a command for each row: --rows {path} -- COMMAND {{column}}")
     return Plan.of([Group("", read_commands(path), task_options(options))], settings), folder.journal_of_file(path)
-
-
-def _is_yaml(path: Path) -> bool:
-    return path.suffix.lower() in (".yaml", ".yml")
 
 
 def _flag(key: str) -> str:
@@ -113,7 +112,7 @@ def _choose_journal(flags: Flags, default: Path) -> Path | None:
     if not flags["journal"]:
         folder.make_folder()
     journal = Path(flags["journal"] or default)
-    if flags["fresh"]:
+    if flags["fresh"] and os.environ.get("ROTA_ATTEMPT", "1") == "1":  # a preempted job must not start over
         folder.forget(journal)
     return journal
 
@@ -138,12 +137,16 @@ def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[list[int]]:
 
 
 def _print_plan(plan: Plan) -> None:
+    def write(line: str) -> None:
+        sys.stdout.buffer.write(f"{line}\n".encode(errors="surrogateescape"))
+
+    show: Callable[[str], None] = print_line if sys.stdout.isatty() else write  # a pipe gets what a shell can run
     for group in plan.groups:
         if group.name:
             after = f", after {', '.join(group.after)}" if group.after else ""
-            print_line(f"# {group.name}: {counted(group.tasks.count, 'task')}{after}")
+            show(f"# {group.name}: {counted(group.tasks.count, 'task')}{after}")
         for _, command in group.tasks:
-            (print_line if sys.stdout.isatty() else print)(as_text(command))
+            show(as_text(command))
     note(f"{counted(plan.count, 'task')}. Nothing was run.")
 
 
@@ -160,6 +163,8 @@ def _report(plan: Plan, outcome: Outcome, seconds: float, journal: Path | None) 
     verdict += "".join(f", {count:,} {word}" for count, word in ((outcome.failed, "failed"), (left, "left")) if count)
     if ran:
         verdict += f". {ran:,} ran in {format_duration(max(seconds, 0.1))}, {rate_text(ran / seconds)}"
+        if plan.settings.emulate_nodes:
+            verdict += f", on {counted(plan.settings.emulate_nodes, 'emulated node')}"
     if outcome.replayed:
         verdict += f"{';' if ran else '.'} {outcome.replayed:,} had ended before"
     limit = f"Stopped at the limit of {counted(plan.max_failures or 0, 'failure')}. " * outcome.at_limit

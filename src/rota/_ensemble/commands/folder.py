@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from rota._ensemble.commands.template import Command, as_text
-from rota._ensemble.journal.file import JournalWriter
+from rota._ensemble.journal.file import JournalFile, JournalWriter
 from rota._errors import InputError, suggest
 
 FOLDER = Path(".rota-ensembles")
@@ -61,9 +61,15 @@ def find_journal(which: str | None) -> Path:
         if not here:
             raise InputError("No ensemble has run in this folder. Go to its folder, or give the path of its journal.")
         return max(here, key=lambda journal: journal.stat().st_mtime)
-    for journal in (journal_of_file(Path(which)), FOLDER / f"{which}{_SUFFIX}", Path(which)):
-        if os.path.isfile(journal):  # noqa: PTH113  (never raises)
+    for journal in (journal_of_file(Path(which)), FOLDER / f"{which}{_SUFFIX}"):
+        if journal in here:
             return journal
+    if os.path.isfile(which):  # noqa: PTH113  (never raises)
+        try:
+            JournalFile(Path(which)).close()
+        except InputError as error:
+            raise InputError(f"No ensemble has run from {which} in this folder. {error}") from None
+        return Path(which)
     raise InputError(f"No ensemble called {which!r} has run in this folder. {suggest(which, map(name_of, here))}")
 
 
