@@ -19,21 +19,24 @@ _BETWEEN_REMINDERS = 1.0  # seconds
 
 
 class Crew:
-    def __init__(self, settings: Settings, setting: Setting) -> None:
-        policies = Policies.of(settings.order, settings.routing, settings.steal)
+    def __init__(self, settings: Settings) -> None:
+        """Plans the tree, and starts nothing."""
+        self._policies = Policies.of(settings.order, settings.routing, settings.steal)
         self._site = _find_site(settings)
+        self._host: Host | None = None
+        self._specs: dict[str, Spec] = {}
+        self._node_by_manager: dict[str, str] = {}
         self._deaths: Counter[str] = Counter()
         self._lost: set[str] = set()
         self._next_reminder = 0.0
         self._turns = count()
         try:
-            self._start(settings, setting, policies)
+            self._plan(settings)
         except BaseException:
-            if self._site:
-                self._site.close()
+            self.close()
             raise
 
-    def _start(self, settings: Settings, setting: Setting, policies: Policies) -> None:
+    def _plan(self, settings: Settings) -> None:
         if self._site:
             offered = self._site.nodes()
             # Nodes that share a machine start from different CPUs.
@@ -51,9 +54,12 @@ class Crew:
         depth = settings.depth or (1 if self._site and len(nodes) == 1 else settings.depth)
         self.tree = shape.plan(nodes, depth, settings.fan_out)
         self._leaves = {tree.node.name: tree.name for tree, _ in self.tree.walk() if tree.node}
-        root = Spec(self.tree, None, 0, policies, setting, addresses, cpus)
-        self._specs: dict[str, Spec] = {}
-        self._node_by_manager: dict[str, str] = {}
+        self._addresses, self._cpus = addresses, cpus
+
+    def start(self, setting: Setting) -> Host:
+        """Returns the root's own."""
+        policies, addresses = self._policies, self._addresses
+        root = Spec(self.tree, None, 0, policies, setting, addresses, self._cpus)
         if self._site:
             import cloudpickle
 
@@ -63,14 +69,15 @@ class Crew:
                     known = addresses if tree.node else {}  # a leaf needs them for tasks of several nodes
                     self._specs[tree.name] = replace(root, tree=tree, parent=parent, policies=pickled, addresses=known)
                     self._launch(tree.name)
-        self.host = Host(root, self._site)
+        self._host = Host(root, self._site)
+        return self._host
 
     def saw_results(self) -> None:
         self._deaths.clear()
 
     def mend(self) -> None:
         """Replace the managers that have died, and give up the nodes that are lost."""
-        if not self._site:
+        if not (self._site and self._host):
             return
         for loss in self._site.losses():
             if isinstance(loss, ManagerDied):
@@ -82,13 +89,14 @@ class Crew:
             for leaf in (self._leaves[node] for node in self._lost):
                 parent = self._specs[leaf].parent
                 if parent == ROOT:
-                    self.host.hear(now, Gone(leaf))
+                    self._host.hear(now, Gone(leaf))
                 elif parent:
                     self._site.send(parent, Gone(leaf))
 
     def close(self) -> None:
         try:
-            self.host.close()
+            if self._host:
+                self._host.close()
         finally:
             if self._site:
                 self._site.close()

@@ -118,6 +118,11 @@ class _Describer(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if hasattr(type(value), "cache_info") and hasattr(value, "__wrapped__"):  # functools.cache
             return tuple, ([value.__wrapped__],)
+        torch = sys.modules.get("torch")
+        if torch and isinstance(value, torch.Tensor):  # its pickle holds an address in memory
+            content = value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
+            facts = [type(value), str(value.dtype), str(value.device), list(value.shape), value.requires_grad]
+            return tuple, ([*facts, vars(value), value.grad if value.is_leaf else None, digest(content.data)],)
         return NotImplemented
 
 

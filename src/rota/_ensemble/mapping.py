@@ -32,9 +32,10 @@ _MOST_AT_ONCE = 16_384
 _MOST_KEYS_AT_ONCE = 1024
 # Items read whose results the program has not taken: at first, at most, and however large they are.
 _FIRST_WINDOW, _WIDEST_WINDOW, _NARROWEST_WINDOW = 256, 32_768, 4  # for each core
-_MOST_IN_WINDOW = 1_000_000
+_MOST_IN_WINDOW = 900_000
 _WINDOW_BYTES = 32 * 2**20
-_LONGEST_FINISHED = 1_000_000  # items of a half-read map that `shutdown` still runs
+_LONGEST_FINISHED = 1_000_000  # items that `shutdown` still runs of a map that may be endless
+_CUT_SHORT = "The executor was shut down before this map had run all of its input."
 
 
 class Mapping:
@@ -67,7 +68,7 @@ class Mapping:
         self._taken = 0
         self._heaviest = 1  # bytes, of a recent item or result
         self._quick = False
-        self._begun = self._unheard = self._unbounded = False
+        self._begun = self._unheard = self._finishing = False
         self._boundaries: Boundaries | None = None
         self._occurrences = Occurrences()
         self._reader = threading.Thread(target=self._keep_reading, args=(items,), name="rota-map", daemon=True)
@@ -82,15 +83,14 @@ class Mapping:
 
     def close(self, *, cancel: bool, troubled: bool) -> None:
         """The executor is shutting down. A map that may be endless cannot be run to its end."""
+        endless = self._length is None or self._length - self._taken > _LONGEST_FINISHED
         if cancel:
             self._stop(CancelledError())
-        elif (self._length is None and (self._begun or troubled)) or (
-            self._begun and (self._length or 0) - self._taken > _LONGEST_FINISHED
-        ):
-            self._stop(RuntimeError("The executor was shut down before this map had run all of its input."))
+        elif self._reading and endless and (self._begun or troubled):
+            self._stop(RuntimeError(_CUT_SHORT))
         else:
             with self._changed:
-                self._unbounded = True
+                self._finishing = True
                 self._changed.notify_all()
             self._wake()
 
@@ -142,11 +142,10 @@ class Mapping:
 
     def _limit(self) -> int:
         """The position to which items may be read and started."""
-        if self._unbounded and not self._unheard:
-            return self._position + _MOST_AT_ONCE
+        taken = self._position if self._finishing and not self._unheard else self._taken
         widest = min(_WIDEST_WINDOW * self._cores, _MOST_IN_WINDOW, _WINDOW_BYTES // self._heaviest)
-        window = min(_FIRST_WINDOW * self._cores + self._taken, widest)
-        return self._taken + max(window, _NARROWEST_WINDOW * self._cores)
+        window = min(_FIRST_WINDOW * self._cores + taken, widest)
+        return taken + max(window, _NARROWEST_WINDOW * self._cores)
 
     # The reader's side.
 
@@ -210,6 +209,8 @@ class Mapping:
             self._boundaries = desk.boundaries(self._stream)
         with self._changed:
             room = min(room, self._limit() - self._position)
+            if self._length is None and self._reading and self._position - self._taken > _LONGEST_FINISHED:
+                self._stop(RuntimeError(_CUT_SHORT))  # results are piling up for a program that waits in `shutdown`
             if self._dropping or room <= 0:
                 return 0
             self._attention = True  # before looking, so that the reader tells of an item that comes just after
@@ -220,7 +221,7 @@ class Mapping:
             self._running += size
             self._position += size
             del self._read[:size]
-            if self._unbounded:
+            if self._finishing:
                 self._changed.notify_all()
         (self._start_keyed if keyed else self._start_span)(desk, position, items)
         return size

@@ -50,15 +50,15 @@ class Root:
         self.gate = Gate(self.wake)
         self._stopping = self._asleep = False
         self._should_stop = heed_rota() if settings.journal else lambda: False
+        self._journal: Recorder | None = None
         with ExitStack() as stack:
-            self._journal = Recorder(settings.journal, settings.retry_failed) if settings.journal else None
-            if self._journal:
-                stack.callback(self._journal.close)
+            self._crew = Crew(settings)  # first, so that a wrong setting leaves no journal behind
+            stack.callback(self._close)
+            if settings.journal:
+                self._journal = Recorder(settings.journal, settings.retry_failed)
             self.output = _output_folder(settings, self._journal.past.runs + 1 if self._journal else None)
-            self._crew = Crew(settings, Setting.here(output=self.output))
-            stack.callback(self._crew.close)
+            self._host = self._crew.start(Setting.here(output=self.output))
             self._closing = stack.pop_all()
-        self._host = self._crew.host
         # Closed only when collected, so that a late `wake` cannot write to a descriptor that has been used again.
         self._bell = _Bell()
         self._host.watch(self._bell.fileno)
@@ -76,6 +76,13 @@ class Root:
 
     def __exit__(self, *_: object) -> None:
         self._closing.close()
+
+    def _close(self) -> None:
+        try:
+            self._crew.close()
+        finally:  # last, so that the next run cannot start while this one's tasks still do
+            if self._journal:
+                self._journal.close()
 
     def add(self, source: Source) -> None:
         self._sources.append(source)
@@ -108,7 +115,7 @@ class Root:
                 self._sources.popleft().abandon(error)
             raise
         if self._journal:
-            self._journal.end(**self._counts())
+            self._journal.end(self.progress.succeeded + self.progress.failed, **self._counts())
         if on_progress:
             on_progress(self.progress)
 

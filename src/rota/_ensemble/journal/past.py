@@ -1,16 +1,17 @@
 """What earlier runs recorded. Results stay on disk until their tasks come round again, and each is given out once."""
 
 import json
+import re
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 from rota._ensemble.journal.file import JournalFile
 from rota._ensemble.journal.index import KeyIndex
 from rota._ensemble.journal.records import LABELS, NOTE, RESULTS, RUN, Head, Voiding, head_of, results_of, runs_without
-from rota._ensemble.tree.runs import IdSet, Run
 from rota._ensemble.work.parcels import Parcels, cut
 
 
@@ -35,7 +36,8 @@ class Past:
         self.relabelled: list[tuple[int, str]] = []  # by this run, and yet to be written
         self._voiding = Voiding()
         self._load = lru_cache(maxsize=4)(self._read)  # neighbours are usually asked for together
-        self._index = KeyIndex(self._scan())
+        self._keyed = self._scan()
+        self._index = KeyIndex(self._keyed)
         self._voiding.see_run(file.end, retry_failed)
         for offset, number in zip(self._offsets, self._first_numbers, strict=True):
             head = head_of(file.body_at(offset))
@@ -95,12 +97,13 @@ class Past:
                 parts.append((head.position + first, stop - first, cut(results, first, stop - first)))
         return parts
 
-    def unused(self) -> dict[str, list[Run] | list[int]]:
-        """What no task has asked for: keyed tasks by number, and records of spans by offset."""
-        numbers = IdSet()
-        for number in sorted(self._index.numbers()):
-            numbers.add(number, number + 1)
-        return {"keyed": list(numbers), "spans": sorted(at for ats in self._offsets_by_span.values() for at in ats)}
+    def unused(self) -> dict[str, list[Any]]:
+        """What no task has asked for: runs of keyed tasks by number, and records of spans by offset."""
+        flags = bytearray(self._keyed if self.has_keys else 0)
+        for number in self._index.numbers():
+            flags[number] = 1
+        keyed = [list(run.span()) for run in re.finditer(b"\x01+", flags)]
+        return {"keyed": keyed, "spans": sorted(at for offsets in self._offsets_by_span.values() for at in offsets)}
 
     def _read(self, offset: int) -> tuple[Head, list[str] | str, Parcels]:
         body = self._file.body_at(offset)

@@ -10,8 +10,6 @@ from rota._ensemble.journal.past import Past
 from rota._ensemble.journal.records import LABELS, NOTE, RESULTS, RUN, Head, encode_facts, encode_results
 from rota._ensemble.work.parcels import Parcels
 
-_NOTHING_UNUSED: dict[str, list[int]] = {"keyed": [], "spans": []}
-
 
 class Recorder:
     def __init__(self, path: Path, retry_failed: bool) -> None:
@@ -45,12 +43,12 @@ class Recorder:
             self._noted = counts
             self._file.append(NOTE, encode_facts(time=time.time(), **counts))
 
-    def end(self, **counts: Any) -> None:
+    def end(self, tasks: int, **counts: Any) -> None:
         """After a run that went through all of its tasks."""
-        unused = json.loads(json.dumps(self.past.unused()))
-        if unused != self.past.note.get("unused") and (self.past.runs or unused != _NOTHING_UNUSED):
+        unused = self.past.unused()
+        if self.past.runs and (unused, tasks) != (self.past.note.get("unused"), self.past.note.get("tasks")):
             self.begin()  # the input has lost tasks or got them back
-        self.note(**counts, unused=unused)
+        self.note(**counts, unused=unused, tasks=tasks)
 
     def close(self) -> None:
         self._file.close()

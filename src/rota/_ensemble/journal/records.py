@@ -11,7 +11,7 @@ from rota._ensemble.work.parcels import Parcels
 
 RUN = 1  # JSON: time, cores, gpus, nodes, output, retry_failed
 RESULTS = 2  # a Head, then the labels and result parcels
-NOTE = 3  # JSON: time, replayed, replayed_failed, expected; after a whole run also unused
+NOTE = 3  # JSON: time, replayed, replayed_failed, expected; after a whole run also tasks and unused
 LABELS = 4  # JSON: pairs of a keyed task's number and its new label
 
 
