@@ -37,7 +37,7 @@ class RaySite(SocketMail):
         self._head = endpoint(host, port)
         if error := knock(host, port, _KNOCK_SECONDS):
             raise InputError(f"No Ray head answers at {self._head}: {error.strerror or error}.")
-        self._folder = Path(tempfile.mkdtemp(prefix="rota-ensemble-"))
+        self._folder = Path(tempfile.mkdtemp(prefix="rota-ensemble-", dir=os.environ.get("ROTA_SCRATCH")))
         self._losses: list[ManagerDied | NodeLost] = []
         self._variables = for_other_nodes(os.environ)
         ours, theirs = socket.socketpair()
