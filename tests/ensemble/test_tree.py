@@ -192,6 +192,18 @@ def test_each_level_may_have_a_routing_policy_of_the_users_own() -> None:
     assert {ran.node for ran in ensemble.ran} == {"n2", "n3"}
 
 
+def test_a_task_that_the_routing_policy_allows_nowhere_fails_alone() -> None:
+    class NoTags(Routing):
+        def allowed(self, task: TaskInfo, branches: Sequence[Any]) -> Sequence[Any]:
+            return [] if task.tag else branches
+
+    ensemble = Watched(plan(nodes(4), depth=2), Policies.of(routing=NoTags()))
+    ensemble.add([1], tag="unwanted")
+    ensemble.add([1] * 4)
+    ensemble.finish()
+    assert ensemble.refused == {0: "the routing policy allows it nowhere"}
+
+
 @pytest.mark.parametrize(("count", "depth"), [(1, 0), (4, 2)])
 def test_cancelled_tasks_are_stopped_and_never_delivered(count: int, depth: int) -> None:
     ensemble = Watched(plan(nodes(count), depth))

@@ -243,7 +243,8 @@ class Hub(Level):
         if needs not in self._allowed:
             fitting = [child for child in self.children.values() if child.fits(needs)]
             chosen = fitting and self._routing.allowed(TaskInfo(*needs, None), fitting)
-            self._allowed[needs] = dict.fromkeys(chosen)
+            # Only the root can fail a task, so a level below it must put what it was given somewhere.
+            self._allowed[needs] = dict.fromkeys(chosen or ([] if self.on_gang else fitting))
         return self._allowed[needs]
 
     def dispatch(self, now: float) -> None:
@@ -294,7 +295,7 @@ class Hub(Level):
         able = [child for child in able if child.load < 1 - SLACK] or able
         each = lane.size / sum(child.capacity[kind] for child in able)
         moved = False
-        for child in self._routing.rank(TaskInfo(*needs, head.estimate), able):
+        for child in self._routing.rank(TaskInfo(*needs, head.estimate), able) or able:
             most = min(child.room_for(head) / child.weight(needs), each * child.capacity[kind])
             batch = self.backlog.take(lane, max(1, math.ceil(most - SLACK)))
             child.lend(batch)
