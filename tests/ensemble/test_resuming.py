@@ -37,6 +37,7 @@ def test_a_finished_program_runs_nothing_again_and_its_journal_does_not_grow(jou
             return [future.result() for future in repeats], dependant.result(), maps
 
     first, size = program(), journal.stat().st_size
+    assert len(set(first[0])) == 50
     assert program() == first
     assert journal.stat().st_size == size
 
@@ -74,6 +75,7 @@ def test_a_map_resumes_from_any_point_without_running_a_recorded_task(journal):
 def test_only_a_change_to_what_a_task_does_runs_it_again(tmp_path):
     program = """
         import dataclasses, enum, time
+        from random import random
         from rota.ensemble import Executor
         class Kind(enum.Enum):
             A = 1
@@ -83,7 +85,7 @@ def test_only_a_change_to_what_a_task_does_runs_it_again(tmp_path):
             kind: Kind = Kind.A
         SCALE = 2
         def helper(point): return len(point.names) * SCALE
-        def task(point): return Point(point.names), helper(point), time.time()
+        def task(point): return Point(point.names), helper(point), time.time() + random()
         with Executor(2, journal="journal") as executor:
             for _ in range(2):
                 print(*executor.submit(task, Point({"a", "b", "c", "d"})).result()[1:])

@@ -152,8 +152,9 @@ class Submitter:
 
         Tasks wait for the futures in `after` to succeed. What is not given stays as it is here.
         """
-        given = dict(cores=cores, gpus=gpus, nodes=nodes, estimate=estimate, time_limit=time_limit, retries=retries)
-        changes: dict[str, Any] = {name: value for name, value in (given | {"tag": tag}).items() if value is not None}
+        needs = {"cores": cores, "gpus": gpus, "nodes": nodes, "tag": tag}
+        times = {"estimate": estimate, "time_limit": time_limit, "retries": retries}
+        changes: dict[str, Any] = {name: value for name, value in {**needs, **times}.items() if value is not None}
         other = Submitter()
         other._service, other._owner = self._service, getattr(self, "_owner", self)
         other._options, other._after = replace(self._options, **changes), (*self._after, *after)
@@ -212,7 +213,8 @@ class Submitter:
             raise InputError("The command is empty.")
         options = self._options
         if env or cwd or ranks:
-            options = replace(options, env=env and dict(env), folder=cwd and os.path.abspath(cwd), ranks=ranks)
+            folder = str(Path(cwd).absolute()) if cwd else None
+            options = replace(options, env=dict(env or {}), folder=folder, ranks=ranks)
         future, identity = TaskFuture(self._service.root.gate), Frozen(b"", command_identity(words, options))
         label = (words if isinstance(words, str) else shlex.join(words))[:_LONGEST_LABEL]
         self._service.calls.add((future, COMMAND, identity, options, words, label, b""), (), self._after)
@@ -275,7 +277,8 @@ class Executor(Submitter, concurrent.futures.Executor):
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None:
-            return self.shutdown()
+            self.shutdown()
+            return
         if issubclass(kind, KeyboardInterrupt):
             self._service.root.stop()
         self._service.close(troubled=True)

@@ -2,18 +2,29 @@
 
 import io
 import pickle
+import pkgutil
 import sys
 from concurrent.futures import Future
 from operator import is_
 from types import BuiltinFunctionType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
 
-from rota._ensemble.identity import CONSTANTS, captured, digest, fingerprint, global_names, is_importable, plain_pickle
+from rota._ensemble.identity import (
+    CONSTANTS,
+    captured,
+    digest,
+    fingerprint,
+    global_names,
+    is_importable,
+    plain_pickle,
+    shared_generator,
+)
 from rota._ensemble.stand_ins import result_number
 from rota._ensemble.work.parcels import describe
 
+_T = TypeVar("_T")
 _MOST_FUNCTIONS = 256
 _MOST_BYTES_KEPT = 64 * 1024  # of one function
 
@@ -23,34 +34,40 @@ class Frozen(NamedTuple):
     identity: bytes
 
 
-class _FutureFinder(cloudpickle.Pickler):  # type: ignore[misc]
-    futures: list[Future[Any]]
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    futures: list[Future[Any]] | None = None
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Future):
+        if self.futures is not None and isinstance(value, Future):
             self.futures.append(value)  # once each, thanks to the memo
             return result_number, (len(self.futures) - 1,)
+        if name := shared_generator(value):
+            return pkgutil.resolve_name, (name,)
         return super().reducer_override(value)
+
+
+def _pickle(value: object, futures: list[Future[Any]] | None = None) -> bytes:
+    file = io.BytesIO()
+    pickler = _Pickler(file, 5)
+    pickler.futures = futures
+    pickler.dump(value)
+    return file.getvalue()
 
 
 def freeze(value: object, futures: list[Future[Any]] | None = None) -> Frozen:
     """Given a list, the futures anywhere in the value are added to it, and stand-ins take their places."""
     if (plain := plain_pickle(value)) is not None:
         return Frozen(pickle.dumps(value, 5), digest(plain))  # `plain` does not keep two references to one list
-    file = io.BytesIO()
-    pickler = cloudpickle.Pickler(file, 5) if futures is None else _FutureFinder(file, 5)
-    if futures is not None:
-        pickler.futures = futures
     try:
-        pickler.dump(value)
+        pickled = _pickle(value, futures)
     except Exception as error:
         if futures:
             futures.clear()
         return Frozen((describe(error),), digest(ascii(error).encode()))
     try:
-        return Frozen(file.getvalue(), fingerprint(value, futures or ()))
+        return Frozen(pickled, fingerprint(value, futures or ()))
     except Exception:  # the pickle is an identity too, though one that the next run may not share
-        return Frozen(file.getvalue(), digest(file.getvalue()))
+        return Frozen(pickled, digest(pickled))
 
 
 class Functions:
@@ -77,7 +94,7 @@ class Functions:
                 _keep(self._by_code, id(function.__code__), (state, frozen))
             return frozen
         try:  # it refers to something that can change without our knowing
-            if cloudpickle.dumps(function, 5) == (latest := self._latest).pickled:
+            if _pickle(function) == (latest := self._latest).pickled:
                 return latest
         except Exception:
             return freeze(function)
@@ -85,7 +102,7 @@ class Functions:
         return frozen
 
 
-def _keep(cache: dict[Any, Any], key: Any, value: Any) -> Any:
+def _keep(cache: dict[Any, _T], key: Any, value: _T) -> _T:
     if len(cache) >= _MOST_FUNCTIONS:
         cache.clear()
     cache[key] = value

@@ -21,7 +21,7 @@ class Gate:
         self.wake = wake
 
 
-class _Condition(_thread.RLock):
+class _Condition(_thread.RLock):  # type: ignore[misc]  # final only in the stubs
     """As much of `threading.Condition` as a future uses. That one takes longer to make than a short task to run."""
 
     _sleepers: tuple[_thread.LockType, ...] = ()

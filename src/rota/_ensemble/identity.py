@@ -15,12 +15,13 @@ from enum import Enum
 from functools import lru_cache
 from hashlib import blake2b
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 KEY_BYTES = 16
 CONSTANTS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _LIBRARIES = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib")
 _MOST_REMEMBERED = 100_000
+_SHARED_GENERATORS = {"Random": ("random", "_inst"), "RandomState": ("numpy.random.mtrand", "_rand")}
 _CLASS_NOISE = {"__dict__", "__weakref__", "__doc__", "__slotnames__", "__firstlineno__", "_abc_impl"}
 
 
@@ -118,6 +119,10 @@ class _Describer(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if hasattr(type(value), "cache_info") and hasattr(value, "__wrapped__"):  # functools.cache
             return tuple, ([value.__wrapped__],)
+        if isinstance(value, TypeVar):
+            return str, (repr(value),)
+        if name := shared_generator(value):
+            return str, (name,)
         torch = sys.modules.get("torch")
         if torch and isinstance(value, torch.Tensor):  # its pickle holds an address in memory
             content = value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
@@ -130,6 +135,15 @@ class _Hasher:
     def __init__(self) -> None:
         self.state = blake2b(digest_size=KEY_BYTES)
         self.write = self.state.update
+
+
+def shared_generator(value: object) -> str | None:
+    """Its name, if it is the generator behind `from random import random`, or NumPy's.
+
+    A copy would give every task the same numbers, and each run's copy would differ.
+    """
+    place = _SHARED_GENERATORS.get(type(value).__name__)
+    return ":".join(place) if place and getattr(sys.modules.get(place[0]), place[1], None) is value else None
 
 
 def is_importable(definition: Any) -> bool:

@@ -49,7 +49,8 @@ class _Post:
         if to not in self._outgoing:
             link = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
             if link.connect_ex(_address(self._folder, to)):
-                return link.close()
+                link.close()
+                return
             self._outgoing[to] = (link, deque())
         self._outgoing[to][1].append(memoryview(_LENGTH.pack(len(body)) + body))
         self._flush(to)
@@ -93,7 +94,8 @@ class _Post:
         if not chunk:
             del self._incoming[descriptor]
             self._epoll.unregister(link)
-            return link.close()
+            link.close()
+            return
         unread += chunk
         while len(unread) >= _LENGTH.size and len(unread) >= (end := _LENGTH.size + _LENGTH.unpack_from(unread)[0]):
             letters.append(pickle.loads(unread[_LENGTH.size : end]))

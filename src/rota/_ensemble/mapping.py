@@ -67,7 +67,7 @@ class Mapping:
         self._results: dict[int, tuple[int, Parcels]] = {}
         self._taken = 0
         self._heaviest = 1  # bytes, of a recent item or result
-        self._quick = False
+        self._quick = self._has_frozen = False
         self._begun = self._unheard = self._finishing = False
         self._boundaries: Boundaries | None = None
         self._occurrences = Occurrences()
@@ -150,20 +150,21 @@ class Mapping:
     # The reader's side.
 
     def _keep_reading(self, items: Iterator[Any]) -> None:
-        append, read, ending = self._read.append, 0, None
+        read, ending = self._read, None
         try:
-            while allowed := self._wait_to_read(read):
-                count = 0
-                for count, item in enumerate(islice(items, allowed), 1):  # noqa: B007
-                    append(item if type(item) in _NUMBERS else self._copy(item))
+            while allowed := self._wait_to_read(before := self._count_read()):
+                for item in islice(items, allowed):
+                    if type(item) is int:  # this loop is most of what a quick task costs the root
+                        read.append(item)
+                    else:
+                        read.append(item if type(item) in _NUMBERS else self._copy(item))
                     if self._attention:
                         self._attention = False
                         self._wake()
                         break
                 else:
-                    if count < allowed:
+                    if self._count_read() < before + allowed:
                         break
-                read += count
         except BaseException as error:
             ending = error
         with self._changed:
@@ -171,6 +172,10 @@ class Mapping:
                 self._reading, self._ending = False, ending
             self._changed.notify_all()
         self._wake()
+
+    def _count_read(self) -> int:
+        with self._changed:
+            return self._position + len(self._read)
 
     def _wait_to_read(self, read: int) -> int:
         with self._changed:
@@ -192,7 +197,7 @@ class Mapping:
         else:
             if self._kind == STARMAP:
                 item = tuple([part.result() if isinstance(part, Future) else part for part in item])
-            item = freeze(item)
+            item, self._has_frozen = freeze(item), True
             size = len(item.pickled)
         if size > self._heaviest:
             self._heaviest, self._attention = size, True
@@ -262,7 +267,7 @@ class Mapping:
     def _start_span(self, desk: Desk, position: int, items: list[Any]) -> None:
         new, span = IdSet([(position, position + len(items))]), None
         if desk.journaled:
-            identities = list(map(_identity, items)) if Frozen in set(map(type, items)) else items
+            identities = list(map(_identity, items)) if self._has_frozen else items
             key = digest(b"%b%d" % (self._stream, position) + marshal.dumps(identities, 2))
             span = Span(key, position, len(items))
             for start, size, results in desk.replay_span(key):
@@ -278,7 +283,7 @@ class Mapping:
         desk.start(Order(size, parcels, self._options, deliver, self._name, keys, span, self._stream, position))
 
     def _pack(self, items: list[Any]) -> Parcels:
-        if Frozen not in set(map(type, items)):
+        if not self._has_frozen or Frozen not in set(map(type, items)):
             return wrap(self._kind, items, self._function.pickled)
         pickles = tuple([item.pickled if type(item) is Frozen else pickle_alone(item) for item in items])
         return [(self._kind, len(items), pickles, 0, self._function.pickled)]
