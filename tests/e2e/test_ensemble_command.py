@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from rota._ensemble.journal.report import Report
 from tests.report.test_in_a_browser import CHROMIUM, FLAGS
 from tests.support.runs import PATH, PATIENCE, until
 
@@ -26,8 +27,13 @@ def ran(live):
 
 
 def status(live, *which):
-    result = live("ensemble", "status", *which, "--json", status=None)
-    return json.loads(result.stdout or "{}")
+    return live.json("ensemble", "status", *which)
+
+
+def succeeded(folder):
+    """Without the cost of a command, for waiting."""
+    journal = folder / ".rota-ensembles" / "tasks.txt.journal"
+    return Report(journal).progress.succeeded if journal.exists() else 0
 
 
 def write_held(live, others=30):
@@ -41,7 +47,7 @@ def test_the_same_command_resumes_and_repeats_only_the_interrupted_task(live, ho
     others = write_held(live)
     command = ("ensemble", "run", "tasks.txt", "--workers", 2)
     first = live.spawn(*command)
-    until(lambda: ran(live).keys() > others.keys() and status(live).get("succeeded") == 30)
+    until(lambda: ran(live).keys() > others.keys() and succeeded(live.folder) == 30)
     assert status(live, "tasks.txt")["state"] == "running"
     assert "Another run is using" in live.refused(*command, "--fresh")
     first.send_signal(how)
@@ -60,20 +66,9 @@ def test_a_preempted_job_resumes_its_ensemble(lab):
     folder = lab.folder / "ensemble"
     folder.mkdir()
     (folder / "tasks.txt").write_text("\n".join([HELD, *(f"echo {number} >> ran" for number in range(10))]))
-    job = lab.submit(
-        *lab.program,
-        "ensemble",
-        "run",
-        "tasks.txt",
-        "--workers",
-        "2",
-        "--fresh",
-        gpus=4,
-        min_runtime=0,
-        folder=str(folder),
-    )
-    journal = folder / ".rota-ensembles" / "tasks.txt.journal"
-    until(lambda: journal.exists() and status(lab, journal).get("succeeded") == 10)
+    command = (*lab.program, "ensemble", "run", "tasks.txt", "--workers", "2", "--fresh")
+    job = lab.submit(*command, gpus=4, min_runtime=0, folder=str(folder))
+    until(lambda: succeeded(folder) == 10 and "held" in (folder / "ran").read_text())
     funded = lab.submit("touch", str(folder / "go"), gpus=8, nodes=2)
     assert lab.client.wait(funded, PATIENCE).state == "completed"
     ended = lab.client.wait(job, PATIENCE)

@@ -52,10 +52,6 @@ def run_ensemble(flags: Flags) -> int:
         if outcome.succeeded < plan.count or not flags["quiet"]:
             _report(plan, outcome, time.monotonic() - began, journal)
     if outcome.succeeded == plan.count:
-        if received:
-            from rota import job
-
-            job.finished()  # or Rota would run the job again, for nothing
         return 0
     return 128 + received[0] if received else 1
 
@@ -112,7 +108,9 @@ def _choose_journal(flags: Flags, default: Path) -> Path | None:
     if not flags["journal"]:
         folder.make_folder()
     journal = Path(flags["journal"] or default)
-    if flags["fresh"] and os.environ.get("ROTA_ATTEMPT", "1") == "1":  # a preempted job must not start over
+    if flags["fresh"] and os.environ.get("ROTA_ATTEMPT", "1") != "1":  # a preempted job must not start over
+        note("Resuming despite --fresh, as this is not the job's first attempt.")
+    elif flags["fresh"]:
         folder.forget(journal)
     return journal
 

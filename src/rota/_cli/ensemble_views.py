@@ -1,5 +1,6 @@
 """`rota ensemble status`, `failures`, `output` and `plot`."""
 
+import shlex
 import sys
 from dataclasses import dataclass
 from itertools import accumulate, islice
@@ -51,7 +52,7 @@ def show_status(which: str | None, as_json: bool) -> None:
     if status.state == "interrupted":
         note("To resume, run the same command again.")
     if status.failed:
-        note("`rota ensemble failures` shows what failed.")
+        note(f"`rota ensemble failures {shlex.quote(status.name)}` shows what failed.")
 
 
 def show_failures(which: str | None, everything: bool, as_json: bool) -> None:
@@ -78,7 +79,8 @@ def show_failures(which: str | None, everything: bool, as_json: bool) -> None:
         note(f"No task of {record.name} has failed.")
         return
     more = f"; --all lists the other {len(failures) - len(shown):,}" if len(shown) < len(failures) else ""
-    note(f"{counted(len(failures), 'task')} failed{more}. `rota ensemble output TASK` prints all that one wrote.")
+    of = f" --of {shlex.quote(which)}" if which else ""
+    note(f"{counted(len(failures), 'task')} failed{more}. `rota ensemble output TASK{of}` prints all that one wrote.")
 
 
 def show_output(which: str | None, task: str | None) -> None:

@@ -78,23 +78,25 @@ class Record:
         found = [ended for label, ended in self._report.results() if split_label(label)[0] == task]
         if not found:
             return None
-        return read_output(found[-1].output, found[-1].task) if found[-1].output else b""
+        if len(found) > 1:  # an Executor's calls are named after their function
+            return b"".join(output for name, output in self.outputs() if name == task)
+        return read_output(found[0].output, found[0].task) if found[0].output else b""
 
     def outputs(self) -> Iterator[tuple[str, bytes]]:
-        """What each task wrote in the run that ended it, in the order of their names."""
+        """What each task wrote in the run that ended it, over all its tries, in the order of their names."""
         names: dict[Path | None, dict[int, str]] = defaultdict(dict)
         for label, ended in self._report.results():
             names[ended.output][ended.task] = split_label(label)[0]
         pieces = [
-            (name_by_task[task], piece)
+            (name_by_task[task], folder, task, piece)
             for folder, name_by_task in names.items()
             if folder
             for task, piece in each_output(folder)
             if task in name_by_task
         ]
-        pieces.sort(key=lambda named: _in_order(named[0]))
-        for name, own in groupby(pieces, lambda named: named[0]):
-            yield name, b"".join(piece for _, piece in own)
+        pieces.sort(key=lambda named: (_in_order(named[0]), named[:3]))
+        for (name, *_), own in groupby(pieces, lambda named: named[:3]):
+            yield name, b"".join(piece for *_, piece in own)
 
     def use(self) -> list[UseSample]:
         ended = self._report.progress.succeeded + self._report.progress.failed
