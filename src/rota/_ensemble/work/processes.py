@@ -39,10 +39,8 @@ def tie_group(lifeline: int, leader: int) -> None:
 
 
 def kill_group(leader: int) -> None:
-    try:  # noqa: SIM105 (it runs after every command)
+    with contextlib.suppress(OSError):
         os.killpg(leader, signal.SIGKILL)
-    except (ProcessLookupError, PermissionError):
-        pass
 
 
 def kill_family(leader: int) -> None:

@@ -11,7 +11,7 @@ from rota._ensemble.work.board import END_OF_OUTPUT, LENGTH, PICKLING, READS, Bo
 from rota._ensemble.work.parcels import FAILED, NOTHING, VALUES, CannotPickle, Parcels, wrap
 from rota._ensemble.work.results import Failure, unpicklable
 
-_LONGEST_HELD = 0.025  # seconds that a result waits behind a slow task
+_SLOW_TASK = 0.025  # seconds; results do not wait for the end of a task that takes longer
 
 
 class Reporter:
@@ -69,8 +69,9 @@ class Reporter:
 
     def _report_what_is_held(self) -> None:
         while self._running.wait():
-            time.sleep(_LONGEST_HELD)
-            if self.values and time.monotonic() - self.last_report >= _LONGEST_HELD:
+            seen = self.last_report, len(self.values)
+            time.sleep(_SLOW_TASK)
+            if self.values and seen == (self.last_report, len(self.values)):
                 self.report()
 
 

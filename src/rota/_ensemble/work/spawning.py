@@ -12,15 +12,16 @@ from typing import Any
 
 from rota._ensemble.work import processes
 from rota._ensemble.work.board import ATTEMPT, CURRENT, LIMIT, Board, Order, Setting
+from rota._ensemble.work.programs import Arguments, Starter, c_arguments, end_leftovers
 from rota._ensemble.work.reporter import Reporter
 from rota._ensemble.work.results import EXITED, NOT_STARTED, Failure, timed_out
 from rota._ensemble.work.shell import plain_arguments
 
-_REPORT_EVERY = 0.02
+_REPORT_EVERY = 0.05
+_MADE_READY = 64  # commands at a time
 _STOP_SPREAD = 0.25  # seconds between the first and the last process that one order to stop reaches
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
-Environment = dict[bytes, bytes]
+Command = str | Sequence[str]
 
 
 class Spawner:
@@ -28,6 +29,7 @@ class Spawner:
         self.last_stop_signal = float("-inf")  # when this worker got one
         self._cells, self._reporter, self._setting = board.numbers, reporter, setting
         self._environment = dict(os.environb)
+        self._starter = Starter(self._environment)
         self._stop_statuses = {status for number in processes.stop_signals() for status in (-number, 128 + number)}
         # Commands inherit it, above the numbers that scripts use, so it holds even if this worker dies first.
         opened = os.open(f"/proc/self/fd/{lifeline}", os.O_RDONLY | os.O_NONBLOCK)
@@ -35,45 +37,72 @@ class Spawner:
         os.close(opened)
         processes.arm_lifeline(self._lifeline)
 
-    def run(self, commands: list[str | Sequence[str]], shared: Any, first: int, order: Order) -> bool:
+    def run(self, commands: list[Command], shared: Any, first: int, order: Order) -> bool:
         """Whether it came to their end, and not to the pool's limit."""
         variables, folder, ranks = shared
         cells, reporter = self._cells, self._reporter
         refusal = None
         try:
-            environment = self._prepare(variables, folder, ranks, order)
+            self._prepare(variables, folder, ranks, order)
         except (OSError, ValueError, TypeError) as error:
             refusal = Failure(NOT_STARTED, f"its folder or variables cannot be used: {error}")
-        for task, command in enumerate(commands, first):
-            cells[CURRENT] = task
-            if task >= cells[LIMIT]:
-                return False
-            if failure := refusal or self._run_with_retries(command, task, environment, ranks, order):
-                reporter.fail(failure)
-            else:
-                reporter.values.append(None)
-            if time.monotonic() - reporter.last_report > _REPORT_EVERY:
-                reporter.report()
+        for start in range(0, len(commands), _MADE_READY):
+            some = commands[start : start + _MADE_READY]
+            ready = [None] * len(some) if ranks or order.gang else self._make_ready(some)
+            for task, (command, arguments) in enumerate(zip(some, ready, strict=True), first + start):
+                cells[CURRENT] = task
+                if task >= cells[LIMIT]:
+                    return False
+                if failure := refusal or self._run_with_retries(command, arguments, task, ranks, order):
+                    reporter.fail(failure)
+                else:
+                    reporter.values.append(None)
+                if time.monotonic() - reporter.last_report > _REPORT_EVERY:
+                    reporter.report()
         return True
 
-    def _prepare(self, variables: dict[str, str], folder: str | None, ranks: int, order: Order) -> Environment:
+    def _prepare(self, variables: dict[str, str], folder: str | None, ranks: int, order: Order) -> None:
         if folder:
             os.chdir(folder)
         given = pinning_variables(order, ranks) | variables
         environment = self._environment | {os.fsencode(name): os.fsencode(text) for name, text in given.items()}
         environment[b"PWD"] = os.getcwdb()  # as a shell would
-        return environment
+        if environment != self._starter.variables:
+            self._starter = Starter(environment)
+
+    def _make_ready(self, commands: list[Command]) -> list[Arguments | None]:
+        """Arguments for those that can probably do without a shell."""
+        if not self._has_own_path():
+            return [None] * len(commands)
+        ready = []
+        for command in commands:
+            words = plain_arguments(command) if isinstance(command, str) else command
+            try:
+                ready.append(c_arguments(words) if words else None)
+            except (ValueError, TypeError):
+                ready.append(None)
+        return ready
+
+    def _has_own_path(self) -> bool:
+        return self._starter.variables.get(b"PATH") == os.environb.get(b"PATH")
 
     def _run_with_retries(
-        self, command: str | Sequence[str], task: int, environment: Environment, ranks: int, order: Order
+        self, command: Command, arguments: Arguments | None, task: int, ranks: int, order: Order
     ) -> Failure | None:
-        attempt = order.attempt
-        environment[b"ROTA_TASK_ID"] = b"%d" % task
+        attempt, starter = order.attempt, self._starter
+        starter.task.set(task)
         while True:
             self._cells[ATTEMPT] = attempt
-            environment[b"ROTA_TASK_ATTEMPT"] = b"%d" % attempt
+            starter.attempt.set(attempt)
             began = time.monotonic()
-            failure = self._run_once(command, task, environment, ranks, order)
+            try:
+                pid = self._start(command, arguments, task, ranks, order)
+            except OSError as error:
+                failure: Failure | None = Failure(NOT_STARTED, f"cannot start {error.filename}: {error.strerror}")
+            except (ValueError, TypeError) as error:
+                failure = Failure(NOT_STARTED, f"cannot start it: {error}")
+            else:
+                failure = self._see_through(pid, order.time_limit)
             self._reporter.end_output(task, attempt, failure is not None)
             if failure is None:
                 return None
@@ -92,39 +121,36 @@ class Spawner:
         time.sleep(1)  # this worker will probably be ended meanwhile
         return True
 
-    def _run_once(
-        self, command: str | Sequence[str], task: int, environment: Environment, ranks: int, order: Order
-    ) -> Failure | None:
-        try:
-            if ranks or (order.gang and order.gang.index):
-                from rota._ensemble.work import mpi  # with sockets and hashes, which few workers need
-
-                command, variables = mpi.launch(command, task, ranks, order.gang, self._setting)
-                environment = environment | variables
-            pid = self._spawn(command, environment)
-        except OSError as error:
-            return Failure(NOT_STARTED, f"cannot start {error.filename or 'it'}: {error.strerror}")
-        except (ValueError, TypeError) as error:
-            return Failure(NOT_STARTED, f"cannot start it: {error}")
-        processes.tie_group(self._lifeline, pid)
-        status = _wait(pid) if order.time_limit is None else _wait_at_most(pid, order.time_limit)
-        processes.kill_group(pid)  # what it left would go on using another task's cores and output
-        if status is None:
-            return timed_out(order.time_limit)
-        return Failure(EXITED, f"it {processes.how_it_ended(status)}", status) if status else None
-
-    def _spawn(self, command: str | Sequence[str], environment: Environment) -> int:
-        same_path = environment.get(b"PATH") == os.environb.get(b"PATH")  # posix_spawnp searches this process's
-        if not isinstance(command, str):
-            if not command:
-                raise ValueError("the command is empty")
-            return _spawn(command if same_path else ["/bin/sh", "-c", 'exec "$@"', "sh", *command], environment)
-        if same_path and (arguments := plain_arguments(command)):
+    def _start(self, command: Command, arguments: Arguments | None, task: int, ranks: int, order: Order) -> int:
+        starter = self._starter
+        if arguments:
             try:
-                return _spawn(arguments, environment)
+                return starter.start(arguments)
             except OSError:
-                pass  # the shell may yet run it, as a script without "#!", or else says why not
-        return _spawn(["/bin/sh", "-c", command], environment)
+                pass  # a shell may yet run it, as a script without "#!"
+        if ranks or (order.gang and order.gang.index):
+            from rota._ensemble.work import mpi  # with sockets and hashes, which few workers need
+
+            command, variables = mpi.launch(command, task, ranks, order.gang, self._setting)
+            starter = Starter({**starter.variables, **variables})
+            starter.task.set(task)
+            starter.attempt.set(self._cells[ATTEMPT])
+        if isinstance(command, str):
+            command = ["/bin/sh", "-c", command]
+        elif command and not self._has_own_path():
+            command = ["/bin/sh", "-c", 'exec "$@"', "sh", *command]
+        return starter.start(c_arguments(command))
+
+    def _see_through(self, pid: int, time_limit: float | None) -> Failure | None:
+        processes.tie_group(self._lifeline, pid)
+        status = os.waitpid(pid, 0)[1] if time_limit is None else _wait_at_most(pid, time_limit)
+        end_leftovers(pid)  # they would go on using another task's cores and output
+        if status == 0:
+            return None
+        if status is None:
+            return timed_out(time_limit)
+        status = os.waitstatus_to_exitcode(status)
+        return Failure(EXITED, f"it {processes.how_it_ended(status)}", status)
 
 
 def pinning_variables(order: Order, ranks: int = 0) -> dict[str, str]:
@@ -133,14 +159,6 @@ def pinning_variables(order: Order, ranks: int = 0) -> dict[str, str]:
     if order.gang:
         variables["ROTA_TASK_NODES"] = ",".join(order.gang.addresses)
     return variables
-
-
-def _spawn(arguments: Sequence[str], environment: Environment) -> int:
-    return os.posix_spawnp(arguments[0], tuple(arguments), environment, setpgroup=0, setsigdef=_IGNORED_BY_PYTHON)
-
-
-def _wait(pid: int) -> int:
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def _wait_at_most(pid: int, seconds: float) -> int | None:
@@ -153,6 +171,6 @@ def _wait_at_most(pid: int, seconds: float) -> int | None:
 
     signal.signal(signal.SIGALRM, end_it)
     signal.setitimer(signal.ITIMER_REAL, min(max(seconds, 1e-6), 1e9))
-    status = _wait(pid)
+    status = os.waitpid(pid, 0)[1]
     signal.setitimer(signal.ITIMER_REAL, 0)
     return None if late and status else status
