@@ -45,7 +45,7 @@ class Crew:
             for node in offered:
                 first = before[node.address]
                 before[node.address] += node.cores
-                nodes.append(shape.Node(node.name, tuple(range(first, first + node.cores)), node.gpus))
+                nodes.append(shape.Node(node.name, tuple(range(first, first + node.cores)), node.gpus, node.tags))
             addresses, cpus = {node.name: node.address for node in offered}, None
         else:
             here = this_node(settings.workers)

@@ -13,6 +13,7 @@ class SiteNode:
     address: str  # how an MPI launcher names it
     cores: int  # one worker each
     gpus: tuple[str, ...] = ()  # as they go into CUDA_VISIBLE_DEVICES
+    tags: frozenset[str] = frozenset()  # for routing by tag
 
 
 @dataclass(frozen=True)
