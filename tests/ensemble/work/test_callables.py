@@ -213,3 +213,15 @@ def test_a_fork_that_comes_out_of_its_task_does_not_go_on_to_others(driver):
         return os.waitpid(pid, 0)[1] if (pid := os.fork()) else "child"
 
     assert driver.run(calls(fork, lambda: "next")) == [0, "next"]
+
+
+def test_a_task_finds_its_id_however_it_looks(driver):
+    def look(_):
+        getenv = ctypes.CDLL(None).getenv
+        getenv.restype = ctypes.c_char_p
+        return os.environ["ROTA_TASK_ID"], os.environb[b"ROTA_TASK_ID"], getenv(b"ROTA_TASK_ID")
+
+    for first in (8, 9_998, 99_998, 12_345_678_901, 0):
+        driver.next_id = first
+        expected = [(str(task), b"%d" % task, b"%d" % task) for task in range(first, first + 4)]
+        assert driver.run(Mapped(look).pack([None] * 4)) == expected

@@ -1,9 +1,7 @@
 """Runs Python callables inside a worker."""
 
-import ctypes
 import functools
 import os
-import struct
 from collections.abc import Callable
 from time import monotonic
 from typing import Any
@@ -22,10 +20,10 @@ from rota._ensemble.work.parcels import (
 )
 from rota._ensemble.work.reporter import Reporter
 from rota._ensemble.work.results import EXITED, RAISED, Failure, unpicklable
+from rota._ensemble.work.task_id import TaskIdVariable
 
 _REPORT_EVERY = 0.002  # seconds of results that a crash can cost
 _QUICKEST_WRITE = 1e-6  # a task that took less has made no system call, and so no output
-_ID_VARIABLE = b"ROTA_TASK_ID"
 _MOST_TRACEBACK = 16_000
 
 _load_function = functools.lru_cache(maxsize=64)(load_alone)
@@ -34,16 +32,12 @@ _load_function = functools.lru_cache(maxsize=64)(load_alone)
 class Caller:
     def __init__(self, board: Board, reporter: Reporter) -> None:
         self._cells, self._times, self._reporter = board.numbers, board.times, reporter
-        # The C library keeps every value that setenv was ever given, so the id is rewritten in place instead.
-        self._variable = ctypes.create_string_buffer(_ID_VARIABLE + b"=", 40)
-        self._putenv = ctypes.CDLL(None).putenv
-        self._write_id = struct.Struct("20s").pack_into
-        self._environment: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
+        self._task_id = TaskIdVariable(board)
+        self._attempt = 0
 
     def run(self, alike: Parcels, first: int, order: Order) -> bool:
         """Whether it came to their end, and not to the pool's limit."""
         kind, _, body, _, shared = alike[0]
-        self._putenv(self._variable)
         self._set_attempt(order.attempt)
         items: list[Any] = []
         for parcel in alike:
@@ -62,36 +56,36 @@ class Caller:
             self._times[STARTED] = 0.0
 
     def _run_all(self, function: Callable[..., Any], star: bool, items: list[Any], first: int, order: Order) -> bool:
-        # This loop is the whole cost of a small task, so all that it needs is in local variables.
-        cells, times, reporter, environment = self._cells, self._times, self._reporter, self._environment
-        write_id, variable, offset, keep = self._write_id, self._variable, len(_ID_VARIABLE) + 1, reporter.values.append
-        attempt = order.attempt
+        # The inner loop is the whole cost of a small task, so all that it needs is in local variables.
+        cells, times, reporter, values = self._cells, self._times, self._reporter, self._reporter.values
+        attempt, timed, remaining = order.attempt, order.time_limit is not None, iter(items)
         due = reporter.last_report + _REPORT_EVERY
-        began = monotonic()
-        for task, item in enumerate(items, first):
-            times[STARTED] = began
-            cells[CURRENT] = task
-            environment[_ID_VARIABLE] = text = b"%d" % task
-            write_id(variable, offset, text)
-            if task >= cells[LIMIT]:
-                return False
-            try:
-                value = function(*item) if star else function(item)
-            except BaseException as error:
-                self._retry_or_fail(error, function, item if star else (item,), task, order)
-                began = monotonic()
-                continue
-            now = monotonic()
-            if now - began > _QUICKEST_WRITE:
-                reporter.end_output(task, attempt)
+        for tasks, all_digits, id_cell in self._task_id.spans(first, first + len(items)):
+            began = monotonic()
+            for task, digits, item in zip(tasks, all_digits, remaining, strict=False):
+                if timed:
+                    times[STARTED] = began
+                cells[CURRENT] = task
+                id_cell[0] = digits
+                if task >= cells[LIMIT]:
+                    return False
+                try:
+                    value = function(*item) if star else function(item)
+                except BaseException as error:
+                    self._retry_or_fail(error, function, item if star else (item,), task, order)
+                    began = monotonic()
+                    continue
                 now = monotonic()
-            keep(value)
-            if now > due:
-                times[STARTED] = 0.0
-                reporter.report()
-                now = monotonic()
-                due = now + _REPORT_EVERY
-            began = now
+                if now - began > _QUICKEST_WRITE:
+                    reporter.end_output(task, attempt)
+                    now = monotonic()
+                values.append(value)
+                if now > due:
+                    times[STARTED] = 0.0
+                    reporter.report()
+                    now = monotonic()
+                    due = now + _REPORT_EVERY
+                began = now
         return True
 
     def _retry_or_fail(
@@ -119,8 +113,6 @@ class Caller:
     def _turn_to(self, task: int) -> bool:
         self._times[STARTED] = monotonic()
         self._cells[CURRENT] = task
-        self._environment[_ID_VARIABLE] = text = b"%d" % task
-        self._write_id(self._variable, len(_ID_VARIABLE) + 1, text)
         return task < self._cells[LIMIT]
 
     def _fail_all(self, failure: Failure, tasks: range) -> bool:
@@ -132,7 +124,8 @@ class Caller:
 
     def _set_attempt(self, attempt: int) -> None:
         self._cells[ATTEMPT] = attempt
-        if self._environment.get(b"ROTA_TASK_ATTEMPT") != b"%d" % attempt:
+        if attempt != self._attempt:
+            self._attempt = attempt
             os.environ["ROTA_TASK_ATTEMPT"] = str(attempt)
 
 

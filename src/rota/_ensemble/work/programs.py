@@ -76,4 +76,4 @@ def end_leftovers(leader: int) -> None:
 def _c_strings(texts: list[bytes], *addresses: int) -> Any:
     if b"\0" in b"".join(texts):
         raise ValueError("it has a null character in it")
-    return (ctypes.c_char_p * (len(texts) + len(addresses) + 1))(*texts, *addresses)
+    return (ctypes.c_char_p * (len(texts) + len(addresses) + 1))(*texts, *addresses)  # type: ignore[misc]
