@@ -31,7 +31,8 @@ folder, address, name = pathlib.Path(sys.argv[1]), *sys.argv[2:]
 quick = dict(health_check_initial_delay_ms=0, health_check_period_ms=500, enable_worker_prestart=False)
 role = dict(head=None, port={PORT}, num_cpus=0, _system_config=quick) if name == "head" else dict(head="{ADDRESS}")
 node = processes.start_node(
-    folder, address, labels={{"rota/name": name}}, object_store_memory=80 << 20, include_log_monitor=False,
+    folder, address, labels={{"rota/name": name, "rack": "rack-of-" + name}},
+    object_store_memory=80 << 20, include_log_monitor=False,
     idle_agents=(processes.DASHBOARD_AGENT, processes.RUNTIME_ENV_AGENT),
     **dict(num_cpus=1, num_gpus=int(name == "n2")) | role,
 )
@@ -149,10 +150,11 @@ def test_a_killed_root_leaves_nothing_and_resumes_from_a_machine_outside_the_clu
         assert {host for host, _ in cluster.contacted()} <= {*cluster.addresses.values(), "127.0.0.1", "::1"}
 
 
-def test_tasks_get_a_nodes_gpu_and_mpi_ranks_meet_across_nodes(cluster):
-    with Executor(ray_address=ADDRESS) as executor:
+def test_tasks_go_by_gpu_and_label_and_mpi_ranks_meet_across_nodes(cluster):
+    with Executor(ray_address=ADDRESS, routing="tag") as executor:
         where = executor.options(gpus=1).submit(lambda: (os.environ["ROTA_NODE"], os.environ["CUDA_VISIBLE_DEVICES"]))
         assert where.result(PATIENCE) == ("n2", "5")
+        assert executor.options(tag="rack-of-n3").submit(os.getenv, "ROTA_NODE").result(PATIENCE) == "n3"
         if not shutil.which("mpicc"):
             pytest.skip("no MPI is installed")
         subprocess.run(["mpicc", cluster.write("sum.c", SUM_OF_RANKS), "-o", "sum"], check=True)

@@ -24,6 +24,7 @@ from rota._ray import addresses, labels, processes
 
 _ASK_SECONDS = 10.0
 _SURVEY_SECONDS = 300.0  # thousands of nodes may import from one file system
+_RAYS_OWN_RESOURCES = {"CPU", "GPU", "memory", "object_store_memory"}
 
 
 def connect(host: str, port: int, folder: Path) -> None:
@@ -78,6 +79,7 @@ def survey(workers: int | None) -> dict[str, SiteNode]:
             record["NodeManagerAddress"],
             workers or int(record["Resources"]["CPU"]),
             tuple(visible.split(",")[:count] if visible else map(str, range(count))),
+            _tags_of(record),
         )
     if not nodes:
         raise InputError("No node of that Ray cluster can start a worker. Ray's logs on the nodes may say why.")
@@ -101,6 +103,13 @@ def _looker() -> Any:
 
 def _name_of(record: dict[str, Any]) -> str:
     return str(record["Labels"].get(labels.NAME) or record["NodeManagerHostname"])
+
+
+def _tags_of(record: dict[str, Any]) -> frozenset[str]:
+    """The values of its labels, and the names of the resources that its operator made up."""
+    values = {value for label, value in record["Labels"].items() if label != "ray.io/node-id"}
+    made_up = {name for name in record["Resources"] if ":" not in name} - _RAYS_OWN_RESOURCES
+    return frozenset(values | made_up)
 
 
 def _welcomed(head: str) -> list[Any]:

@@ -105,7 +105,9 @@ class RaySite(SocketMail):
         lines = []
         with suppress(OSError):
             lines = (self._folder / "driver.log").read_text(errors="replace").strip().splitlines()
-        return lines[-1][:500] if lines else "its head, or its node on this machine, has ended."
+        if lines and "Failed to connect to GCS" not in lines[-1]:
+            return lines[-1][:500]
+        return "its head, or its node on this machine, has ended."
 
 
 def _token_path() -> dict[str, str]:
