@@ -100,6 +100,26 @@ def test_only_a_change_to_what_a_task_does_runs_it_again(tmp_path):
     assert output(program.replace("* SCALE", "+ SCALE"), "1").startswith("6 ")
 
 
+def test_a_change_in_the_users_own_module_is_seen(tmp_path):
+    module = """if True:
+        import functools, threading
+        CONFIG, LOCK = {"scale": 2}, threading.Lock()
+        def decorated(function): return functools.wraps(function)(lambda x: function(x))
+        @decorated
+        def scaled(x):
+            with LOCK: return x * CONFIG["scale"]
+    """
+    program = """
+        import mine
+        from rota.ensemble import Executor
+        with Executor(1, journal="journal") as executor:
+            print(executor.submit(mine.scaled, 5).result(), executor.submit(lambda: mine.scaled(5)).result())
+    """
+    for source, expected in ((module, 10), (module.replace(": 2", ": 30"), 150), (module.replace("x *", "x   +"), 7)):
+        (tmp_path / "mine.py").write_text(source)
+        assert run(tmp_path, program) == f"{expected} {expected}\n"
+
+
 def test_a_change_upstream_runs_the_dependants_again(journal, tmp_path):
     for word in ("old", "new"):
         with Executor(2, journal=journal) as executor:

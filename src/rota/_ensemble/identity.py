@@ -15,13 +15,14 @@ from enum import Enum
 from functools import lru_cache
 from hashlib import blake2b
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 KEY_BYTES = 16
 CONSTANTS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _LIBRARIES = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib")
 _MOST_REMEMBERED = 100_000
 _SHARED_GENERATORS = {"Random": ("random", "_inst"), "RandomState": ("numpy.random.mtrand", "_rand")}
+_CACHED: Any = type(lru_cache(abs))
 _CLASS_NOISE = {"__dict__", "__weakref__", "__doc__", "__slotnames__", "__firstlineno__", "_abc_impl"}
 
 
@@ -102,6 +103,8 @@ class _Describer(pickle.Pickler):
             return _describe_code(value)
         if isinstance(value, ModuleType):
             return ["module", value.__name__]
+        if in_module := kind is _InModule:
+            value, kind = value.function, FunctionType
         if kind is FunctionType or isinstance(value, type):
             # When a result brings a class back, cloudpickle swaps the functions that it refers to for copies.
             bare = kind is FunctionType and not (value.__closure__ or value.__defaults__ or value.__kwdefaults__)
@@ -109,7 +112,7 @@ class _Describer(pickle.Pickler):
             if name in self._definitions:  # which also ends recursion
                 return ["again", self._definitions[name]]
             self._definitions[name] = len(self._definitions)
-            return _describe_function(value) if kind is FunctionType else _describe_class(value)
+            return _describe_function(value, in_module) if kind is FunctionType else _describe_class(value)
         if id(value) in self._definitions:
             return ["stand-in", self._definitions[id(value)]]
         if isinstance(value, Enum):
@@ -117,7 +120,7 @@ class _Describer(pickle.Pickler):
         return None
 
     def reducer_override(self, value: Any) -> Any:
-        if hasattr(type(value), "cache_info") and hasattr(value, "__wrapped__"):  # functools.cache
+        if type(value) is _CACHED:
             return tuple, ([value.__wrapped__],)
         if isinstance(value, TypeVar):
             return str, (repr(value),)
@@ -129,6 +132,12 @@ class _Describer(pickle.Pickler):
             facts = [type(value), str(value.dtype), str(value.device), list(value.shape), value.requires_grad]
             return tuple, ([*facts, vars(value), value.grad if value.is_leaf else None, digest(content.data)],)
         return NotImplemented
+
+
+class _InModule(NamedTuple):
+    """A function that workers get by importing its module, even if it has no name there, as under a decorator."""
+
+    function: FunctionType
 
 
 class _Hasher:
@@ -154,9 +163,11 @@ def is_importable(definition: Any) -> bool:
     return found is definition
 
 
-def _is_installed(definition: Any) -> bool:
-    file = getattr(sys.modules.get(definition.__module__), "__file__", None)
-    return definition.__module__ != "__main__" and (not file or file.startswith(_LIBRARIES) or "-packages/" in file)
+def _is_installed(module: str) -> bool:
+    if str(module).partition(".")[0] == "rota":  # even from a checkout: rota.job's constants differ in each attempt
+        return True
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return module != "__main__" and (not file or file.startswith(_LIBRARIES) or "-packages/" in file)
 
 
 @lru_cache(maxsize=1024)
@@ -187,23 +198,24 @@ def _describe_code(code: CodeType) -> list[Any]:
     return [code.co_code, list(code.co_consts), list(code.co_names), list(code.co_varnames), arguments]
 
 
-def _describe_function(function: FunctionType) -> list[Any]:
+def _describe_function(function: FunctionType, in_module: bool) -> list[Any]:
     name = [function.__module__, function.__qualname__]
     scope = function.__globals__
-    imported = is_importable(function)
-    if imported and _is_installed(function):
+    imported = in_module or is_importable(function)
+    if imported and _is_installed(function.__module__):
         return name
     state = {name: scope[name] for name in global_names(function.__code__) if name in scope}
     state |= {f"#{n}": value for n, value in enumerate([*captured(function), *(function.__defaults__ or ())])}
     state |= {f"={name}": value for name, value in (function.__kwdefaults__ or {}).items()}
     state |= {f".{name}": value for name, value in vars(function).items()}
-    return [*name, function.__code__, _fixed_parts(state) if imported else state]
+    attributes = _fixed_parts(_used_attributes(function, state))
+    return [*name, function.__code__, _fixed_parts(state) if imported else state, attributes]
 
 
 def _describe_class(kind: type) -> list[Any]:
     name = [kind.__module__, kind.__qualname__]
     imported = is_importable(kind)
-    if _is_installed(kind) and (imported or kind.__module__ == "builtins"):
+    if _is_installed(kind.__module__) and (imported or kind.__module__ == "builtins"):
         return name
     if issubclass(kind, Enum):
         return [*name, list(kind), {key: value for key, value in vars(kind).items() if type(value) is FunctionType}]
@@ -212,16 +224,31 @@ def _describe_class(kind: type) -> list[Any]:
 
 
 def _fixed_parts(state: dict[str, Any]) -> dict[str, Any]:
-    """Workers import their own copy of a module, so only its code and constants say what they will do."""
-    return {name: value for name, value in state.items() if _is_fixed(value)}
+    """Workers import their own copy of a module, so only its code and plain data say what they will do."""
+    parts: dict[str, Any] = {}
+    for name, value in state.items():
+        if type(value) in (staticmethod, classmethod, _CACHED):
+            value = value.__wrapped__
+        elif type(value) is property:
+            value = value.fget
+        if type(value) is FunctionType:
+            parts[name] = _InModule(value)
+        elif (isinstance(value, type) and is_importable(value)) or _is_plain(value):
+            parts[name] = value
+    return parts
 
 
-def _is_fixed(value: Any) -> bool:
-    kind = type(value)
-    if kind is tuple or kind is frozenset:
-        return all(map(_is_fixed, value))
-    if kind is staticmethod or kind is classmethod:
-        return True
-    if kind is FunctionType or isinstance(value, type):
-        return is_importable(value)
-    return kind in CONSTANTS
+def _is_plain(value: Any) -> bool:
+    if type(value) is set or type(value) is frozenset:
+        value = list(value)
+    return type(value) in (*CONSTANTS, tuple, list, dict) and plain_pickle(value) is not None
+
+
+def _used_attributes(function: FunctionType, state: dict[str, Any]) -> dict[str, Any]:
+    """What it may reach as `module.name`, in the user's own modules."""
+    modules = {name: one for name, one in state.items() if type(one) is ModuleType and not _is_installed(one.__name__)}
+    codes = [function.__code__]
+    for code in codes:  # which grows
+        codes += [constant for constant in code.co_consts if type(constant) is CodeType]
+    used = sorted({name for code in codes for name in code.co_names})
+    return {f"{name}.{attr}": vars(one)[attr] for name, one in modules.items() for attr in used if attr in vars(one)}
