@@ -30,6 +30,7 @@ class Spawner:
         self._cells, self._reporter, self._setting = board.numbers, reporter, setting
         self._environment = dict(os.environb)
         self._starter = Starter(self._environment)
+        self._given: dict[str, str] = {}  # what the starter has beyond this worker's own variables
         self._stop_statuses = {status for number in processes.stop_signals() for status in (-number, 128 + number)}
         # Commands inherit it, above the numbers that scripts use, so it holds even if this worker dies first.
         opened = os.open(f"/proc/self/fd/{lifeline}", os.O_RDONLY | os.O_NONBLOCK)
@@ -64,11 +65,10 @@ class Spawner:
     def _prepare(self, variables: dict[str, str], folder: str | None, ranks: int, order: Order) -> None:
         if folder:
             os.chdir(folder)
-        given = pinning_variables(order, ranks) | variables
-        environment = self._environment | {os.fsencode(name): os.fsencode(text) for name, text in given.items()}
-        environment[b"PWD"] = os.getcwdb()  # as a shell would
-        if environment != self._starter.variables:
-            self._starter = Starter(environment)
+        given = pinning_variables(order, ranks) | variables | {"PWD": os.getcwd()}  # as a shell would set it
+        if given != self._given:
+            encoded = {os.fsencode(name): os.fsencode(text) for name, text in given.items()}
+            self._starter, self._given = Starter(self._environment | encoded), given
 
     def _make_ready(self, commands: list[Command]) -> list[Arguments | None]:
         """Arguments for those that can probably do without a shell."""
