@@ -6,7 +6,7 @@ from tests.support.live import CLUSTER
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("qeue", "Did you mean 'queue'?"),
+        ("qeue", "Did you mean 'queue', 'requeue'?"),
         ("run", "nothing to run"),
         ("run --gpu 1 -- true", "--gpus"),
         ("run --gpus 1.5 -- true", "'--gpus': '1.5' is not a whole number"),

@@ -5,9 +5,15 @@ from alembic import command, config
 from rota._api.users import AuditEntry, AuditFilter, AuditOutcome, Token, User
 from rota._store.audit import AuditLog
 from rota._store.database import upgrade
+from rota._store.schema import metadata
 from rota._store.users import UserStore
 
 ADA = User("ada", "ada-unix", "a", manages=("b",), member_of=("a",))
+
+FIRST_TABLES = {
+    *("counters", "jobs", "environments", "attempts", "allocations", "steps", "setups"),
+    *("nodes", "node_changes", "node_health", "windows"),
+}
 
 
 def test_users_and_tokens_come_back_as_they_were_saved(control):
@@ -56,8 +62,7 @@ def test_a_database_from_before_there_were_users_is_upgraded_with_its_jobs(contr
     old = control_on(database)
     job = old.submit()
     with old.store.transaction() as connection:
-        for table in ("audit", "server_tokens", "tokens", "grants", "users"):
-            connection.exec_driver_sql(f"DROP TABLE {table}")
+        metadata.drop_all(connection, [table for table in metadata.sorted_tables if table.name not in FIRST_TABLES])
         settings = config.Config()
         settings.set_main_option("script_location", "rota._store:migrations")
         settings.attributes["connection"] = connection

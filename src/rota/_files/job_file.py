@@ -56,7 +56,7 @@ def read_job_file(path: Path) -> JobFile:
         time_limit=job["time_limit"].optional(parse_duration, None),
         priority=job["priority"].optional(_parse_priority, 0),
         retries=job["retries"].optional(partial(parse_integer, least=0, most=MOST_RETRIES), None),
-        exclude=[item.required(str) for item in job["exclude"].sequence()],
+        exclude=tuple(item.required(str) for item in job["exclude"].sequence()),
         hold=job["hold"].optional(parse_flag, False),
         after=[item.required(_parse_id) for item in job["after"].sequence()],
         after_any=[item.required(_parse_id) for item in job["after_any"].sequence()],
@@ -65,11 +65,11 @@ def read_job_file(path: Path) -> JobFile:
         stall_timeout=job["stall_timeout"].optional(parse_duration, None),
         checkpoint_file=job["checkpoint_file"].optional(str, None),
         snapshot=job["snapshot"].optional(parse_flag, False),
-        secrets=[item.required(str) for item in job["secrets"].sequence()],
+        secrets=tuple(item.required(str) for item in job["secrets"].sequence()),
         folder=job["folder"].optional(partial(_parse_folder, beside=path), None),
         env=_read_variables(job["env"]),
         labels=_read_variables(job["labels"]),
-        notify=split_words([word.required(str) for word in job["notify"].sequence()]),
+        notify=tuple(split_words([word.required(str) for word in job["notify"].sequence()])),
     )
     try:
         check_request(request)

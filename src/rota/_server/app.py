@@ -65,6 +65,7 @@ def create_app(control: ControlLoop, store: Store, home: Home) -> FastAPI:
         docs_url=None,  # both pages load their scripts from other hosts
         redoc_url=None,
         redirect_slashes=False,
+        separate_input_output_schemas=False,  # a request that is also an answer keeps its one name
         telemetry={"auto_configure": False},  # a submitter's OTEL_ variables must not make the server call out
     )
     app.state.control = control
