@@ -13,12 +13,19 @@ from rota._ensemble.tree.runs import IdSet, Run
 from rota._ensemble.tree.shape import Node
 
 BATCH_SECONDS = 0.01  # long enough to hide the cost of a message, short enough to keep the workers level
+SMALL_BATCH, SMALL_BATCH_SECONDS = 64, 0.05  # few tasks share a batch's cost badly, so they may take longer
 LARGEST_BATCH = 16384
+OVERDUE = 0.1  # a worker reports at least twice in this time, if its tasks are ending
 AHEAD_UNDER = 1.0  # seconds; after a longer task, the wait for the next is not worth hiding
 LOOK_EVERY = 0.05  # for tasks that are stuck behind a long one
 REMIND_EVERY = 2.0  # the root that this node is reserved, in case its release was lost with a manager
 WHOLE_GPU = 1_000_000  # so that parts add up exactly
 NONE: frozenset[str] = frozenset()
+
+
+def _batch_for(seconds: float) -> int:
+    small = min(SMALL_BATCH_SECONDS / seconds, SMALL_BATCH)
+    return int(min(max(BATCH_SECONDS / seconds, small), LARGEST_BATCH)) or 1
 
 
 class Pace:
@@ -33,7 +40,7 @@ class Pace:
     def note(self, count: int, seconds: float) -> None:
         each = max(seconds / count, 1e-8)
         self.seconds = each if self.seconds == math.inf else 0.75 * self.seconds + 0.25 * each
-        self.batch = int(min(BATCH_SECONDS / self.seconds, 4 * self.batch, LARGEST_BATCH)) or 1
+        self.batch = min(_batch_for(self.seconds), 4 * self.batch)
 
 
 class Share:
@@ -87,7 +94,7 @@ class Leaf(Level):
             share.pending -= stop - start
             self.done += self._not_cancelled(start, stop) if self._cancelled else [(start, stop)]
         share.recalled = False
-        share.due = now + LOOK_EVERY + 2 * pace.seconds
+        share.due = now + OVERDUE + 2 * pace.seconds
         if not share.pending:
             self._free_share(worker)
         elif share.pending <= pace.batch:
@@ -184,10 +191,10 @@ class Leaf(Level):
         if most > 1:
             most = min(most, math.ceil(lane.size * share.needs.cores / len(self._node.cores)))
             if estimate := lane.head.estimate:
-                most = min(most, int(BATCH_SECONDS / estimate) or 1)
+                most = min(most, _batch_for(estimate))
         worker, was_idle = share.slots[0], not share.pending
         if was_idle:
-            share.due = now + LOOK_EVERY + 2 * min(pace.seconds, AHEAD_UNDER)
+            share.due = now + OVERDUE + 2 * min(pace.seconds, AHEAD_UNDER)
             if pace.seconds < AHEAD_UNDER:
                 self._running_low[worker] = share
         self._start(share, self.backlog.take(lane, most))
