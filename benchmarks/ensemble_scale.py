@@ -28,8 +28,9 @@ from rota._ensemble.tree.shape import Node, plan
 from rota._ensemble.virtual import Costs, Simulation
 
 TASK_SECONDS = 0.1
-TASKS_A_WORKER = 20
-CUT_OFF = 4.0  # seconds; a design that has not finished by then is judged on these
+# Of 20 tasks a worker, one left over at the end costs 5%, but more take too long to simulate on many nodes.
+TASKS_A_WORKER = {128: 100, 512: 20, 2048: 20, 8192: 20}
+CUT_OFF = 2  # times the ideal; a design that has not finished by then is judged on the time so far
 BUSY_BARS = {128: 0.95, 512: None, 2048: None, 8192: 0.90}
 DESIGNS = ("tree", "flat, batches", "flat, each task")
 
@@ -118,13 +119,13 @@ def run_at_scale(nodes: int, design: str, workers: int, costs: Costs) -> tuple[f
     tree = plan(nodes_of(nodes, workers), None if design == "tree" else 1)
     simulation = Simulation(tree, Policies(batches=design != "flat, each task"), costs)
     each = nodes * workers
-    simulation.feed(Batch(turn * each, each, [TASK_SECONDS] * each) for turn in range(TASKS_A_WORKER))
-    simulation.run(CUT_OFF)
+    simulation.feed(Batch(turn * each, each, [TASK_SECONDS] * each) for turn in range(TASKS_A_WORKER[nodes]))
+    simulation.run(CUT_OFF * TASKS_A_WORKER[nodes] * TASK_SECONDS)
     return simulation.busy / simulation.now / each, min(1, simulation.root_seconds / simulation.now)
 
 
 def scale(costs: Costs, workers: int) -> bool:
-    print(f"Workers busy (and the root busy), {TASKS_A_WORKER} tasks of {TASK_SECONDS} s for each worker")
+    print(f"Workers busy (and the root busy), on tasks of {TASK_SECONDS} s")
     print(f"{'nodes':>6} {'depth':>6}" + "".join(f"{design:>18}" for design in DESIGNS) + "   bar for the tree")
     met = True
     with ProcessPoolExecutor(2, max_tasks_per_child=1) as pool:

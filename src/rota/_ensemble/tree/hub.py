@@ -70,6 +70,10 @@ class Hub(Level):
         return not self._busy
 
     @property
+    def dry(self) -> bool:
+        return not self.backlog.size and any(child.held[CORES] < child.capacity[CORES] for child in self._open[CORES])
+
+    @property
     def heard_from_all(self) -> bool:
         return all(child.attached or child.gone for child in self.children.values())
 

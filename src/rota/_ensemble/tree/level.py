@@ -33,6 +33,11 @@ class Level(ABC):
     def idle(self) -> bool:
         """No more results are coming."""
 
+    @property
+    def dry(self) -> bool:
+        """It will soon have nothing for some of its workers to do."""
+        return not self.backlog.size
+
     @abstractmethod
     def status(self) -> Status: ...
 

@@ -32,7 +32,7 @@ class Manager:
         self._above = (
             Top(tree, self._below, policies)
             if parent is None
-            else Uplink(Link(tree.name, life), parent, self._below, policies.batches, pack)
+            else Uplink(Link(tree.name, life), parent, self._below, tree.height, policies.batches, pack)
         )
 
     def receive(self, now: float, letter: Letter) -> None:

@@ -35,10 +35,11 @@ Pack = Callable[[list[Any]], Any]
 
 
 class Uplink:
-    def __init__(self, link: Link, parent: str, below: Level, batches: bool, pack: Pack | None) -> None:
+    def __init__(self, link: Link, parent: str, below: Level, height: int, batches: bool, pack: Pack | None) -> None:
         self._link, self.parent, self._below = link, parent, below
         self._hub = below if isinstance(below, Hub) else None
         self._batches, self._pack = batches, pack
+        self._every = REPORT_EVERY * (height + 1)  # the longer results wait, the more of their runs join up
         self._attached = False
         self._patience_ends: float | None = None
         self._unconfirmed: deque[Results] = deque()
@@ -108,7 +109,7 @@ class Uplink:
     def _report(self, now: float) -> float:
         """Returns when the results that it holds back are due."""
         below = self._below
-        due = self._reported_at + (REPORT_EVERY if below.backlog.size else REPORT_EVERY_IF_DRY)
+        due = self._reported_at + (REPORT_EVERY_IF_DRY if below.dry else self._every)
         if now < due and self._batches and not below.idle:
             return due
         self._reported_at = now
