@@ -166,7 +166,7 @@ def _check_terminal(request: JobRequest) -> None:
 def _check_secrets(request: JobRequest) -> None:
     check_secret_names(request.secrets)
     for name in request.secrets:
-        if any(name in part.env for part in (request, *request.roles)):
+        if name in request.env or any(name in role.env for role in request.roles):
             raise InputError(f"{name} is given both as a secret and as a variable. Leave one out.")
 
 
