@@ -1,0 +1,1 @@
+"""Plan how tasks share the MIG slices of a GPU."""
