@@ -70,10 +70,12 @@ def _list_schedule(batch: Batch, tasks_by_size: dict[int, list[_Task]]) -> tuple
     left = len(batch.times)
     layout: _Layout = {}
     driver_free = [0.0] * batch.gpus
-    open_nodes = [(0.0, (gpu, 0)) for gpu in range(batch.gpus)]
+    # The description leaves ties open. Here the larger goes first, then the one that blocks fewer slices.
+    ranks = [(-place.size, place.width) for place in geometry.placements]
+    open_nodes = [(0.0, ranks[0], (gpu, 0)) for gpu in range(batch.gpus)]
     length = 0.0
     while left:
-        free, node = heappop(open_nodes)
+        free, rank, node = heappop(open_nodes)
         gpu, index = node
         size = geometry.placements[index].size
         if waiting[size]:
@@ -85,12 +87,12 @@ def _list_schedule(batch: Batch, tasks_by_size: dict[int, list[_Task]]) -> tuple
             left -= 1
             free += task[0]
             length = max(length, free)
-            heappush(open_nodes, (free, node))
+            heappush(open_nodes, (free, rank, node))
         else:
             if node in layout:
                 driver_free[gpu] = max(driver_free[gpu], free) + geometry.destroy_s[size]
             for child in geometry.children[index]:
-                heappush(open_nodes, (free, (gpu, child)))
+                heappush(open_nodes, (free, ranks[child], (gpu, child)))
     return length, {node: tasks[::-1] for node, tasks in layout.items()}
 
 
