@@ -39,25 +39,25 @@ def checked_batch(
     """Check a user's table, in which numbers may be text. An error names the task by `names`, or else by index."""
     geometry = find_geometry(gpu)
     if isinstance(gpus, bool) or not isinstance(gpus, int) or not 1 <= gpus <= _MOST_GPUS:
-        raise InputError(f"the number of GPUs must be a whole number from 1 to {_MOST_GPUS}, not {gpus!r}")
+        raise InputError(f"The number of GPUs must be a whole number from 1 to {_MOST_GPUS}, not {gpus!r}.")
     rows = _listed(times, "times must be a list with one {size: seconds} for each task")
     needs = [None] * len(rows) if memory_gb is None else _listed(memory_gb, "memory_gb must be a list")
     labels = range(len(rows)) if names is None else _listed(names, "names must be a list")
     for what, column in (("memory_gb", needs), ("names", labels)):
         if len(column) != len(rows):
-            raise InputError(f"{what} must have one entry for each task: it has {len(column)}, for {len(rows)} tasks")
+            raise InputError(f"{what} needs one entry for each task: it has {len(column)}, for {len(rows)} tasks.")
     checked = []
     for row, need, label in zip(rows, needs, labels, strict=True):
         try:
             checked.append(_fitting(_read_row(row, geometry), need, geometry))
         except InputError as error:
-            raise InputError(f"task {label}: {error}") from None
+            raise InputError(f"Task {label}: {error}.") from None
     return Batch(geometry, tuple(checked), gpus)
 
 
 def _listed(values: Any, complaint: str) -> list[Any]:
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
-        raise InputError(complaint)
+        raise InputError(f"{complaint}.")
     return list(values)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from rota._errors import InputError
+from rota._errors import InputError, suggest
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +64,7 @@ class Geometry:
         """
         listed = sorted(set(placements), key=lambda place: (-place[0], place[1]))
         if not listed:
-            raise InputError(f"{name} lists no MIG placements")
+            raise InputError(f"{name} lists no MIG placements.")
         whole = listed[0][0]
         spans: dict[int, int] = {}
         tree: list[Placement] = []
@@ -72,14 +72,14 @@ class Geometry:
             # A card may have one memory slice more than it has compute slices. Nothing can start on that one.
             width = min(span, whole - first)
             if first < 0 or not 0 < size <= width:
-                raise InputError(f"{name}: size {size} does not fit in {span} memory slices from slice {first}")
+                raise InputError(f"{name}: size {size} does not fit in {span} memory slices from slice {first}.")
             if spans.setdefault(size, span) != span:
-                raise InputError(f"{name} lists two profiles of size {size}; keep one")
+                raise InputError(f"{name} lists two profiles of size {size}; keep one.")
             tree.append(Placement(size, first, width, _parent(name, tree, size, range(first, first + width))))
         for what, table in (("memory", memory_gb), ("create time", create_s), ("destroy time", destroy_s)):
             for size in spans:
                 if not 0 <= table.get(size, -1) < float("inf"):
-                    raise InputError(f"{name}: the {what} of size {size} must be given, as a number from 0 up")
+                    raise InputError(f"{name}: the {what} of size {size} must be given, as a number from 0 up.")
         return cls(name, tuple(tree), dict(memory_gb), dict(create_s), dict(destroy_s))
 
 
@@ -92,10 +92,10 @@ def _parent(name: str, larger: list[Placement], size: int, blocked: range) -> in
         elif shared:
             raise InputError(
                 f"{name}: size {size} at slice {blocked.start} partly overlaps size {other.size} at slice "
-                f"{other.slice}, and Rota plans only for placements that nest"
+                f"{other.slice}, and Rota plans only for placements that nest."
             )
     if larger and parent is None:
-        raise InputError(f"{name}: size {size} at slice {blocked.start} lies outside the largest instance")
+        raise InputError(f"{name}: size {size} at slice {blocked.start} lies outside the largest instance.")
     return parent
 
 
@@ -144,5 +144,5 @@ def find_geometry(gpu: str | Geometry) -> Geometry:
     if isinstance(gpu, Geometry):
         return gpu
     if not isinstance(gpu, str) or gpu.upper() not in GEOMETRIES:
-        raise InputError(f"unknown GPU {gpu!r}; choose from {', '.join(GEOMETRIES)}")
+        raise InputError(f"There is no GPU model {gpu!r}. {suggest(str(gpu), GEOMETRIES)}")
     return GEOMETRIES[gpu.upper()]

@@ -1,0 +1,73 @@
+"""Which instance each task runs on. That is all there is to choose: the order follows from it."""
+
+from collections.abc import Iterable, Iterator
+
+from rota._mig.batch import Batch
+from rota._mig.plans import Step
+from rota._mig.timing import time_instances
+
+Spot = tuple[int, int]  # a GPU, and the index of one of its placements
+
+
+class Layout:
+    """Tasks put on placements. A GPU takes about as long as its heaviest path from the root to a leaf."""
+
+    def __init__(self, batch: Batch, steps: Iterable[Step]) -> None:
+        """Start from where some plan's steps run each task."""
+        self.batch = batch
+        self.spots: dict[int, Spot] = {}
+        self._seconds: list[dict[int, dict[int, float]]] = [{} for _ in range(batch.gpus)]  # by placement, then task
+        nodes = {(place.size, place.slice): node for node, place in enumerate(batch.geometry.placements)}
+        for step in steps:
+            if step.task is not None:
+                self.put(step.task, (step.gpu, nodes[step.size, step.slice]))
+
+    def put(self, task: int, spot: Spot) -> None:
+        self.lift(task)
+        gpu, node = self.spots[task] = spot
+        size = self.batch.geometry.placements[node].size
+        self._seconds[gpu].setdefault(node, {})[task] = self.batch.times[task][size]
+
+    def lift(self, task: int) -> None:
+        if task in self.spots:
+            gpu, node = self.spots.pop(task)
+            del self._seconds[gpu][node][task]
+            if not self._seconds[gpu][node]:
+                del self._seconds[gpu][node]
+
+    def tasks(self, gpu: int) -> list[int]:
+        return [task for tasks in self._seconds[gpu].values() for task in tasks]
+
+    def busy(self, gpu: int) -> dict[int, float]:
+        """The seconds of work on each placement in use."""
+        return {node: sum(tasks.values()) for node, tasks in self._seconds[gpu].items()}
+
+    def loads(self, gpu: int) -> list[float]:
+        """For each placement, the time taken by it and all above it, were the driver never a queue."""
+        geometry, busy = self.batch.geometry, self.busy(gpu)
+        loads: list[float] = []
+        for node, place in enumerate(geometry.placements):
+            load = 0.0 if place.parent is None else loads[place.parent]
+            if node in busy:
+                load += geometry.create_s[place.size] + busy[node] + geometry.destroy_s[place.size]
+            loads.append(load)
+        return loads
+
+    def makespan(self, gpu: int) -> float:
+        return time_instances(self.batch.geometry, self.busy(gpu)).makespan
+
+    def steps(self) -> Iterator[Step]:
+        geometry = self.batch.geometry
+        for gpu, instances in enumerate(self._seconds):
+            timing = time_instances(geometry, self.busy(gpu))
+            for node, start in timing.creates.items():
+                size, first = geometry.placements[node].size, geometry.placements[node].slice
+                now = start + geometry.create_s[size]
+                yield Step("create", size, first, start, now, gpu=gpu)
+                # Shortest first costs nothing, and gives the most results soonest.
+                for seconds, task in sorted((seconds, task) for task, seconds in instances[node].items()):
+                    yield Step("run", size, first, now, now + seconds, task, gpu)
+                    now += seconds
+                if node in timing.destroys:
+                    start = max(now, timing.destroys[node])  # they differ by rounding, if at all
+                    yield Step("destroy", size, first, start, start + geometry.destroy_s[size], gpu=gpu)

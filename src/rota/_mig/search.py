@@ -1,0 +1,122 @@
+"""The default planner. From FAR's plan, it again and again takes a few tasks out and puts them back at their best.
+
+Its effort is counted in rounds and its draws are seeded, so a table gets the same plan however busy the machine is.
+"""
+
+import random
+from collections.abc import Iterator
+
+from rota._mig.batch import Batch
+from rota._mig.far import far
+from rota._mig.layout import Layout, Spot
+from rota._mig.plans import Step, makespan
+from rota._mig.subsets import rearrange
+
+_HANDFUL = 8  # tasks moved in a round; one more triples the larger part of its cost
+_ALL_AT_ONCE = 10  # up to this many tasks, one round moves them all
+_ROUNDS = 100
+_SHORTEST_SWEEP = 12
+_FAVOURS_BIG = 0.25  # the share of rounds
+_TRIALS = 400  # of single moves, at the end
+_NEGLIGIBLE = 1e-3  # as a share of the makespan
+
+
+def search(batch: Batch) -> list[Step]:
+    start = far(batch)
+    state = _Search(Layout(batch, start))
+    state.explore()
+    state.polish()
+    # FAR's own timing of a layout may be the better one.
+    return min(list(state.layout.steps()), start, key=makespan)
+
+
+class _Search:
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.batch = layout, layout.batch
+        self.chance = random.Random(0)
+        self.work = [min(size * seconds for size, seconds in times.items()) for times in self.batch.times]
+        self.ends = [layout.makespan(gpu) for gpu in range(self.batch.gpus)]
+        self.best, self.best_end = dict(layout.spots), max(self.ends)
+
+    def explore(self) -> None:
+        """Leave the layout at the best that any round reached. A round may make it worse, to escape a dead end."""
+        count = len(self.batch.times)
+        scale = max(self.batch.lower_bound, *(min(times.values()) for times in self.batch.times))
+        for softness in _softnesses(count, self.batch.gpus):
+            self._round(_HANDFUL, softness * scale)
+        if count <= _ALL_AT_ONCE:
+            self._round(count, 0)
+        for task, spot in self.best.items():
+            self.layout.put(task, spot)
+
+    def _round(self, handful: int, softness: float) -> None:
+        gpus = self._pick_gpus()
+        tasks = [task for gpu in gpus for task in self.layout.tasks(gpu)]
+        if not tasks:
+            return
+        rearrange(self.layout, self._pick_tasks(tasks, handful), gpus, softness)
+        for gpu in gpus:
+            self.ends[gpu] = self.layout.makespan(gpu)
+        if max(self.ends) < self.best_end:
+            self.best, self.best_end = dict(self.layout.spots), max(self.ends)
+
+    def _pick_tasks(self, tasks: list[int], handful: int) -> list[int]:
+        """Some rounds favour the big tasks: where a few outweigh the rest, they can only move together."""
+        if self.chance.random() < _FAVOURS_BIG:
+            return sorted(tasks, key=lambda task: -self.work[task] * self.chance.random() ** 2)[:handful]
+        return self.chance.sample(tasks, min(handful, len(tasks)))
+
+    def _pick_gpus(self) -> list[int]:
+        """Two at most, and half the time the one that ends last."""
+        if self.batch.gpus == 1:
+            return [0]
+        pair = self.chance.sample(range(self.batch.gpus), 2)
+        last = self.ends.index(max(self.ends))
+        if last not in pair and self.chance.random() < 0.5:
+            pair[0] = last
+        return pair
+
+    def polish(self) -> None:
+        """Rounds ignore the queue for the driver. Where it delays a GPU, try small moves with that counted."""
+        ends = [self.layout.makespan(gpu) for gpu in range(self.batch.gpus)]
+        floor = max(self._unqueued_end(gpu) for gpu in range(self.batch.gpus))
+        delayed = [gpu for gpu, end in enumerate(ends) if end > floor * (1 + _NEGLIGIBLE)]
+        for gpu in delayed:
+            self._polish(gpu, ends[gpu], _TRIALS * min(len(delayed), 8) // len(delayed))
+
+    def _unqueued_end(self, gpu: int) -> float:
+        geometry, loads = self.batch.geometry, self.layout.loads(gpu)
+        ends = (loads[node] - geometry.destroy_s[geometry.placements[node].size] for node in self.layout.busy(gpu))
+        return max(ends, default=0.0)
+
+    def _polish(self, gpu: int, end: float, trials: int) -> None:
+        layout, tasks = self.layout, self.layout.tasks(gpu)
+        for _ in range(trials):
+            move = self._small_move(gpu, tasks)
+            undo = {task: layout.spots[task] for task in move}
+            for task, spot in move.items():
+                layout.put(task, spot)
+            if self._unqueued_end(gpu) <= end and (new_end := layout.makespan(gpu)) <= end:
+                end = new_end
+            else:
+                for task, spot in undo.items():
+                    layout.put(task, spot)
+
+    def _small_move(self, gpu: int, tasks: list[int]) -> dict[int, Spot]:
+        """Two tasks change places, or one goes anywhere that it can run."""
+        places, spots, times = self.batch.geometry.placements, self.layout.spots, self.batch.times
+        task, other = self.chance.choice(tasks), self.chance.choice(tasks)
+        swap = {task: spots[other], other: spots[task]}
+        if self.chance.random() < 0.3 and all(places[node].size in times[moved] for moved, (_, node) in swap.items()):
+            return swap
+        return {task: (gpu, self.chance.choice([node for node, at in enumerate(places) if at.size in times[task]]))}
+
+
+def _softnesses(count: int, gpus: int) -> Iterator[float]:
+    """One for each round, as a share of the makespan. A sweep begins by saving work and ends by levelling slices."""
+    sweep = max(_SHORTEST_SWEEP, count * min(gpus, 2))
+    sweeps = 1 if count <= _HANDFUL and gpus <= 2 else max(1, round(_ROUNDS * min(gpus, 3) / sweep))
+    first, last = 0.2, min(0.003, 0.3 * gpus / count)
+    for _ in range(sweeps):
+        for step in range(sweep):
+            yield first * (last / first) ** (step / (sweep - 1))
