@@ -9,6 +9,7 @@ from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Iterator, Mapping
 from heapq import heapify, heappop, heappush, heapreplace
+from itertools import product
 
 from rota._mig.batch import Batch
 from rota._mig.plans import Step, makespan
@@ -135,9 +136,8 @@ class _Refinement:
     def __init__(self, batch: Batch, layout: _Layout, steps: list[Step]) -> None:
         self._geometry = batch.geometry
         self._places = batch.geometry.placements
-        self._layout = {(gpu, index): [] for gpu in range(batch.gpus) for index in range(len(self._places))} | {
-            node: tasks.copy() for node, tasks in layout.items()
-        }
+        nodes = product(range(batch.gpus), range(len(self._places)))
+        self._layout = {node: layout.get(node, []).copy() for node in nodes}
         self._finish = [[0.0] * self._places[0].width for _ in range(batch.gpus)]
         blocked = {(place.size, place.slice): place.blocked for place in self._places}
         for step in steps:

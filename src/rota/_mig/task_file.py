@@ -1,0 +1,82 @@
+"""Reading a table of tasks: a name, the time at each size, and perhaps the memory needed.
+
+Its columns depend on the GPU, and an empty cell differs from an absent column, so it uses the table reader's parts.
+"""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+from rota._errors import InputError
+from rota._files.notation import Notation
+from rota._files.problems import Problems
+from rota._files.spreadsheet import unguard_cell
+from rota._files.table_layout import data_rows, open_table
+from rota._files.values import is_number, parse_name, parse_number, quote
+from rota._mig.batch import Batch, checked_batch
+from rota._mig.geometry import GEOMETRIES, Geometry
+from rota._model.units import parse_duration, parse_memory
+
+_CANNOT_RUN = frozenset(("-", "\N{EN DASH}", "\N{EM DASH}", "inf"))
+_ADVICE = "Give seconds, or - if the task cannot run at this size."
+_GB = 1 << 30
+
+
+def read_tasks(path: Path, geometry: Geometry, gpus: int) -> tuple[list[str], Batch]:
+    """The tasks' names, and their batch. Every row that is wrong is listed in one InputError."""
+    # One table may serve several kinds of GPU, so the columns of the others are passed over.
+    known_sizes = sorted({size for each in (geometry, *GEOMETRIES.values()) for size in each.sizes})
+    header, lines = open_table(path, ["task", *map(str, known_sizes), "memory"], ["task"])
+    sizes = [size for size in geometry.sizes if str(size) in header.position_by_name]
+    if not sizes:
+        wanted = ", ".join(map(str, geometry.sizes))
+        raise InputError(f"{path}, line {header.line}: the header names no size. The {geometry.name} has {wanted}.")
+    problems = Problems(path)
+    rows = [
+        (line, {column: unguard_cell(cells[at].strip()) for column, at in header.position_by_name.items()})
+        for line, cells in data_rows(header, lines, ["task"], problems)
+    ]
+    notation = Notation(header.delimiter, lambda: (row[str(size)] for _, row in rows for size in sizes))
+    names, times = [], []
+    for line, row in rows:
+        if problems.full:
+            break
+        try:
+            name = parse_name(row["task"])
+            times.append(_task_times(name, row, sizes, notation, geometry))
+            names.append(name)
+        except InputError as error:
+            problems.add(line, None, str(error).removesuffix(".") + ".")
+    problems.raise_any()
+    if not names:
+        raise InputError(f"{path} has no tasks. Add a row for each below the header.")
+    return names, checked_batch(times, geometry, gpus=gpus)
+
+
+def _task_times(
+    name: str, row: dict[str, str], sizes: list[int], notation: Notation, geometry: Geometry
+) -> Mapping[int, float]:
+    times, memory = {}, row.get("memory")
+    try:
+        for size in sizes:
+            column = f"size {size}"
+            times[size] = _seconds(row[str(size)], notation)
+        column = "memory"
+        memory_gb = parse_memory(notation.to_plain(memory)) / _GB if memory and memory != "-" else None
+    except InputError as error:
+        raise InputError(f"task {quote(name)}, {column}: {error}") from None
+    return checked_batch([times], geometry, memory_gb=[memory_gb], names=[quote(name)]).times[0]
+
+
+def _seconds(text: str, notation: Notation) -> float:
+    if not text:
+        raise InputError(f"the time is missing. {_ADVICE}")
+    if text.lower() in _CANNOT_RUN:
+        return math.inf
+    plain = notation.to_plain(text)
+    if is_number(plain):
+        return parse_number(plain)
+    try:
+        return parse_duration(plain)
+    except InputError:
+        raise InputError(f"{quote(text)} is not a time. {_ADVICE}") from None
