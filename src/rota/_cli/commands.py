@@ -20,6 +20,7 @@ from rota._cli import (
     jobs,
     login,
     machines,
+    mig,
     node,
     notify,
     orders,
@@ -84,6 +85,7 @@ if "_ROTA_COMPLETE" in os.environ:
     app.add_typer(ensemble.app, name="ensemble")
 else:  # only to be listed, as `main` goes to it directly
     app.add_typer(typer.Typer(cls=QuickGroup), name="ensemble", help="Run many short commands, with no server.")
+app.add_typer(mig.app, name="mig")
 app.command()(simulate.simulate)
 app.command()(compare.compare)
 app.command()(generate.generate)
