@@ -40,3 +40,9 @@ def test_the_public_names_for_ensembles_are_exactly_these():
     names = ["Branch", "DependencyError", "Executor", "Routing", "Stopped", "Submitter", "TaskError", "TaskInfo"]
     assert ensemble.__all__ == names
     assert [name for name in dir(ensemble) if not name.startswith("_")] == names
+
+
+def test_the_public_names_for_mig_are_exactly_these():
+    from rota import mig
+
+    assert mig.__all__ == dir(mig) == ["Geometry", "Plan", "Step", "plan"]
