@@ -16,9 +16,9 @@ _HANDFUL = 8  # tasks moved in a round; one more triples the larger part of its 
 _ALL_AT_ONCE = 10  # up to this many tasks, one round moves them all
 _ROUNDS = 100
 _SHORTEST_SWEEP = 12
-_FAVOURS_BIG = 0.25  # the share of rounds
-_TRIALS = 400  # of single moves, at the end
-_NEGLIGIBLE = 1e-3  # as a share of the makespan
+_TRIALS = 400  # of simple moves on a GPU, at the end
+_MOST_POLISHED = 8  # more GPUs than this share the trials
+_NEGLIGIBLE_QUEUE, _NEGLIGIBLE_CREATE = 0.001, 0.005  # as shares of the makespan
 
 
 def search(batch: Batch) -> list[Step]:
@@ -34,7 +34,6 @@ class _Search:
     def __init__(self, layout: Layout) -> None:
         self.layout, self.batch = layout, layout.batch
         self.chance = random.Random(0)
-        self.work = [min(size * seconds for size, seconds in times.items()) for times in self.batch.times]
         self.ends = [layout.makespan(gpu) for gpu in range(self.batch.gpus)]
         self.best, self.best_end = dict(layout.spots), max(self.ends)
 
@@ -54,17 +53,11 @@ class _Search:
         tasks = [task for gpu in gpus for task in self.layout.tasks(gpu)]
         if not tasks:
             return
-        rearrange(self.layout, self._pick_tasks(tasks, handful), gpus, softness)
+        rearrange(self.layout, self.chance.sample(tasks, min(handful, len(tasks))), gpus, softness)
         for gpu in gpus:
             self.ends[gpu] = self.layout.makespan(gpu)
         if max(self.ends) < self.best_end:
             self.best, self.best_end = dict(self.layout.spots), max(self.ends)
-
-    def _pick_tasks(self, tasks: list[int], handful: int) -> list[int]:
-        """Some rounds favour the big tasks: where a few outweigh the rest, they can only move together."""
-        if self.chance.random() < _FAVOURS_BIG:
-            return sorted(tasks, key=lambda task: -self.work[task] * self.chance.random() ** 2)[:handful]
-        return self.chance.sample(tasks, min(handful, len(tasks)))
 
     def _pick_gpus(self) -> list[int]:
         """Two at most, and half the time the one that ends last."""
@@ -77,12 +70,18 @@ class _Search:
         return pair
 
     def polish(self) -> None:
-        """Rounds ignore the queue for the driver. Where it delays a GPU, try small moves with that counted."""
+        """Try simple moves, timed exactly, on the GPUs where reconfiguring matters.
+
+        Rounds ignore the queue for the driver, and cannot give up an instance that has more than a handful of tasks.
+        """
         ends = [self.layout.makespan(gpu) for gpu in range(self.batch.gpus)]
-        floor = max(self._unqueued_end(gpu) for gpu in range(self.batch.gpus))
-        delayed = [gpu for gpu, end in enumerate(ends) if end > floor * (1 + _NEGLIGIBLE)]
-        for gpu in delayed:
-            self._polish(gpu, ends[gpu], _TRIALS * min(len(delayed), 8) // len(delayed))
+        unqueued = max(self._unqueued_end(gpu) for gpu in range(self.batch.gpus))
+        floor = unqueued * (1 + _NEGLIGIBLE_QUEUE)
+        if max(self.batch.geometry.create_s.values()) > unqueued * _NEGLIGIBLE_CREATE:
+            floor = unqueued * (1 - _NEGLIGIBLE_CREATE)
+        late = [gpu for gpu, end in enumerate(ends) if end > floor]
+        for gpu in late:
+            self._polish(gpu, ends[gpu], _TRIALS * min(len(late), _MOST_POLISHED) // len(late))
 
     def _unqueued_end(self, gpu: int) -> float:
         geometry, loads = self.batch.geometry, self.layout.loads(gpu)
@@ -92,7 +91,7 @@ class _Search:
     def _polish(self, gpu: int, end: float, trials: int) -> None:
         layout, tasks = self.layout, self.layout.tasks(gpu)
         for _ in range(trials):
-            move = self._small_move(gpu, tasks)
+            move = self._simple_move(gpu, tasks)
             undo = {task: layout.spots[task] for task in move}
             for task, spot in move.items():
                 layout.put(task, spot)
@@ -102,14 +101,19 @@ class _Search:
                 for task, spot in undo.items():
                     layout.put(task, spot)
 
-    def _small_move(self, gpu: int, tasks: list[int]) -> dict[int, Spot]:
-        """Two tasks change places, or one goes anywhere that it can run."""
-        places, spots, times = self.batch.geometry.placements, self.layout.spots, self.batch.times
+    def _simple_move(self, gpu: int, tasks: list[int]) -> dict[int, Spot]:
+        """Two tasks change places, or one goes elsewhere, alone or with its instance. Empty if they cannot run so."""
+        places, spots = self.batch.geometry.placements, self.layout.spots
         task, other = self.chance.choice(tasks), self.chance.choice(tasks)
-        swap = {task: spots[other], other: spots[task]}
-        if self.chance.random() < 0.3 and all(places[node].size in times[moved] for moved, (_, node) in swap.items()):
-            return swap
-        return {task: (gpu, self.chance.choice([node for node, at in enumerate(places) if at.size in times[task]]))}
+        elsewhere = gpu, self.chance.randrange(len(places))
+        kind = self.chance.random()
+        if kind < 0.3:
+            move = {task: spots[other], other: spots[task]}
+        elif kind < 0.5:
+            move = {mate: elsewhere for mate in tasks if spots[mate] == spots[task]}
+        else:
+            move = {task: elsewhere}
+        return move if all(places[node].size in self.batch.times[moved] for moved, (_, node) in move.items()) else {}
 
 
 def _softnesses(count: int, gpus: int) -> Iterator[float]:
