@@ -46,7 +46,7 @@ def read_tasks(path: Path, geometry: Geometry, gpus: int) -> tuple[list[str], Ba
             times.append(_task_times(name, row, sizes, notation, geometry))
             names.append(name)
         except InputError as error:
-            problems.add(line, None, str(error).removesuffix(".") + ".")
+            problems.add(line, None, str(error))
     problems.raise_any()
     if not names:
         raise InputError(f"{path} has no tasks. Add a row for each below the header.")
@@ -64,7 +64,7 @@ def _task_times(
         column = "memory"
         memory_gb = parse_memory(notation.to_plain(memory)) / _GB if memory and memory != "-" else None
     except InputError as error:
-        raise InputError(f"task {quote(name)}, {column}: {error}") from None
+        raise InputError(f"Task {quote(name)}, {column}: {error}") from None
     return checked_batch([times], geometry, memory_gb=[memory_gb], names=[quote(name)]).times[0]
 
 
