@@ -78,6 +78,12 @@ def test_a_table_with_nothing_to_plan_says_so(read, text, cause):
         read(text)
 
 
+def test_a_row_of_totals_is_not_planned_as_a_task(read):
+    with pytest.raises(InputError, match="line 4: 'Total' looks like the sum"):
+        read("task,1\na,5\nb,3\nTotal,8\n")
+    assert "sum" in read("task,1\na,5\nb,3\nsum,2\n")
+
+
 def test_json_is_the_plan_that_python_gives(command, tmp_path):
     (tmp_path / "tasks.csv").write_text("task,1,2,4\na,9,5,3\nb,-,4,4\nc,2,2,2\n")
     status, out, _ = command(tmp_path / "tasks.csv", "--gpu", "a30", "--gpus", 2, "--json")

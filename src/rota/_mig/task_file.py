@@ -19,6 +19,7 @@ from rota._model.units import parse_duration, parse_memory
 
 _CANNOT_RUN = frozenset(("-", "\N{EN DASH}", "\N{EM DASH}", "inf"))
 _ADVICE = "Give seconds, or - if the task cannot run at this size."
+_TOTALS = frozenset(("total", "totals", "grand total", "sum"))
 _GB = 1 << 30
 
 
@@ -37,14 +38,18 @@ def read_tasks(path: Path, geometry: Geometry, gpus: int) -> tuple[list[str], Ba
         for line, cells in data_rows(header, lines, ["task"], problems)
     ]
     notation = Notation(header.delimiter, lambda: (row[str(size)] for _, row in rows for size in sizes))
-    names, times = [], []
+    names: list[str] = []
+    times: list[Mapping[int, float]] = []
     for line, row in rows:
         if problems.full:
             break
         try:
             name = parse_name(row["task"])
-            times.append(_task_times(name, row, sizes, notation, geometry))
+            own = _task_times(name, row, sizes, notation, geometry)
+            if name.lower().rstrip(":") in _TOTALS and _adds_up(own, times):
+                raise InputError(f"{quote(name)} looks like the sum of the rows above. Remove it, or rename the task.")
             names.append(name)
+            times.append(own)
         except InputError as error:
             problems.add(line, None, str(error))
     problems.raise_any()
@@ -66,6 +71,10 @@ def _task_times(
     except InputError as error:
         raise InputError(f"Task {quote(name)}, {column}: {error}") from None
     return checked_batch([times], geometry, memory_gb=[memory_gb], names=[quote(name)]).times[0]
+
+
+def _adds_up(row: Mapping[int, float], above: list[Mapping[int, float]]) -> bool:
+    return any(math.isclose(row[size], sum(each.get(size, 0) for each in above), rel_tol=0.01) for size in row)
 
 
 def _seconds(text: str, notation: Notation) -> float:
