@@ -4,6 +4,7 @@ Standard output carries data, a job's output or its id, and nothing else. Messag
 Commands import what is slow only when they run, so that `rota --help` and `rota queue` start fast.
 """
 
+import io
 import signal
 import sys
 from typing import NoReturn
@@ -17,6 +18,8 @@ from rota._errors import InputError, RotaError
 def main() -> NoReturn:
     # httpx would load a command line of its own, and with it Click, Rich and Pygments.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may hold letters that the locale lacks
     try:
         status = _dispatch(sys.argv[1:])
         sys.stdout.flush()
