@@ -28,7 +28,6 @@ class Address:
 
     url: str
     pid: int
-    fingerprint: str  # of its cluster and mode, to tell whether `rota up` asks for what already runs
     standby: bool = False  # another server leads, and this one answers only an order to stop
     public_url: str | None = None  # for other machines; it differs if the server listens on every address
     certificate: str | None = None  # with TLS, the server's own, in PEM form

@@ -140,7 +140,7 @@ def test_the_token_is_not_sent_to_whoever_took_a_dead_servers_port(tmp_path):
     seen, home = [], Home(tmp_path)
     home.ensure_token()
     with server_that(seen.append) as url, rota.Client(home=tmp_path) as client:
-        home.publish(Address(url, 1, ""))
+        home.publish(Address(url, 1))
         with pytest.raises(rota.UnreachableError):
             client.queue()
     assert not seen

@@ -54,14 +54,14 @@ class Listener:
         """Uvicorn's settings for it."""
         return {"ssl_certfile": self._listening.certificate, "ssl_keyfile": self._listening.key}
 
-    def publish(self, fingerprint: str, standby: bool) -> None:
+    def publish(self, standby: bool) -> None:
         """Tell the home's clients where the server is."""
         self._home.choose_port(self._port)
         write_private(_file_in(self._home), json.dumps({"format": _FORMAT, **to_plain(self._listening)}) + "\n")
         url = self.url
         if self._place.is_unspecified:
             url = self._url(LOOPBACK if self._place.version == 4 else "::1")
-        self._home.publish(Address(url, os.getpid(), fingerprint, standby, self.url, self._certificate))
+        self._home.publish(Address(url, os.getpid(), standby, self.url, self._certificate))
         if not (self._place.is_loopback or self._certificate):
             logger.warning("There is no TLS, as --insecure asked. Whoever can watch the network can read tokens.")
 

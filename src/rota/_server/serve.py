@@ -45,13 +45,13 @@ def serve(home: Home, request: StartRequest, on_ready: Callable[[], None]) -> Fa
         listener = stack.enter_context(closing(Listener(home, request.listening, request.port)))
         leadership = stack.enter_context(Leadership(home, request.database))
 
-        def publish(settings: Settings, standby: bool) -> None:
+        def publish(standby: bool) -> None:
             is_news = home.address() is None  # a standby that takes over has been ready once already
-            listener.publish(settings.fingerprint, standby)
+            listener.publish(standby)
             if is_news:
                 on_ready()
 
-        as_standby = partial(publish, request.settings or Settings(), standby=True)
+        as_standby = partial(publish, standby=True)
         links, http_for = stack.enter_context(closing(WarmLinks())), partial(_http_server, listener)
         if not come_to_lead(home, leadership, request, listener.socket, http_for, as_standby, links):
             return None
@@ -64,7 +64,7 @@ def serve(home: Home, request: StartRequest, on_ready: Callable[[], None]) -> Fa
 
         def announce() -> None:
             logger.info("Serving %s at %s.", controller.setup.cluster.name, listener.url)
-            publish(controller.setup.settings, standby=False)
+            publish(standby=False)
 
         return asyncio.run(_serve(controller, leadership, listener, home, announce))
 
