@@ -13,11 +13,11 @@ from crowded import PROJECTS, PaperExecutor, build, settings_for
 
 from rota._api.budgets import BudgetEdit, BudgetProposal
 from rota._care.local import LocalCaretaker
-from rota._server.budget_orders import BudgetOrders
-from rota._server.controller import Controller
-from rota._server.intake import Caller
-from rota._server.people import Bearer, People
-from rota._server.setup import emulated_setup
+from rota._server.budgets.orders import BudgetOrders
+from rota._server.config.setup import emulated_setup
+from rota._server.control.controller import Controller
+from rota._server.jobs.intake import Caller
+from rota._server.users.people import Bearer, People
 from rota._store.database import open_database
 from rota._store.store import Store
 

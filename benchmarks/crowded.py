@@ -21,10 +21,10 @@ from rota._home import Home
 from rota._model.units import DAY, HOUR, UNITS_PER_GPU, charge_for
 from rota._scheduler.events import Exit
 from rota._server import serve
-from rota._server.bookkeeping import commit_posting, prepare_posting
-from rota._server.controller import Controller
-from rota._server.intake import Caller
-from rota._server.setup import emulated_setup
+from rota._server.config.setup import emulated_setup
+from rota._server.control.controller import Controller
+from rota._server.jobs.intake import Caller
+from rota._server.monitoring.bookkeeping import commit_posting, prepare_posting
 from rota._store.database import open_database
 from rota._store.store import Store
 

@@ -20,10 +20,10 @@ from typing import Any
 from rota._api.measures import Period, Scope
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
 from rota._model.units import DAY, HOUR, UNITS_PER_GPU
-from rota._server.bookkeeping import commit_posting, prepare_posting
-from rota._server.controller import Present
-from rota._server.measuring import Measurer
-from rota._server.setup import Setup
+from rota._server.config.setup import Setup
+from rota._server.control.controller import Present
+from rota._server.monitoring.bookkeeping import commit_posting, prepare_posting
+from rota._server.monitoring.measuring import Measurer
 from rota._store.database import open_database
 from rota._store.store import Store
 from rota._store.utilisation import Busyness, HourKey, add_hours

@@ -18,11 +18,11 @@ import crowded
 from rota._api.request import JobRequest
 from rota._care.local import LocalCaretaker
 from rota._model.monitoring import MonitoringSettings
-from rota._server.controller import Controller
-from rota._server.intake import Caller
-from rota._server.metrics import Scrape
-from rota._server.sampler import Rounds
-from rota._server.setup import emulated_setup
+from rota._server.config.setup import emulated_setup
+from rota._server.control.controller import Controller
+from rota._server.jobs.intake import Caller
+from rota._server.monitoring.metrics import Scrape
+from rota._server.monitoring.sampler import Rounds
 from rota._store.database import open_database
 from rota._store.store import Store
 from rota._store.utilisation import MOST_STEPS

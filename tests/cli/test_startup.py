@@ -24,8 +24,8 @@ def test_a_command_loads_no_other():
     loaded = set(
         subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
     )
-    modules = {"rota._cli." + entry.target.partition(".")[0] for entry in COMMANDS.values()}
-    assert loaded & modules == {"rota._cli.queue"}
+    modules = {"rota._cli." + entry.target.rpartition(".")[0] for entry in COMMANDS.values()}
+    assert loaded & modules == {"rota._cli.jobs.queue"}
 
 
 @pytest.mark.parametrize("group", ["ensemble", "size"])

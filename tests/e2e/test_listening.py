@@ -11,7 +11,7 @@ import pytest
 import rota
 from rota._api.listening import Listening
 from rota._home import Home
-from rota._server.listening import Listener
+from rota._server.process.listening import Listener
 from tests.support.live import CLUSTER
 from tests.support.ray_cluster import HEAD, RayCluster, needs_ray_hosts
 

@@ -7,8 +7,8 @@ from rota._model.cluster import NodeState
 from rota._model.scenario import Fault, FaultKind
 from rota._model.units import HOUR
 from rota._scheduler.events import Exit
-from rota._server import exports
-from rota._server.intake import Caller
+from rota._server.answers import exports
+from rota._server.jobs.intake import Caller
 from rota._simulator.trial import Trial
 from tests.support.control import emulated
 

@@ -3,7 +3,7 @@ import pytest
 from rota._api.startup import Settings
 from rota._hardware import Machine
 from rota._model.cluster import NodeSpec
-from rota._server.setup import Setup, real_setup
+from rota._server.config.setup import Setup, real_setup
 from tests.support.nvml import Card
 from tests.support.nvml import discover as discover_under
 

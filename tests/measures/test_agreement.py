@@ -7,10 +7,10 @@ from rota._api.measures import Period, Scope
 from rota._files.scenario import read_scenario
 from rota._model.units import DAY, HOUR
 from rota._plain import to_plain
-from rota._server import bookkeeping
-from rota._server.controller import Present
-from rota._server.measuring import Measurer
-from rota._server.setup import Setup
+from rota._server.config.setup import Setup
+from rota._server.control.controller import Present
+from rota._server.monitoring import bookkeeping
+from rota._server.monitoring.measuring import Measurer
 from rota._simulator.figures import measure
 from rota._simulator.measures import measured_sheet
 from rota._simulator.trial import Trial

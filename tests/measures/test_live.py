@@ -11,10 +11,10 @@ from rota._errors import InputError, NotFoundError
 from rota._model.cluster import BudgetSpec, NodeSpec, NodeState
 from rota._model.units import DAY, HOUR, gpu_hours
 from rota._scheduler.events import Exit
-from rota._server import book_reading, bookkeeping
-from rota._server.bookkeeping import commit_posting, prepare_posting
-from rota._server.job_orders import JobOrders
-from rota._server.measuring import Measurer
+from rota._server.jobs.orders import JobOrders
+from rota._server.monitoring import book_reading, bookkeeping
+from rota._server.monitoring.bookkeeping import commit_posting, prepare_posting
+from rota._server.monitoring.measuring import Measurer
 from rota._store.utilisation import Busyness, HourKey, add_hours
 from tests.support.books import post_books
 from tests.support.control import ADA, emulated

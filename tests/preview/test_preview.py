@@ -6,7 +6,7 @@ import pytest
 
 from rota._api.history import NodeChange, PastJob
 from rota._api.preview import Trend
-from rota._cli.preview_views import print_preview
+from rota._cli.budgets.preview_views import print_preview
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec, NodeState
 from rota._model.jobs import JobSpec, JobState, Role, Shape
 from rota._model.units import DAY, HOUR

@@ -13,9 +13,9 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from rota._home import Home
-from rota._server.access import Who
-from rota._server.app import create_app
-from rota._server.control_loop import ControlLoop
+from rota._server.control.loop import ControlLoop
+from rota._server.web.access import Who
+from rota._server.web.app import create_app
 from rota._store.audit import AuditLog
 from rota._store.database import StoreError
 from tests.support.live import Live

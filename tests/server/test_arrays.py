@@ -7,7 +7,7 @@ from rota._api.dependencies import parse_dependency
 from rota._errors import InputError
 from rota._model.units import HOUR, MINUTE
 from rota._scheduler.events import Exit
-from rota._server.job_orders import JobOrders
+from rota._server.jobs.orders import JobOrders
 from tests.support.arrays import restart, states, submit_array
 
 

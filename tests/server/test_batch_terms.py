@@ -6,9 +6,9 @@ import pytest
 
 from rota._errors import InputError
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
-from rota._server.batch_terms import with_batch_terms
-from rota._server.people import ForbiddenError
-from rota._server.setup import Setup
+from rota._server.config.setup import Setup
+from rota._server.jobs.batch_terms import with_batch_terms
+from rota._server.users.people import ForbiddenError
 from rota._slurm.script import read_script
 from rota._slurm.translation import translate
 from tests.support.budgets import Office

@@ -5,7 +5,7 @@ import pytest
 from rota._api.budgets import BudgetEdit as Edit
 from rota._api.users import Removal
 from rota._errors import InputError
-from rota._server.people import ForbiddenError
+from rota._server.users.people import ForbiddenError
 from tests.support.budgets import Office
 
 

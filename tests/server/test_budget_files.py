@@ -5,8 +5,8 @@ import yaml
 
 from rota._api.budgets import BudgetEdit as Edit
 from rota._errors import InputError
-from rota._server.people import ForbiddenError
-from rota._server.setup import Setup, many_machines_setup
+from rota._server.config.setup import Setup, many_machines_setup
+from rota._server.users.people import ForbiddenError
 from tests.support.budgets import BUDGETS, Office, setup_of
 
 

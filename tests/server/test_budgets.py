@@ -10,8 +10,8 @@ from rota._api.request import JobRequest
 from rota._api.users import UserRequest
 from rota._errors import InputError, RotaError
 from rota._model.units import HOUR
-from rota._server.budget_reports import change_page, tree_for
-from rota._server.people import ForbiddenError
+from rota._server.budgets.reports import change_page, tree_for
+from rota._server.users.people import ForbiddenError
 from tests.support.budgets import Office
 from tests.support.people import SHARED_ACCOUNT
 

@@ -8,7 +8,7 @@ from rota._api.config import ConfigRequest
 from rota._errors import InputError, RotaError
 from rota._model.jobs import JobState
 from rota._model.units import HOUR, MINUTE
-from rota._server.config_changes import ConfigChanges
+from rota._server.config.changes import ConfigChanges
 from tests.support.control import emulated
 
 

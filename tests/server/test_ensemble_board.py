@@ -12,8 +12,8 @@ from rota._ensemble.journal.report import Progress
 from rota._ensemble.telling import teller_for
 from rota._errors import InputError
 from rota._plain import to_plain
-from rota._server.control_loop import ControlLoop
-from rota._server.ensemble_board import STALE_AFTER, EnsembleBoard
+from rota._server.control.loop import ControlLoop
+from rota._server.jobs.ensemble_board import STALE_AFTER, EnsembleBoard
 from rota._supervisor.progress import MOST_REPORTS, keep_reports, read_reports
 from rota._supervisor.records import RunFolder
 from rota._supervisor.workplace import Workplace

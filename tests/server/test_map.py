@@ -11,7 +11,7 @@ from rota._model.cluster import NodeSpec, NodeState
 from rota._model.geometry import GEOMETRIES
 from rota._model.sightings import CardSeen, Holder, InstanceSeen
 from rota._model.units import DAY, HOUR
-from rota._server.map_pages import MapPages
+from rota._server.nodes.map_pages import MapPages
 from tests.support.control import emulated
 
 

@@ -14,10 +14,10 @@ from rota._model.geometry import GEOMETRIES
 from rota._model.jobs import JobState
 from rota._model.units import HOUR, MINUTE
 from rota._scheduler.events import Exit
-from rota._server.config_changes import ConfigChanges
-from rota._server.node_reports import NodeReports
-from rota._server.node_roster import PATIENCE
-from rota._server.setup import many_machines_setup
+from rota._server.config.changes import ConfigChanges
+from rota._server.config.setup import many_machines_setup
+from rota._server.nodes.reports import NodeReports
+from rota._server.nodes.roster import PATIENCE
 from tests.server.test_config import request
 from tests.support.control import Control
 

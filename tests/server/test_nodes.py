@@ -9,10 +9,10 @@ from rota._model.cluster import NodeState
 from rota._model.health import HealthScripts
 from rota._model.units import HOUR, MINUTE
 from rota._scheduler.events import Exit
-from rota._server import exports
-from rota._server.node_reports import NodeReports
-from rota._server.setup import Setup
-from rota._server.targets import resolve
+from rota._server.answers import exports
+from rota._server.config.setup import Setup
+from rota._server.nodes.reports import NodeReports
+from rota._server.nodes.targets import resolve
 from rota._store.database import StoreError
 
 PODS = cluster_from_dict(

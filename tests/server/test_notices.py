@@ -7,10 +7,10 @@ import pytest
 from rota._errors import InputError
 from rota._files.cluster_file import cluster_from_dict, cluster_to_dict
 from rota._scheduler.events import Exit
-from rota._server import exports
-from rota._server.notice_delivery import DeliveryError, deliver
-from rota._server.notice_texts import Message, chat_payload, message_of
-from rota._server.notices import KEPT_FOR, Postroom
+from rota._server.answers import exports
+from rota._server.notices.delivery import DeliveryError, deliver
+from rota._server.notices.posting import KEPT_FOR, Postroom
+from rota._server.notices.texts import Message, chat_payload, message_of
 from rota._store import outbox
 from rota._store.database import StoreError
 from tests.support.mailboxes import HOOK_PATH, MailServer, Webhook

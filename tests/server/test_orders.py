@@ -8,8 +8,8 @@ from rota._errors import InputError
 from rota._model.cluster import NodeState
 from rota._model.units import DAY, HOUR, MINUTE
 from rota._scheduler.events import Exit
-from rota._server.job_orders import JobOrders
-from rota._server.people import ForbiddenError
+from rota._server.jobs.orders import JobOrders
+from rota._server.users.people import ForbiddenError
 from tests.support.control import Control, emulated
 
 

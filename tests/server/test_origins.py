@@ -10,8 +10,8 @@ from websockets.sync.client import connect
 
 from rota._api.listening import Listening
 from rota._home import Home
-from rota._server.listening import Listener
-from rota._server.origins import OwnHosts
+from rota._server.process.listening import Listener
+from rota._server.web.origins import OwnHosts
 from tests.e2e.test_listening import certificate, needs_openssl
 from tests.support.live import CLUSTER
 from tests.support.people import api

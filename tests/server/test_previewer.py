@@ -3,7 +3,7 @@ import asyncio
 from rota._errors import RotaError
 from rota._model.cluster import BudgetSpec
 from rota._model.units import DAY, HOUR
-from rota._server.previewer import Previewer, question_about
+from rota._server.answers.previewer import Previewer, question_about
 
 AFTER = (BudgetSpec("a", 3), BudgetSpec("b", 1))
 

@@ -7,9 +7,9 @@ import pytest
 from rota._api.users import UserRequest
 from rota._errors import InputError
 from rota._home import Home
-from rota._server import separation
-from rota._server.people import People
-from rota._server.user_orders import UserOrders
+from rota._server.process import separation
+from rota._server.users.orders import UserOrders
+from rota._server.users.people import People
 from rota._supervisor import accounts
 from tests.support.control import ADA
 from tests.support.people import open_folder

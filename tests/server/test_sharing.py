@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from rota._errors import NotFoundError
-from rota._server.sharing import Sharer
+from rota._server.web.sharing import Sharer
 
 
 def asker():

@@ -14,9 +14,9 @@ from rota._model.sightings import CardSeen, Holder, InstanceSeen
 from rota._model.slices import GIB
 from rota._model.units import HOUR
 from rota._scheduler.events import Exit
-from rota._server.config_differences import differences
-from rota._server.exports import past_jobs
-from rota._server.node_merging import not_in_mig_mode, with_joined
+from rota._server.answers.exports import past_jobs
+from rota._server.config.differences import differences
+from rota._server.nodes.merging import not_in_mig_mode, with_joined
 from tests.support.control import emulated
 
 NODE = NodeSpec("n0", 1, mig=(0,), geometry=GEOMETRIES["A100"])

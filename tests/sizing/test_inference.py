@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from typer.testing import CliRunner
 
-from rota._cli import size
+from rota._cli.size import app as size
 from rota._errors import InputError
 from rota._sizing.inference.plan import plan_service
 from rota._sizing.inference.service import Service, Split

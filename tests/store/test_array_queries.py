@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from rota._api.selection import JobFilter
 from rota._errors import NotFoundError
 from rota._model.units import MINUTE
-from rota._server.lookups import find_array
+from rota._server.jobs.lookups import find_array
 from rota._store.schema import environments, requests
 from tests.support.arrays import restart, states, submit_array
 

@@ -8,7 +8,7 @@ import pytest
 from rota._errors import InputError, RotaError
 from rota._home import Home
 from rota._model.units import NEVER
-from rota._server.leadership import Leadership
+from rota._server.process.leadership import Leadership
 from rota._store.backups import back_up, counters_in
 from rota._store.choice import chosen_database, last_database
 from rota._store.database import reading

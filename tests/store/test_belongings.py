@@ -8,8 +8,8 @@ import pytest
 from rota._api.code import PART_SIZE, Code, Snapshot
 from rota._api.secrets import NewSecret
 from rota._errors import InputError
-from rota._server import belongings
-from rota._server.belongings import KEPT_UNUSED, Belongings, tidy
+from rota._server.jobs import belongings
+from rota._server.jobs.belongings import KEPT_UNUSED, Belongings, tidy
 from rota._store.backups import back_up
 from rota._store.sqlite import SqliteFile
 from tests.support.control import ADA

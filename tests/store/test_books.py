@@ -21,10 +21,10 @@ from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec, NodeState
 from rota._model.jobs import JobState
 from rota._model.units import HOUR, gpu_hours
 from rota._scheduler.events import Exit
-from rota._server import exports
-from rota._server.intake import Caller
-from rota._server.measuring import Measurer
-from rota._server.setup import Setup
+from rota._server.answers import exports
+from rota._server.config.setup import Setup
+from rota._server.jobs.intake import Caller
+from rota._server.monitoring.measuring import Measurer
 from rota._workloads.folder import write_folder
 from tests.support.books import post_books
 from tests.support.reference import REFEREE, needs

@@ -1,5 +1,5 @@
 from rota._api.budgets import BudgetEdit
-from rota._server.budget_reports import change_page
+from rota._server.budgets.reports import change_page
 from tests.support.budgets import Office
 
 

@@ -2,7 +2,7 @@
 
 from rota._api.selection import JobFilter
 from rota._model.notices import ChatSettings, NoticeSettings
-from rota._server.notices import Postroom
+from rota._server.notices.posting import Postroom
 from rota._store import outbox
 from tests.support.control import ADA, emulated
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from rota._home import Home
-from rota._server.leadership import Leadership
+from rota._server.process.leadership import Leadership
 from rota._store import terms
 from rota._store.errors import DeposedError, StoreError
 from tests.support.runs import until

@@ -1,6 +1,6 @@
 """Short ways to make and read arrays over a `Control`."""
 
-from rota._server.lookups import find_array
+from rota._server.jobs.lookups import find_array
 
 
 def submit_array(control, indexes, **fields):

@@ -1,6 +1,6 @@
 """What a server's bookkeeping task does, all at once."""
 
-from rota._server.bookkeeping import commit_posting, prepare_posting
+from rota._server.monitoring.bookkeeping import commit_posting, prepare_posting
 from rota._store.store import Store
 
 

@@ -5,13 +5,13 @@ from rota._api.config import ConfigRequest
 from rota._api.startup import Settings
 from rota._api.users import User, UserEdit
 from rota._budgets.document import write_document
-from rota._server.budget_orders import BudgetOrders
-from rota._server.budget_requests import BudgetRequests
-from rota._server.config_changes import ConfigChanges
-from rota._server.intake import Caller
-from rota._server.people import Bearer, People
-from rota._server.setup import Setup, emulated_setup
-from rota._server.user_orders import UserOrders
+from rota._server.budgets.orders import BudgetOrders
+from rota._server.budgets.requests import BudgetRequests
+from rota._server.config.changes import ConfigChanges
+from rota._server.config.setup import Setup, emulated_setup
+from rota._server.jobs.intake import Caller
+from rota._server.users.orders import UserOrders
+from rota._server.users.people import Bearer, People
 from rota._store.budgets import BudgetStore
 from tests.support.control import Control
 

@@ -12,13 +12,13 @@ from rota._health.records import Finding
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
 from rota._model.settings import PolicySettings
 from rota._scheduler.events import Exit
-from rota._server.controller import Controller
-from rota._server.inquiries import Inquiry, inquire_about_job, inquire_about_request
-from rota._server.intake import Caller
-from rota._server.node_orders import NodeOrders
-from rota._server.node_reports import NodeReports
-from rota._server.reports import Reports
-from rota._server.setup import Setup
+from rota._server.answers.inquiries import Inquiry, inquire_about_job, inquire_about_request
+from rota._server.config.setup import Setup
+from rota._server.control.controller import Controller
+from rota._server.jobs.intake import Caller
+from rota._server.jobs.reports import Reports
+from rota._server.nodes.orders import NodeOrders
+from rota._server.nodes.reports import NodeReports
 from rota._store.database import StoreError, open_database
 from rota._store.rows import Step
 from rota._store.store import Store

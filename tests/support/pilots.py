@@ -4,7 +4,7 @@ import json
 
 from typer.testing import CliRunner
 
-from rota._cli.size import app
+from rota._cli.size.app import app
 
 SIZES = tuple(8 * 4**power for power in range(16))
 _FIGURES = "     time   algbw   busbw #wrong"

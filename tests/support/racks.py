@@ -5,8 +5,8 @@ from rota._executors.base import RanksLost
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec, NodeState
 from rota._model.jobs import JobState
 from rota._scheduler.events import Exit
-from rota._server.node_orders import NodeOrders
-from rota._server.setup import Setup
+from rota._server.config.setup import Setup
+from rota._server.nodes.orders import NodeOrders
 from tests.support.control import ADA, Control
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from rota._files.cluster_file import cluster_from_dict
-from rota._server.sampler import Rounds
+from rota._server.monitoring.sampler import Rounds
 from rota._store import outbox
 from rota._store.utilisation import job_utilisation
 from tests.support.control import Control

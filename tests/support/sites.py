@@ -4,7 +4,8 @@ import io
 import json
 from contextlib import redirect_stdout
 
-from rota._cli import import_jobs, import_site
+from rota._cli.importing import jobs as import_jobs
+from rota._cli.importing import site as import_site
 from rota._files.cluster_file import read_cluster
 
 

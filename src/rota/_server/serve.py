@@ -15,25 +15,25 @@ from starlette.types import ASGIApp
 from rota._api.records import Farewell
 from rota._api.startup import Settings, StartRequest
 from rota._home import Home
-from rota._server.app import create_app
-from rota._server.belonging_routes import keep_tidy
-from rota._server.budget_routes import keep_dates
-from rota._server.control_loop import ControlLoop
-from rota._server.controller import Controller
-from rota._server.courier import carry_notices
-from rota._server.dashboard import with_dashboard
-from rota._server.engines import engine_for, setup_for
-from rota._server.heap import keep_heap
-from rota._server.leadership import Leadership
-from rota._server.listening import Listener
-from rota._server.logs import log_to_stderr
-from rota._server.measure_routes import keep_books
-from rota._server.monitoring_routes import counting
-from rota._server.origins import for_own_origin
-from rota._server.sampler import sample_gpus
-from rota._server.setup import Setup
-from rota._server.standby import come_to_lead, while_leading
-from rota._server.warm_links import WarmLinks
+from rota._server.config.setup import Setup
+from rota._server.control.controller import Controller
+from rota._server.control.loop import ControlLoop
+from rota._server.monitoring.sampler import sample_gpus
+from rota._server.notices.courier import carry_notices
+from rota._server.process.engines import engine_for, setup_for
+from rota._server.process.heap import keep_heap
+from rota._server.process.leadership import Leadership
+from rota._server.process.listening import Listener
+from rota._server.process.logs import log_to_stderr
+from rota._server.process.standby import come_to_lead, while_leading
+from rota._server.process.warm_links import WarmLinks
+from rota._server.routes.belongings import keep_tidy
+from rota._server.routes.budgets import keep_dates
+from rota._server.routes.measures import keep_books
+from rota._server.routes.monitoring import counting
+from rota._server.web.app import create_app
+from rota._server.web.dashboard import with_dashboard
+from rota._server.web.origins import for_own_origin
 
 logger = logging.getLogger(__name__)
 

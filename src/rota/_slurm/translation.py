@@ -1,4 +1,4 @@
-"""From a batch script and sbatch's options to a request. `_server/batch_terms.py` then fits that to the cluster."""
+"""From a batch script and sbatch's options to a request, which the server then fits to the cluster."""
 
 import os
 import re

@@ -1,0 +1,1 @@
+"""`rota budget` and `rota report`."""

@@ -1,0 +1,1 @@
+"""The commands that reach inside a running job."""

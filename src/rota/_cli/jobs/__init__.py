@@ -1,0 +1,1 @@
+"""The commands that submit jobs, look at them and give orders about them."""

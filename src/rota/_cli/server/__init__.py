@@ -1,0 +1,1 @@
+"""The commands that start, stop, configure and back up a server."""

@@ -1,0 +1,1 @@
+"""The commands about users, tokens and signing in."""

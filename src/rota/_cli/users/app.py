@@ -1,0 +1,215 @@
+"""`rota user` and `rota token`, and the commands under them."""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rota._api.users import Removal, TokenRequest, UserChanged, UserEdit, UserRequest
+from rota._cli.common import AsJson, parsed, whole_number
+from rota._cli.terminal import note, print_json
+from rota._cli.users import views as user_views
+from rota._errors import InputError
+from rota._home import Home
+from rota._model.reasons import listed_jobs
+from rota._model.units import parse_duration
+from rota._plain import to_plain
+
+if TYPE_CHECKING:
+    from rota._client.users import UsersClient
+
+Name = Annotated[str, typer.Argument(metavar="NAME", hidden=True)]
+Project = Annotated[
+    str | None, typer.Option(metavar="PATH", help="The project of their jobs that name none. They become a member.")
+]
+Manager = Annotated[list[str] | None, typer.Option(metavar="BUDGET", help="Make them a manager. May be repeated.")]
+Member = Annotated[list[str] | None, typer.Option(metavar="PROJECT", help="Make them a member. May be repeated.")]
+Unseparated = Annotated[
+    bool, typer.Option("--unseparated", help="Accept that their jobs can read the server's or other users' secrets.")
+]
+Expires = Annotated[str, typer.Option(metavar="DURATION", help="How long the token lasts, or 'never'.")]
+
+user_app = typer.Typer(help="Add, list, change and remove users.")
+token_app = typer.Typer(help="Make, list and revoke tokens.")
+
+
+def connect() -> "UsersClient":
+    from rota._client.users import UsersClient
+
+    return UsersClient()
+
+
+@user_app.command("add")
+def add_user(
+    name: Name,
+    account: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The Unix account of their jobs. Default: their name.")
+    ] = None,
+    project: Project = None,
+    operator: Annotated[bool, typer.Option("--operator", help="Let them do everything.")] = False,
+    manager: Manager = None,
+    member: Member = None,
+    unseparated: Unseparated = False,
+    expires: Expires = "90d",
+    as_json: AsJson = False,
+) -> None:
+    """Add a user, and print the line with which they log in."""
+    request = UserRequest(name, account, project, operator, manager or (), member or (), unseparated, _life(expires))
+    with connect() as client:
+        added = client.add_user(request)
+        urls = _urls_for_others(client.urls())
+    assert added.token is not None
+    line = user_views.login_line(urls, added.token.secret)
+    _note_change("Added", added)
+    note(f"Give them this line. Its token is shown only now, and {user_views.lifetime(added.token.token)}.")
+    if urls[0].startswith("https:"):
+        note("If the server's certificate is from a private authority, they must add --ca FILE.")
+    if as_json:
+        print_json({**to_plain(added), "login": line})
+    else:
+        print(line)
+
+
+@user_app.command("list")
+def list_users(as_json: AsJson = False) -> None:
+    """List the users and their roles."""
+    with connect() as client:
+        users = client.all_users()
+    if as_json:
+        print_json(users)
+    else:
+        user_views.print_users(users)
+
+
+@user_app.command("show")
+def show_user(name: Name, as_json: AsJson = False) -> None:
+    """Show a user's roles, account and default project."""
+    with connect() as client:
+        if as_json:
+            print_json(client.user(name))
+        else:
+            user_views.print_user(client.user(name), client.whoami().personal)
+
+
+@user_app.command("set")
+def set_user(
+    name: Name,
+    account: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The Unix account of their jobs, those that wait included.")
+    ] = None,
+    project: Project = None,
+    operator: Annotated[bool | None, typer.Option("--operator/--no-operator", help="Let them do everything.")] = None,
+    manager: Manager = None,
+    no_manager: Annotated[list[str] | None, typer.Option(metavar="BUDGET", help="Take that role away.")] = None,
+    member: Member = None,
+    no_member: Annotated[list[str] | None, typer.Option(metavar="PROJECT", help="Take that role away.")] = None,
+    unseparated: Unseparated = False,
+    as_json: AsJson = False,
+) -> None:
+    """Change a user. What is left out stays as it is."""
+    edit = UserEdit(
+        account, project, operator, manager or (), member or (), no_manager or (), no_member or (), unseparated
+    )
+    if unseparated and account is None:
+        raise InputError("--unseparated goes with --account.")
+    if edit == UserEdit():
+        raise InputError("Say what to change. See `rota user set --help`.")
+    with connect() as client:
+        changed = client.change_user(name, edit)
+    _note_change("Changed", changed)
+    if as_json:
+        print_json(changed)
+
+
+@user_app.command("remove")
+def remove_user(
+    name: Name,
+    cancel_jobs: Annotated[bool, typer.Option("--cancel-jobs", help="Cancel their unfinished jobs.")] = False,
+    let_finish: Annotated[bool, typer.Option("--let-finish", help="Leave those to run, waiting ones too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Remove a user, and revoke their tokens. Their jobs stay in the history."""
+    if cancel_jobs and let_finish:
+        raise InputError("Choose either --cancel-jobs or --let-finish.")
+    with connect() as client:
+        removed = client.remove_user(name, Removal("cancel" if cancel_jobs else "finish" if let_finish else None))
+    note(f"Removed {name}, and revoked their tokens.")
+    if removed.cancelled:
+        note(f"Cancelled {listed_jobs(removed.cancelled)}.")
+    if removed.finishing:
+        note(f"Left {listed_jobs(removed.finishing)} to finish.")
+    if as_json:
+        print_json(removed)
+
+
+@token_app.command("create")
+def create_token(
+    label: Annotated[str, typer.Option(metavar="TEXT", help="What it is for, to know it by.")] = "",
+    expires: Expires = "90d",
+    user: Annotated[str | None, typer.Option(metavar="NAME", help="For an operator: whose it is.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a token, and print it. It cannot be shown again."""
+    request = TokenRequest(label, _life(expires), user)
+    with connect() as client:
+        new = client.create_token(request)
+    note(f"Token {new.token.id}, of {new.token.user}, {user_views.lifetime(new.token)}. It is shown only now.")
+    if as_json:
+        print_json(new)
+    else:
+        print(new.secret)
+
+
+@token_app.command("list")
+def list_tokens(
+    user: Annotated[str | None, typer.Option(metavar="NAME", help="For an operator: this user's.")] = None,
+    everyone: Annotated[bool, typer.Option("--everyone", help="For an operator: all users'.")] = False,
+    every: Annotated[bool, typer.Option("--all", "-a", help="Also list expired and revoked ones.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List your tokens."""
+    with connect() as client:
+        tokens = [token for token in client.tokens(user, everyone) if every or token.is_valid_at(time.time())]
+    if as_json:
+        print_json(tokens)
+    elif tokens:
+        user_views.print_tokens(tokens)
+    else:
+        note("There is no token to list. `rota token create` makes one.")
+
+
+@token_app.command("revoke")
+def revoke_token(
+    token_id: Annotated[int, typer.Argument(metavar="ID", parser=whole_number, hidden=True)], as_json: AsJson = False
+) -> None:
+    """Revoke a token at once. Jobs that were submitted with it go on."""
+    with connect() as client:
+        token = client.revoke_token(token_id)
+    note(f"Token {token.id}, of {token.user}, is revoked.")
+    if as_json:
+        print_json(token)
+
+
+def _life(expires: str) -> float | None:
+    return None if expires.strip().lower() == "never" else parsed("--expires", expires, parse_duration)
+
+
+def _note_change(verb: str, change: UserChanged) -> None:
+    user = change.user
+    account = f" Their jobs run as {user.account}." if user.account else ""
+    project = f" Their default project is {user.project}." if user.project else ""
+    note(f"{verb} {user.name}, with these roles: {user_views.roles(user)}.{account}{project}")
+    for warning in change.warnings:
+        note(warning)
+
+
+def _urls_for_others(urls: Sequence[str]) -> list[str]:
+    home = Home.locate()
+    own = home.address()
+    if own is None or own.url not in urls:
+        return list(urls)
+    if not home.chosen_port():  # a login must find the server after its next start too
+        home.choose_port(port := int(own.url.rpartition(":")[2]))
+        note(f"From now on the server keeps its port, {port}.")
+    return [(own.public_url or url) if url == own.url else url for url in urls]

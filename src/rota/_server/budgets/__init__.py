@@ -1,0 +1,1 @@
+"""Changes to budgets, requests for more, and their history."""

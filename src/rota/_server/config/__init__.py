@@ -1,0 +1,1 @@
+"""The cluster that a server serves, and changes to its file."""

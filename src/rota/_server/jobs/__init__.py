@@ -1,0 +1,1 @@
+"""Taking jobs in, orders about them, and answers about them."""

@@ -1,0 +1,1 @@
+"""Nodes: who has joined, their health, orders about them, and the map."""

@@ -1,0 +1,1 @@
+"""The server as a process: its socket, log, engine and hold on the database."""

@@ -1,0 +1,47 @@
+"""Keeps the interpreter from holding up scheduling: its garbage collector, and its lock.
+
+A full collection stops every thread while it visits every object, and a long queue has millions. So what survives one
+is frozen, and the next visits only what is newer.
+"""
+
+import gc
+import sys
+import time
+import weakref
+
+from rota._errors import RotaError
+from rota._model.units import DAY
+from rota._server.control.controller import Controller
+from rota._server.control.loop import ControlLoop, wait_for
+
+_LOOK_EVERY = 60.0  # seconds
+_OLDEST_GENERATION = 2
+# The control thread gives up the lock at each statement of a commit, and waits this long if a reader has it.
+_SWITCH_INTERVAL = 0.0005
+
+
+async def keep_heap(control: ControlLoop) -> None:
+    """Frozen cycles are never freed, so all are looked at once a day, and when a scheduler has been thrown away."""
+    sys.setswitchinterval(_SWITCH_INTERVAL)
+    gc.freeze()
+    gc.callbacks.append(_freeze_survivors)
+    known, thawed_at = None, time.monotonic()
+    try:
+        while not await wait_for(control.stopped, _LOOK_EVERY if known else 0):
+            try:
+                present = weakref.ref(await control.read(Controller.scheduler))
+            except RotaError:
+                await wait_for(control.stopped, _LOOK_EVERY)
+                continue
+            known = known or present
+            if known != present or time.monotonic() - thawed_at > DAY:
+                gc.unfreeze()
+                gc.collect()
+                known, thawed_at = present, time.monotonic()
+    finally:
+        gc.callbacks.remove(_freeze_survivors)
+
+
+def _freeze_survivors(phase: str, facts: dict[str, int]) -> None:
+    if phase == "stop" and facts["generation"] == _OLDEST_GENERATION:
+        gc.freeze()

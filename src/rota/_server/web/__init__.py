@@ -1,0 +1,1 @@
+"""What surrounds the routes: the gate, audiences, the audit log, sessions and the dashboard's files."""

@@ -1,0 +1,180 @@
+"""What surrounds every route: the gate, the limit on size, one form of error, and OpenAPI."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+import rota
+from rota._api import PREFIX
+from rota._api.records import ErrorBody, Problem
+from rota._api.request import RoleRequest
+from rota._errors import AuthError, InputError, NotFoundError, RotaError, suggest
+from rota._home import Home
+from rota._model.units import format_memory
+from rota._server.answers.forecaster import Forecaster
+from rota._server.answers.previewer import Previewer
+from rota._server.control.loop import ControlLoop
+from rota._server.jobs.ensemble_board import EnsembleBoard
+from rota._server.jobs.intake import Caller
+from rota._server.process import separation
+from rota._server.routes import arrays as array_routes
+from rota._server.routes import belongings as belonging_routes
+from rota._server.routes import budgets as budget_routes
+from rota._server.routes import config as config_routes
+from rota._server.routes import ensembles as ensemble_routes
+from rota._server.routes import listing
+from rota._server.routes import logs as log_routes
+from rota._server.routes import measures as measure_routes
+from rota._server.routes import monitoring as monitoring_routes
+from rota._server.routes import nodes as node_routes
+from rota._server.routes import notices as notice_routes
+from rota._server.routes import orders as order_routes
+from rota._server.routes import previews as preview_routes
+from rota._server.routes import sessions as session_routes
+from rota._server.routes import users as user_routes
+from rota._server.routes.jobs import answer, router
+from rota._server.users.people import ForbiddenError, People
+from rota._server.web import doors
+from rota._server.web.access import admit
+from rota._server.web.gate import Gate
+from rota._server.web.sessions import Sessions
+from rota._store.audit import AuditLog
+from rota._store.store import Store
+
+logger = logging.getLogger(__name__)
+
+LARGEST_BODY = 4 << 20
+
+_CODE_BY_STATUS = {
+    401: "unauthorized",
+    403: "forbidden",
+    404: "not_found",
+    413: "too_large",
+    500: "internal",
+    503: "unavailable",
+}
+_LONGEST_QUOTE = 80
+
+
+def create_app(control: ControlLoop, store: Store, home: Home) -> FastAPI:
+    people = People(store, Caller.owner(), home.ensure_token())
+    for warning in () if people.personal else separation.exposures(home):
+        logger.warning("%s", warning)
+    app = _Api(
+        title="Rota",
+        version=rota.__version__,
+        dependencies=[Depends(admit)],
+        openapi_url=None,  # a route of our own serves it, so that it has an audience like any other
+        docs_url=None,  # both pages load their scripts from other hosts
+        redoc_url=None,
+        redirect_slashes=False,
+        separate_input_output_schemas=False,  # a request that is also an answer keeps its one name
+        telemetry={"auto_configure": False},  # a submitter's OTEL_ variables must not make the server call out
+    )
+    app.state.control = control
+    app.state.home = home
+    app.state.people = people
+    app.state.audit_log = AuditLog(store)
+    app.state.ensembles = EnsembleBoard(control)
+    app.state.forecaster = Forecaster(control)
+    app.state.previewer = Previewer()
+    app.include_router(router)
+    app.include_router(listing.router)
+    app.include_router(array_routes.router)
+    app.include_router(ensemble_routes.router)
+    app.include_router(log_routes.router)
+    app.include_router(monitoring_routes.router)
+    app.include_router(notice_routes.router)
+    app.include_router(measure_routes.router)
+    app.include_router(node_routes.router)
+    app.include_router(order_routes.router)
+    app.include_router(preview_routes.router)
+    app.include_router(config_routes.router)
+    app.include_router(budget_routes.router)
+    app.include_router(doors.router)
+    app.include_router(user_routes.router)
+    app.include_router(session_routes.router)
+    app.include_router(belonging_routes.router)
+    app.add_middleware(_limited)
+    app.add_middleware(Gate, control=control, people=people, sessions=Sessions(home), store=store, refusal=_refusal)
+    for kind in (RotaError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, _answer_error)
+    return app
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """The gate stands before the routes, so FastAPI cannot see that they need a token."""
+        document = super().openapi()
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"token": []}]
+        return document
+
+
+def _limited(app: ASGIApp) -> ASGIApp:
+    async def serve_within_limit(scope: Scope, receive: Receive, send: Send) -> None:
+        received = 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > LARGEST_BODY:
+                raise HTTPException(413, f"The request is larger than the limit of {format_memory(LARGEST_BODY)}.")
+            return message
+
+        await app(scope, receive_within_limit, send)
+
+    return serve_within_limit
+
+
+def _refusal(error: RotaError) -> Response:
+    match error:
+        case NotFoundError():
+            return _error(404, str(error))
+        case InputError():
+            return _error(400, str(error))
+        case ForbiddenError():
+            return _error(403, str(error))
+        case AuthError():
+            return _error(401, str(error), {"WWW-Authenticate": "Bearer"})
+    return _error(503, str(error))
+
+
+async def _answer_error(request: Request, error: Exception) -> Response:
+    match error:
+        case RotaError():
+            return _refusal(error)
+        case RequestValidationError():
+            return _error(400, _describe(error.errors()[0], request))
+        case HTTPException(status_code=404):
+            return _error(404, f"There is no such route. {PREFIX}/openapi.json lists them.")
+        case HTTPException():
+            return _error(error.status_code, error.detail, dict(error.headers or {}))
+    return _error(500, "The server met an error of its own. Its log has the details.")
+
+
+def _error(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    return answer(ErrorBody(Problem(_CODE_BY_STATUS.get(status, "bad_input"), message)), status, headers)
+
+
+def _describe(failure: Mapping[str, Any], request: Request) -> str:
+    """One sentence from one of Pydantic's errors. It never quotes the value, which may be a secret."""
+    where, *path = failure["loc"]
+    name = ".".join(map(str, path))[:_LONGEST_QUOTE]
+    if failure["type"] == "json_invalid":
+        return "The body is not valid JSON."
+    if failure["type"] == "unexpected_keyword_argument":
+        known = fields(RoleRequest if path[0] == "roles" else request.scope["route"].body_field.field_info.annotation)
+        return f"Unknown field '{name}'. {suggest(name.rpartition('.')[2], (field.name for field in known))}"
+    if failure["type"] == "sequence_str":
+        return f"{name}: a list is needed, not a string."
+    if where == "body" and not path:
+        return "The body must be a JSON object, sent with 'Content-Type: application/json'."
+    return f"{name}: {failure['msg']}."

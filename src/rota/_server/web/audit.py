@@ -1,0 +1,90 @@
+"""Records who changed what. Every request that is not a GET gets an entry, whether or not its route says more.
+
+The entry is committed before the route runs, so nothing changes without one. Its outcome is added before the answer.
+"""
+
+import asyncio
+import logging
+import re
+from dataclasses import replace
+from typing import Annotated
+
+from fastapi import Depends
+from starlette.requests import HTTPConnection
+
+from rota._api.users import AuditEntry, AuditOutcome
+from rota._errors import RotaError, UnreachableError
+from rota._server.control.loop import ControlLoop
+from rota._store.audit import AuditLog
+
+logger = logging.getLogger(__name__)
+
+CHANGE_KEY = "rota.change"  # in a request's scope
+
+_LONGEST_TEXT = 4000
+_TOKEN = re.compile(r"rota(-code|-session)?_[\w-]{43}")
+
+
+class Change:
+    """One request's entry in the audit log."""
+
+    def __init__(self, control: ControlLoop, log: AuditLog) -> None:
+        self._control = control
+        self._log = log
+        self._written: AuditEntry | None = None
+        self._description: tuple[str, str] | None = None
+
+    def describe(self, target: str, detail: str = "") -> None:
+        """Say what is changed, like 'job 12' or 'n1 n2', and how. Pass no secret, and no job's variable."""
+        self._description = _as_text(target), _as_text(detail)
+
+    async def begin(self, entry: AuditEntry) -> None:
+        entry = replace(entry, target=_as_text(entry.target))
+        self._written = await self._control.call(lambda _: self._log.add(entry))
+
+    async def conclude(self, outcome: AuditOutcome) -> None:
+        """The first outcome stands. A description may come later, as on a WebSocket."""
+        if (written := self._written) is None:
+            return
+        target, detail = self._description or (written.target, written.detail)
+        if written.outcome is not AuditOutcome.UNKNOWN:
+            outcome = written.outcome
+        self._written = entry = replace(written, target=target, detail=detail, outcome=outcome)
+        if entry == written:
+            return
+        try:
+            try:
+                await self._control.call(lambda _: self._log.amend(entry))
+            except UnreachableError:  # the server is stopping, perhaps by this very request
+                await asyncio.to_thread(self._log.amend, entry)
+        except RotaError as error:
+            logger.error("Audit entry %d stays without its outcome, %s. %s", entry.id, outcome, error)
+
+
+def outcome_of(status: int) -> AuditOutcome:
+    if status < 400:
+        return AuditOutcome.DONE
+    if status in (401, 403):
+        return AuditOutcome.DENIED
+    return AuditOutcome.INVALID if status < 500 else AuditOutcome.UNKNOWN
+
+
+def _as_text(text: str) -> str:
+    """One line that any database takes, less any token that was pasted in the wrong place."""
+    text = _TOKEN.sub("[a token]", text)
+    if len(text) > _LONGEST_TEXT:
+        text = f"{text[:_LONGEST_TEXT]}..."
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+async def _change(connection: HTTPConnection) -> Change:
+    change: Change = connection.scope[CHANGE_KEY]
+    return change
+
+
+async def changes_nothing() -> None:
+    """Marks a route that only asks a question, though it is not a GET."""
+
+
+Audit = Annotated[Change, Depends(_change)]
+CHANGES_NOTHING = Depends(changes_nothing)
