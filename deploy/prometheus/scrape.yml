@@ -1,4 +1,4 @@
-# An example of Prometheus's configuration. docs/monitoring.md says how to make the token.
+# An example of Prometheus's configuration. docs/reference/monitoring.md says how to make the token.
 rule_files:
   - alerts.yml
 

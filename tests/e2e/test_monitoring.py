@@ -89,7 +89,7 @@ def test_the_metrics_say_what_the_cluster_is_doing(scraped):
 def test_every_metric_that_the_dashboard_and_the_alerts_name_is_served_and_every_one_is_documented(scraped):
     served = set(re.findall(r"^rota_\w+", scraped, re.MULTILINE))
     assert set(re.findall(r"rota_\w+", " ".join(queries()))) <= served
-    documented = set(re.findall(r"`(rota_\w+)`", (DEPLOY.parent / "docs/monitoring.md").read_text()))
+    documented = set(re.findall(r"`(rota_\w+)`", (DEPLOY.parent / "docs/reference/monitoring.md").read_text()))
     assert {re.sub(r"_(bucket|count|sum)$", "", name) for name in served} == documented
 
 

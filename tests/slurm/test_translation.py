@@ -153,7 +153,7 @@ def test_a_job_reads_host_ranges_as_rota_writes_them(parts):
 
 
 def test_the_docs_class_every_option_as_the_code_does():
-    page = (Path(__file__).parents[2] / "docs/sbatch.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/sbatch.md").read_text()
     listed = {}
     for section in page.split("\n### ")[1:]:
         title, _, body = section.partition("\n## ")[0].partition("\n")

@@ -1,4 +1,4 @@
-"""The budget tree as its managers see it, changes to it, and requests for more. docs/budgets.md explains them.
+"""The budget tree as its managers see it, changes to it, and requests for more. See docs/reference/budgets.md.
 
 A share is entered as '40%' (of the budget above), '10% of cluster', '500 GPU-hours a week' (or '500h'), or a bare
 number, which is relative to those beside it. Moments are seconds since 1970.

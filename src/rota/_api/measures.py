@@ -1,4 +1,4 @@
-"""The four measures, and the GPU time behind them. docs/measures.md defines each."""
+"""The four measures, and the GPU time behind them. docs/reference/measures.md defines each."""
 
 from dataclasses import dataclass
 from typing import TypedDict

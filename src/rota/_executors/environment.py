@@ -1,4 +1,4 @@
-"""The variables that a job starts with. docs/running.md lists them."""
+"""The variables that a job starts with. docs/reference/running.md lists them."""
 
 import math
 from collections.abc import Mapping, Sequence

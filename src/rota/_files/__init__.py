@@ -1,1 +1,1 @@
-"""Reading files as people save them. docs/files.md describes the formats and their limits."""
+"""Reading files as people save them. docs/reference/files.md describes the formats and their limits."""

@@ -1,4 +1,4 @@
-"""A job as a YAML file. Its keys are the flags of `rota run`; docs/cli.md lists them."""
+"""A job as a YAML file. Its keys are the flags of `rota run`; docs/reference/cli.md lists them."""
 
 import os
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The `faults` part of a cluster file: what to make of a node that has gone silent. docs/faults.md explains it."""
+"""The `faults` part of a cluster file: what to make of a node that has gone silent. See docs/reference/faults.md."""
 
 from dataclasses import dataclass, field
 

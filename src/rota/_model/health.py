@@ -1,4 +1,4 @@
-"""The `health` part of a cluster file, and what is counted of repairs. docs/health.md explains each setting."""
+"""The `health` part of a cluster file, and what is counted of repairs. See docs/reference/health.md."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, field

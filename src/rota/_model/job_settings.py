@@ -1,4 +1,4 @@
-"""The `jobs` part of a cluster file: what surrounds each run on its node. docs/running.md explains each setting."""
+"""The `jobs` part of a cluster file: what surrounds each run on its node. See docs/reference/running.md."""
 
 from dataclasses import dataclass, field
 

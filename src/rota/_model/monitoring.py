@@ -1,4 +1,4 @@
-"""The `monitoring` part of a cluster file. docs/monitoring.md explains it."""
+"""The `monitoring` part of a cluster file. docs/reference/monitoring.md explains it."""
 
 from dataclasses import dataclass
 

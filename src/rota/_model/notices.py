@@ -1,4 +1,4 @@
-"""The `notices` part of a cluster file: the only places that Rota sends word to. docs/notices.md explains it."""
+"""The `notices` part of a cluster file: the only places that Rota sends word to. See docs/reference/notices.md."""
 
 import re
 from collections.abc import Mapping

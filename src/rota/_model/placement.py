@@ -14,7 +14,7 @@ RAY_DOMAIN_LABEL = "ray.io/gpu-domain"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Placement:
-    """Each rule names a level of the topology. docs/topology.md explains them."""
+    """Each rule names a level of the topology. docs/reference/topology.md explains them."""
 
     pack: str | Sequence[str] = ()  # all in one domain; with `group`, the innermost level is for each group
     group: int | None = None  # nodes in each group

@@ -1,4 +1,4 @@
-"""Asking for part of a GPU, and which MIG sizes answer the request. docs/slices.md gives the rules."""
+"""Asking for part of a GPU, and which MIG sizes answer the request. docs/reference/slices.md gives the rules."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The figures by which a schedule is judged. docs/simulator.md defines each."""
+"""The figures by which a schedule is judged. docs/reference/simulator.md defines each."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""What placement gained for the jobs that state their communication. docs/simulator.md defines each figure."""
+"""What placement gained for the jobs that state their communication. See docs/reference/simulator.md."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What faults cost. docs/health.md defines each figure."""
+"""What faults cost. docs/reference/health.md defines each figure."""
 
 from dataclasses import dataclass
 

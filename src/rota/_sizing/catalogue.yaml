@@ -1,4 +1,4 @@
-# Rota's own catalogue. docs/sizing.md describes the format. A figure that no source gives is left out.
+# Rota's own catalogue. docs/reference/sizing.md describes the format. A figure that no source gives is left out.
 # Vendors write GB for a card's memory but count it in powers of 1,024, so it stands here as GiB.
 version: 1
 

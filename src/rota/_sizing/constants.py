@@ -1,4 +1,4 @@
-"""The step model's constants. docs/sizing-model.md explains each; benchmarks/sizing.py fits them again."""
+"""The step model's constants. docs/reference/sizing-model.md explains each; benchmarks/sizing.py fits them again."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The time of one training step. docs/sizing-model.md gives the formulas."""
+"""The time of one training step. docs/reference/sizing-model.md gives the formulas."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

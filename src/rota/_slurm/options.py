@@ -1,4 +1,4 @@
-"""Every option of sbatch, and what becomes of it. docs/sbatch.md has the same lists."""
+"""Every option of sbatch, and what becomes of it. docs/reference/sbatch.md has the same lists."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

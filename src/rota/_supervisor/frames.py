@@ -1,7 +1,7 @@
 """What passes through a supervisor's door. The server and the executor relay it unread.
 
 A frame is a byte for its kind, four for its length, and that many more. The visitor opens with a REQUEST, whose
-`service` says what it wants; docs/api.md lists them. Frames of an unknown kind are skipped, so new services
+`service` says what it wants; docs/reference/api.md lists them. Frames of an unknown kind are skipped, so new services
 and kinds need no new VERSION. That matters because a supervisor may be much older than the client.
 """
 

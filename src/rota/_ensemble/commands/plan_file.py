@@ -1,4 +1,4 @@
-"""An ensemble as a YAML file. docs/ensembles.md lists the keys."""
+"""An ensemble as a YAML file. docs/reference/ensembles.md lists the keys."""
 
 import os
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""Every option of srun inside a job, and what becomes of it. docs/sbatch.md has the same lists."""
+"""Every option of srun inside a job, and what becomes of it. docs/reference/sbatch.md has the same lists."""
 
 from collections.abc import Mapping, Sequence
 

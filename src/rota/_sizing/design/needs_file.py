@@ -1,4 +1,4 @@
-"""Reads the questionnaire. docs/sizing-design.md lists its keys."""
+"""Reads the questionnaire. docs/reference/sizing-design.md lists its keys."""
 
 from contextlib import suppress
 from functools import partial
