@@ -1,7 +1,6 @@
 """Where the server listens, and TLS. What listens beyond loopback does so in a network namespace of its own."""
 
 import os
-import shutil
 import socket
 import subprocess
 from contextlib import closing
@@ -12,18 +11,9 @@ import rota
 from rota._api.listening import Listening
 from rota._home import Home
 from rota._server.process.listening import Listener
+from tests.support.certificates import certificate, needs_openssl
 from tests.support.live import CLUSTER
 from tests.support.ray_cluster import HEAD, RayCluster, needs_ray_hosts
-
-needs_openssl = pytest.mark.skipif(not shutil.which("openssl"), reason="certificates are made with openssl")
-
-
-def certificate(folder, name, made_for):
-    cert, key = folder / f"{name}.pem", folder / f"{name}.key"
-    command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN={name}".split()
-    flags = ["-addext", f"subjectAltName={made_for}", "-out", cert, "-keyout", key]
-    subprocess.run([*command, *flags], check=True, capture_output=True)
-    return cert, key
 
 
 @needs_openssl

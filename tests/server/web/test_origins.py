@@ -12,7 +12,7 @@ from rota._api.listening import Listening
 from rota._home import Home
 from rota._server.process.listening import Listener
 from rota._server.web.origins import OwnHosts
-from tests.e2e.test_listening import certificate, needs_openssl
+from tests.support.certificates import certificate, needs_openssl
 from tests.support.live import CLUSTER
 from tests.support.people import api
 

@@ -18,7 +18,7 @@ from rota._server.config.changes import ConfigChanges
 from rota._server.config.setup import many_machines_setup
 from rota._server.nodes.reports import NodeReports
 from rota._server.nodes.roster import PATIENCE
-from tests.server.test_config import request
+from tests.server.config.test_changes import request
 from tests.support.control import Control
 
 
