@@ -23,7 +23,6 @@ from rota._model.waits import (
     awaiting,
 )
 from rota._scheduler.fleet import Fleet, could_hold
-from rota._scheduler.lanes import NodeSet
 from rota._scheduler.ledger import Account
 from rota._scheduler.placement import seat
 from rota._scheduler.planner import Planner
@@ -32,6 +31,7 @@ from rota._scheduler.room import describe_room
 from rota._scheduler.search import Licence, open_seats
 from rota._scheduler.slots import slot_when_empty
 from rota._scheduler.state import Form, Job, Need, Node, Seats
+from rota._scheduler.tallies import NodeSet
 
 Alike = dict[tuple[Form, Account, bool, NodeSet], Reason]
 
@@ -128,7 +128,7 @@ def seats_when_empty(fleet: Fleet, form: Form, nodes: NodeSet) -> Seats:
 
 
 def _missing(fleet: Fleet, form: Form) -> int:
-    if not seats_when_empty(fleet, form, fleet.lanes.everyone):
+    if not seats_when_empty(fleet, form, fleet.bits.everyone):
         return 0
     wanted = 0
     for part in form.parts:

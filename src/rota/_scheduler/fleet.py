@@ -10,8 +10,8 @@ from rota._model.units import NEVER, UNITS_PER_GPU
 from rota._scheduler.forms import Forms
 from rota._scheduler.grids import Grid, split_of
 from rota._scheduler.islands import idle_by_island, is_choosy, loads, take_gpus
-from rota._scheduler.lanes import Lanes, NodeSet, Tally
 from rota._scheduler.state import Claim, Domain, Form, Job, Need, Node, Run, Seats, needs_by_node
+from rota._scheduler.tallies import NodeBits, NodeSet, Tally
 from rota._scheduler.topology import Topology, in_tree_order
 
 Room = tuple[Tally, NodeSet, int]  # GPUs within reach, the nodes allowed, and the fleet's epoch
@@ -20,13 +20,13 @@ _RELEASES_REMEMBERED = 16
 
 class Fleet:
     def __init__(self, cluster: ClusterSpec) -> None:
-        self.lanes = Lanes(len(cluster.nodes), max((node.gpus for node in cluster.nodes), default=0))
+        self.bits = NodeBits(len(cluster.nodes), max((node.gpus for node in cluster.nodes), default=0))
         grids: list[Grid] = []
         self.nodes = [
             Node(
                 spec.without_mig(),
                 index,
-                self.lanes.shift(index),
+                self.bits.shift(index),
                 round(UNITS_PER_GPU * cluster.gpu_weights.get(spec.gpu_type, 1)),
                 idle=[gpu for gpu in range(spec.gpus) if gpu not in spec.mig],
                 split=split_of(spec, grids),
@@ -36,18 +36,18 @@ class Fleet:
         self.node_by_name = {node.spec.name: node for node in self.nodes}
         self.gpus = cluster.gpus
         self.size: Tally = sum(node.spec.gpus << node.shift for node in self.nodes)
-        self.with_gpus: NodeSet = self.lanes.at_least(self.size, 1)
-        self.up: NodeSet = self.lanes.everyone
-        self._above_lanes = self.up.bit_length()
+        self.with_gpus: NodeSet = self.bits.at_least(self.size, 1)
+        self.up: NodeSet = self.bits.everyone
+        self._above_fields = self.up.bit_length()
         self.capacity = sum(node.units * node.full_spec.gpus for node in self.nodes)  # in service
         self.open: Tally = 0
-        self.spare: Tally = 0
+        self.available: Tally = 0
         self.open_gpus = 0
-        self.spare_gpus = 0
+        self.available_gpus = 0
         # Rises whenever room may have appeared in a way that no tally shows.
         self.epoch = 0
         self._released: dict[int, NodeSet] = {}  # by epoch, where all that changed was the end of a reservation
-        self.awaits_exit = False  # a job could use spare GPUs now, but cannot wait out a grace period for them
+        self.awaits_exit = False  # a job could use available GPUs now, but cannot wait out a grace period for them
         self.reservations: list[Claim] = []  # by due time
         self.unreserved: NodeSet = self.up
         self._unkept: NodeSet = self.up  # and those on which only an instance is reserved
@@ -58,31 +58,31 @@ class Fleet:
         self.spares: NodeSet = 0  # kept for running gangs, and lent only to free jobs
         self.gang_domains: Counter[Domain] = Counter()  # the innermost ones that running gangs are packed in
         self._closings: dict[float, NodeSet] = {}
-        self.topology = Topology(cluster, self.nodes, self.lanes)
-        self.forms = Forms(self.nodes, self.lanes, self.topology)
+        self.topology = Topology(cluster, self.nodes, self.bits)
+        self.forms = Forms(self.nodes, self.bits, self.topology)
         for node in self.nodes:
             self.refresh(node)
 
     def tally(self, needs: dict[Node, Need]) -> Tally:
-        """An instance leaves a mark above the lanes, so that a reach differs when other instances are within it."""
+        """An instance leaves a mark above the fields, so that a reach differs when other instances are within it."""
         if self.forms.any_cuts:
             for node, need in needs.items():
                 if need.slot:
-                    return need.slot.mask * (node.index + 1) << self._above_lanes
+                    return need.slot.mask * (node.index + 1) << self._above_fields
         return sum([need.gpus << node.shift for node, need in needs.items()])
 
     def set_of(self, nodes: Iterable[Node]) -> NodeSet:
         """Each node may be given only once."""
-        return sum([1 << node.shift for node in nodes]) * self.lanes.top
+        return sum([1 << node.shift for node in nodes]) * self.bits.top
 
     def members(self, nodes: NodeSet) -> Iterator[Node]:
-        return map(self.nodes.__getitem__, self.lanes.indexes(nodes))
+        return map(self.nodes.__getitem__, self.bits.indexes(nodes))
 
     # Holders
 
     def refresh(self, node: Node) -> None:
         """Bring the indexes up to date with one node."""
-        now_open = spare = 0
+        now_open = available = 0
         if node.split:
             node.split.held, node.split.claimed = _slices(node.runs.values()), _slices(node.claims.values())
         if node.state is NodeState.UP:
@@ -90,19 +90,19 @@ class Fleet:
             for need in node.claims.values():
                 # GPUs that come free for a claim on one island must be left as they lie until it has chosen.
                 now_open -= node.spec.gpus if is_choosy(node, need) else need.gpus
-            spare = now_open
+            available = now_open
             for run, need in node.runs.items():
                 if run.leaving:
-                    spare += need.gpus
-            now_open, spare = max(now_open, 0), max(spare, 0)
+                    available += need.gpus
+            now_open, available = max(now_open, 0), max(available, 0)
         if change := now_open - node.open:
             node.open = now_open
             self.open += change << node.shift
             self.open_gpus += change
-        if change := spare - node.spare:
-            node.spare = spare
-            self.spare += change << node.shift
-            self.spare_gpus += change
+        if change := available - node.available:
+            node.available = available
+            self.available += change << node.shift
+            self.available_gpus += change
 
     def assign(self, seats: Seats) -> tuple[Member, ...]:
         """Take GPUs off the nodes' idle lists."""
@@ -140,7 +140,7 @@ class Fleet:
             self.gang_domains.update(self._packed_in(run))
             for node in () if run.stop_reason else run.spares:
                 node.spare_for = run
-                self.spares |= self.lanes.only(node.index)
+                self.spares |= self.bits.only(node.index)
 
     def _packed_in(self, run: Run) -> set[Domain]:
         form, depth = run.job.form, self.topology.innermost
@@ -167,11 +167,11 @@ class Fleet:
         for node in run.spares:
             if node.spare_for is run:
                 node.spare_for = None
-                self.spares ^= self.lanes.only(node.index)
+                self.spares ^= self.bits.only(node.index)
                 self.epoch += 1
 
     def set_closing(self, node: Node, at: float) -> None:
-        only = self.lanes.only(node.index)
+        only = self.bits.only(node.index)
         if node.closes_at < NEVER and (others := self._closings.pop(node.closes_at) ^ only):
             self._closings[node.closes_at] = others
         if at < NEVER:
@@ -184,7 +184,7 @@ class Fleet:
 
     def set_state(self, node: Node, state: NodeState) -> None:
         if change := (state is NodeState.UP) - (node.state is NodeState.UP):
-            self.up ^= self.lanes.only(node.index)
+            self.up ^= self.bits.only(node.index)
             self.capacity += change * node.units * node.full_spec.gpus
         node.state = state
         self.refresh(node)
@@ -241,7 +241,7 @@ class Fleet:
         if before is None:
             return False
         had, allowed, epoch = before
-        if self.wanting_slots and (had ^ reach) >> self._above_lanes:
+        if self.wanting_slots and (had ^ reach) >> self._above_fields:
             return False
         if epoch != self.epoch or allowed != nodes:
             opened = nodes & ~allowed
@@ -251,7 +251,7 @@ class Fleet:
                 opened |= self._released[since]
             if opened & nodes & (reach + self.forms.least):
                 return False
-        return had == reach or self.lanes.covers(had, reach) & nodes == nodes
+        return had == reach or self.bits.covers(had, reach) & nodes == nodes
 
     def longest_protection(self, reach: Tally, nodes: NodeSet) -> float:
         """The latest that any job started within `reach` could be protected until."""

@@ -7,16 +7,16 @@ from rota._model.jobs import Role, Rules, Shape
 from rota._model.slices import Sizes, Slicing
 from rota._model.units import NEVER
 from rota._scheduler.grids import Grid
-from rota._scheduler.lanes import Lanes, NodeSet
 from rota._scheduler.state import Cuts, Form, Layout, Need, Node, Part
+from rota._scheduler.tallies import NodeBits, NodeSet
 from rota._scheduler.topology import Topology
 
 _STEPS_IN_GPU = 1024  # parts of a GPU are rounded to these, so that sums of them are exact
 
 
 class Forms:
-    def __init__(self, nodes: Sequence[Node], lanes: Lanes, topology: Topology) -> None:
-        self._lanes = lanes
+    def __init__(self, nodes: Sequence[Node], bits: NodeBits, topology: Topology) -> None:
+        self._bits = bits
         self._topology = topology
         self._index_by_name = {node.spec.name: node.index for node in nodes}
         self._form_by_shape: dict[Shape, Form] = {}
@@ -27,13 +27,13 @@ class Forms:
         for node in nodes:
             spec = node.spec
             if split := node.split:
-                self._nodes_by_grid[split.grid] = self._nodes_by_grid.get(split.grid, 0) | lanes.only(node.index)
+                self._nodes_by_grid[split.grid] = self._nodes_by_grid.get(split.grid, 0) | bits.only(node.index)
             labelled = tuple([domain is not None for domain in node.domains])
             build = spec.gpu_type, spec.gpus, spec.cpus, spec.memory, spec.islands, labelled, bool(node.split)
-            self._builds[build] = node, self._builds.get(build, (node, 0))[1] | lanes.only(node.index)
+            self._builds[build] = node, self._builds.get(build, (node, 0))[1] | bits.only(node.index)
         self.any_cuts = bool(self._nodes_by_grid)
         self.choosy = False  # some job has needed one island, where no tally shows which GPUs have come free
-        self.least = lanes.lift(1)  # for the smallest member that any job has had
+        self.least = bits.lift(1)  # for the smallest member that any job has had
 
     def of(self, shape: Shape) -> Form:
         if (form := self._form_by_shape.get(shape)) is None:
@@ -42,7 +42,7 @@ class Forms:
             form = self._form_by_shape[shape] = self.work_out(shape)
             self.choosy |= any(part.need.in_islands for part in form.parts)
             if form.cuts or any(not part.need.gpus for part in form.parts):
-                self.least = self._lanes.lift(0)
+                self.least = self._bits.lift(0)
         return form
 
     def _of_timed(self, shape: Shape) -> Form:
@@ -51,7 +51,7 @@ class Forms:
         key = bare, *self._sizes(shape.slicing).items()
         if (form := self._form_by_sizes.get(key)) is None:
             form = self._form_by_sizes[key] = self.work_out(shape)
-            self.least = self._lanes.lift(0)
+            self.least = self._bits.lift(0)
         return form
 
     def _sizes(self, slicing: Slicing | None) -> dict[Grid, Sizes]:
@@ -80,10 +80,10 @@ class Forms:
             return whole
         ordinary = 0 if role.slicing else part.eligible
         pool = sum([len(grid.gpus) * (self._nodes_by_grid[grid] & nodes).bit_count() for grid in sizes])
-        pool += sum([self._nodes[index].spec.gpus for index in self._lanes.indexes(ordinary)])
+        pool += sum([self._nodes[index].spec.gpus for index in self._bits.indexes(ordinary)])
         share = min([each.thrifty[0] / grid.geometry.slices for grid, each in sizes.items()], default=1.0)
         takes_any = not host.counts_host and all(grid.geometry.sizes[0] in each.thrifty for grid, each in sizes.items())
-        lift = self._lanes.lift(1) + nodes // self._lanes.top
+        lift = self._bits.lift(1) + nodes // self._bits.top
         return replace(
             whole,
             parts=(replace(part, lift=lift, eligible=nodes | ordinary, counts_host=True),),
@@ -98,7 +98,7 @@ class Forms:
     def _on_whole_gpus(self, shape: Shape, among: Sequence[NodeSet] = ()) -> Form:
         """`among` confines each role to some nodes."""
         barred = {self._index_by_name[name] for name in shape.exclude if name in self._index_by_name}
-        allowed = self._lanes.everyone & ~sum(map(self._lanes.only, barred))
+        allowed = self._bits.everyone & ~sum(map(self._bits.only, barred))
         within, among = self._topology.depth(shape.within), among or [allowed] * len(shape.roles)
         parts = tuple(self._part(role, within, nodes) for role, nodes in zip(shape.roles, among, strict=True))
         strict = _made_strict(shape)
@@ -131,7 +131,7 @@ class Forms:
         pools = tuple(nodes_by_type.values())
         needs = (need,) * larger + (lesser,) * (role.nodes - larger)
         count = sum(layout.sizes) if layout else role.nodes
-        return Part(role, need, needs, self._lanes.lift(each), sum(pools), pools, counts_host, count, layout)
+        return Part(role, need, needs, self._bits.lift(each), sum(pools), pools, counts_host, count, layout)
 
     def _layout(self, role: Role) -> Layout | None:
         rules, depth = role.rules, self._topology.depth

@@ -19,7 +19,7 @@ class NodeUse(NamedTuple):
     reserved: bool
 
 
-class Hold(NamedTuple):
+class Tenancy(NamedTuple):
     spec: JobSpec
     gpus: tuple[int, ...]
     slot: Slot | None
@@ -45,13 +45,13 @@ class Holdings:
         blocked = (split.blocked & ~split.held).bit_count() / split.grid.geometry.slices if split else 0
         return NodeUse(node.state, gpus, blocked, bool(node.reservation or node.claims or node.spare_for))
 
-    def holds(self, name: str) -> Iterator[Hold]:
+    def tenancies(self, name: str) -> Iterator[Tenancy]:
         node = self._nodes[name]
         for run, need in node.runs.items():
             gpus = tuple(sorted(gpu for member in run.members if member.node == name for gpu in member.gpus))
-            yield Hold(run.job.spec, gpus, need.slot, run.protected_until, bool(run.stop_reason), spare=False)
+            yield Tenancy(run.job.spec, gpus, need.slot, run.protected_until, bool(run.stop_reason), spare=False)
         if keeper := node.spare_for:
-            yield Hold(keeper.job.spec, (), None, keeper.protected_until, stopping=False, spare=True)
+            yield Tenancy(keeper.job.spec, (), None, keeper.protected_until, stopping=False, spare=True)
 
     def promises(self, name: str) -> list[tuple[JobSpec, float]]:
         """Each with the latest that it will start."""

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from rota._model.units import MINUTE
 from rota._scheduler.fleet import Fleet
-from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.placement import may_fit
 from rota._scheduler.search import Licence, cheapest_seats, seat_within, victim_cost
 from rota._scheduler.state import Form, Job, Need, Node, Seats
+from rota._scheduler.tallies import NodeSet, Tally
 
 Opening = tuple[float, int, Job, Tally]  # when a job's protection ends, its id, the job, and what it holds
 Moment = tuple[float, Tally]  # a time, and the GPUs within reach by then
@@ -98,7 +98,7 @@ class Outlook:
     def _idle_time(self, node: Node, due: float) -> float:
         """The GPU-seconds that a node is likely to go unused for, if it is reserved until `due`."""
         now = self._now
-        idle = node.spare * (due - now)
+        idle = node.available * (due - now)
         for run, need in node.runs.items():
             if run.job.attempts == 1 and not run.stop_reason:
                 ends = max(now, run.protected_until - _ENDS_EARLY_BY)

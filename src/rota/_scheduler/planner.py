@@ -16,11 +16,11 @@ from rota._model.waits import Paused
 from rota._scheduler import search, slots
 from rota._scheduler.decisions import Decision, Promised, PromiseVoided, ProtectionExtended, Start, Stop
 from rota._scheduler.fleet import Fleet, has_arrived, is_vacant
-from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.ledger import Ledger
 from rota._scheduler.outlook import Found, Opening, Outlook
 from rota._scheduler.search import Licence
 from rota._scheduler.state import REASON_BY_ROUTE, Claim, Form, Job, Node, Run, Seats, needs_by_node, units_of
+from rota._scheduler.tallies import NodeSet, Tally
 from rota._scheduler.victims import lost_work, pledge_for, preemption_reason
 
 _SPARED_MARKUP = 1e6

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from rota._model.jobs import Rules, Shape
 from rota._scheduler.fleet import Fleet
-from rota._scheduler.lanes import NodeSet
 from rota._scheduler.state import Domain, Form, Need, Node, Part, Seats
+from rota._scheduler.tallies import NodeSet
 
 
 class Gang:

@@ -92,7 +92,7 @@ def _promised_slot(planner: Planner, job: Job, promise: Promise) -> Seats | Reas
     """Or else why the promise is void."""
     fleet, cuts, name = planner.fleet, job.form.cuts, promise.nodes[0]
     node = fleet.node_by_name.get(name)
-    if not (node and node.split and cuts and fleet.lanes.only(node.index) & cuts.nodes & fleet.up):
+    if not (node and node.split and cuts and fleet.bits.only(node.index) & cuts.nodes & fleet.up):
         return NodeLost(name)
     slot = node.split.grid.slot_of(promise.instance) if promise.instance else None
     if slot is None or slot.mask & node.split.blocked or slot.spot.size not in cuts.sizes[node.split.grid].thrifty:
@@ -107,7 +107,7 @@ def _promised_nodes(planner: Planner, job: Job, promise: Promise) -> Seats | Rea
     seats = []
     for name, seat in zip_longest(promise.nodes, wanted):
         node = fleet.node_by_name.get(name)
-        if node is None or not fleet.lanes.only(node.index) & (seat[1].eligible if seat else fleet.up) & fleet.up:
+        if node is None or not fleet.bits.only(node.index) & (seat[1].eligible if seat else fleet.up) & fleet.up:
             return NodeLost(name)
         seats.append((node, seat[0], seat[2]) if seat else (node, 0, Need(node.spec.gpus)))
     return seats

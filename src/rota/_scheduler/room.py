@@ -33,12 +33,12 @@ def _lack(fleet: Fleet, part: Part, role: str) -> str | None:
     """What a role would be short of even if it had no rules."""
     need, who = part.needs[-1], f"role {role}" if role else "it"
     gpus = part.role.gpus + (part.count - part.role.nodes) * need.gpus
-    idle = sum(node.open for node in fleet.members(fleet.lanes.at_least(fleet.open, 1) & part.eligible))
+    idle = sum(node.open for node in fleet.members(fleet.bits.at_least(fleet.open, 1) & part.eligible))
     if idle < gpus:
         wanted = counted(gpus, "GPU") + ", spares included," * bool(part.role.spares)
         return _too_few(who[0].upper() + who[1:], wanted, idle)
     for each, count in ((need.gpus, part.count), (part.need.gpus, part.needs.count(part.need))):
-        nodes = fleet.lanes.at_least(fleet.open, each) & part.eligible & fleet.up
+        nodes = fleet.bits.at_least(fleet.open, each) & part.eligible & fleet.up
         if (roomy := nodes.bit_count()) < count:
             have = f"only {roomy} of the {part.count} nodes {who} needs {'has' if roomy == 1 else 'have'}"
             return f"{counted(idle, 'GPU')} are free, but {have if roomy else 'no node has'} {each}."

@@ -8,10 +8,10 @@ from rota._model.units import HOUR
 from rota._scheduler.fleet import Fleet, host_left
 from rota._scheduler.grids import Mask, Split
 from rota._scheduler.islands import idle_by_island, is_choosy, loads
-from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.placement import CANDIDATES, Cost, may_fit, seat
 from rota._scheduler.slots import cheapest_slot, open_slot
 from rota._scheduler.state import Form, Job, Need, Node, Part, Run, Seats, needs_by_node
+from rota._scheduler.tallies import NodeSet, Tally
 from rota._scheduler.victims import Price, cheapest_victims, lost_work
 
 GroundFor = Callable[[Job], Ground | None]
@@ -22,7 +22,7 @@ class Licence:
     """What a policy lets one job take."""
 
     nodes: NodeSet
-    # The GPUs within reach now, as ever larger tallies with the least harm first. Each includes the spare ones.
+    # The GPUs within reach now, as ever larger tallies with the least harm first. Each includes the available ones.
     tiers: Sequence[Tally]
     ground: GroundFor  # on which another job may be stopped, once it is unprotected
 
@@ -40,8 +40,8 @@ def open_seats(fleet: Fleet, form: Form, nodes: NodeSet, now: float = 0.0, min_r
         roomy = nodes & (fleet.open + part.lift)
         if roomy.bit_count() == part.count:
             return [roomy]
-        snug = roomy & ~fleet.lanes.at_least(fleet.open, 2 * part.need.gpus + 2)
-        broken = roomy & ~fleet.lanes.covers(fleet.open, fleet.size)
+        snug = roomy & ~fleet.bits.at_least(fleet.open, 2 * part.need.gpus + 2)
+        broken = roomy & ~fleet.bits.covers(fleet.open, fleet.size)
         few = broken.bit_count() <= CANDIDATES
         return [roomy & ~fleet.unreserved, *([] if few else [snug & broken]), broken, roomy]
 

@@ -13,9 +13,9 @@ from rota._model.shortfalls import (
 )
 from rota._scheduler.fleet import Fleet, host_left
 from rota._scheduler.islands import idle_by_island
-from rota._scheduler.lanes import NodeSet
 from rota._scheduler.search import open_seats
 from rota._scheduler.state import Form, Layout, Node, Part
+from rota._scheduler.tallies import NodeSet
 
 
 def shortfall_of(fleet: Fleet, form: Form) -> Shortfall | None:
@@ -50,7 +50,7 @@ def roomy_nodes(fleet: Fleet, part: Part, *, in_an_island: bool = True) -> NodeS
         parted = in_an_island and need.in_islands and max(idle_by_island(node)) < need.gpus
         return cpus >= need.cpus and memory >= need.memory and not parted
 
-    nodes = fleet.lanes.at_least(fleet.open, need.gpus) & fleet.up
+    nodes = fleet.bits.at_least(fleet.open, need.gpus) & fleet.up
     if part.counts_host:
         nodes = fleet.set_of(filter(takes, fleet.members(nodes & part.eligible)))
     return max([nodes & pool for pool in part.pools], key=int.bit_count, default=0)
@@ -80,7 +80,7 @@ def _counts(fleet: Fleet, nodes: NodeSet, depth: int, apart: int | None = None) 
 
 def _gpus_each(fleet: Fleet, part: Part) -> int | None:
     """None if a member takes a whole node."""
-    return part.needs[-1].gpus if fleet.lanes.at_least(fleet.size, part.needs[-1].gpus + 1) & part.eligible else None
+    return part.needs[-1].gpus if fleet.bits.at_least(fleet.size, part.needs[-1].gpus + 1) & part.eligible else None
 
 
 def _pack(fleet: Fleet, part: Part, depth: int, size: int) -> Shortfall | None:

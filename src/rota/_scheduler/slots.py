@@ -6,9 +6,9 @@ from dataclasses import replace
 from rota._model.units import counted
 from rota._scheduler.fleet import Fleet, host_left
 from rota._scheduler.grids import Grid, Harm, Mask, Split
-from rota._scheduler.lanes import NodeSet
 from rota._scheduler.placement import Cost
 from rota._scheduler.state import Cuts, Form, Job, Need, Node, Seats
+from rota._scheduler.tallies import NodeSet
 
 Fixed = Callable[[Node, Split], Mask]  # the slices that are out of the question
 
@@ -103,7 +103,7 @@ def form_to_start(fleet: Fleet, job: Job, now: float) -> Form:
 def describe_slots(fleet: Fleet, form: Form, cuts: Cuts) -> str:
     """What is idle, against what a job that could use a MIG GPU needs."""
     splits = [node.split for node in fleet.members(cuts.nodes & fleet.up) if node.split]
-    whole_idle = form.whole and fleet.lanes.at_least(fleet.open, 1) & form.whole.parts[0].eligible
+    whole_idle = form.whole and fleet.bits.at_least(fleet.open, 1) & form.whole.parts[0].eligible
     if whole_idle or open_slot(fleet, replace(cuts, host=Need(0)), fleet.up):
         return "There is room for it on a GPU, but not on a node that has its CPUs and memory free."
     least = min(min(sizes.thrifty) for sizes in cuts.sizes.values())

@@ -10,9 +10,9 @@ from rota._model.settings import PolicySettings
 from rota._model.slices import Sizes
 from rota._model.units import NEVER
 from rota._scheduler.grids import Grid, Mask, Slot, Split
-from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.ledger import Account
 from rota._scheduler.snapshot import Promise
+from rota._scheduler.tallies import NodeSet, Tally
 
 REASON_BY_ROUTE = {route: Chosen(route) for route in Route}
 
@@ -21,22 +21,22 @@ REASON_BY_ROUTE = {route: Chosen(route) for route in Route}
 class Domain:
     name: str
     count: int
-    lowest_lane: int  # its nodes' lanes are side by side
-    lanes: NodeSet  # its nodes, shifted down by `lowest_lane` so that a large cluster's domains stay small
+    shift: int  # its nodes' fields are side by side
+    bits: NodeSet  # its nodes, shifted down by `shift` so that a large cluster's domains stay small
 
     @property
     def nodes(self) -> NodeSet:
-        return self.lanes << self.lowest_lane
+        return self.bits << self.shift
 
     def count_in(self, nodes: NodeSet) -> int:
-        return (nodes >> self.lowest_lane & self.lanes).bit_count()
+        return (nodes >> self.shift & self.bits).bit_count()
 
 
 @dataclass(slots=True, eq=False)
 class Node:
     spec: NodeSpec  # without its MIG GPUs, which no tally counts
     index: int
-    shift: int  # of its lane
+    shift: int  # of its field
     units: int  # charged for one of its GPUs
     idle: list[int]  # indexes of the GPUs that no run holds
     state: NodeState = NodeState.UP
@@ -44,7 +44,7 @@ class Node:
     claims: dict["Claim", "Need"] = field(default_factory=dict)  # due, in the order they will be served
     reservation: "Claim | None" = None  # not yet due
     open: int = 0  # GPUs that a job could have now
-    spare: int = 0  # GPUs that a job could have once the stopping runs are gone
+    available: int = 0  # GPUs that a job could have once the stopping runs are gone
     failed_launches: int = 0
     domains: tuple["Domain | None", ...] = ()  # by depth, down to the node itself
     spare_for: "Run | None" = None  # keeps it as a spare
@@ -96,7 +96,7 @@ class Part:
     role: Role
     need: Need  # of its largest member
     needs: tuple[Need, ...]  # of each member, in rank order
-    lift: Tally  # for its smallest member; see Lanes.lift
+    lift: Tally  # for its smallest member; see NodeBits.lift
     eligible: NodeSet  # nodes that could hold that member if they were empty
     pools: tuple[NodeSet, ...]  # the members all come from one of these, so a role never mixes GPU types
     counts_host: bool  # CPUs or memory can run out for it

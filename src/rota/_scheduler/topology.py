@@ -6,8 +6,8 @@ from operator import itemgetter
 
 from rota._model.cluster import ClusterSpec, NodeSpec
 from rota._model.jobs import NODE_LEVEL
-from rota._scheduler.lanes import Lanes, NodeSet
 from rota._scheduler.state import Domain, Node
+from rota._scheduler.tallies import NodeBits, NodeSet
 
 
 def in_tree_order(cluster: ClusterSpec) -> list[NodeSpec]:
@@ -22,12 +22,12 @@ def in_tree_order(cluster: ClusterSpec) -> list[NodeSpec]:
 
 
 class Topology:
-    def __init__(self, cluster: ClusterSpec, nodes: Sequence[Node], lanes: Lanes) -> None:
+    def __init__(self, cluster: ClusterSpec, nodes: Sequence[Node], bits: NodeBits) -> None:
         """`nodes` are in tree order."""
         self.levels = (*cluster.topology, NODE_LEVEL)
         self.innermost = len(cluster.topology) - 1  # the depth of the racks, or -1 if there are no named levels
         self._nodes = nodes
-        self._lanes = lanes
+        self._bits = bits
         for level in cluster.topology:
             paths = [(cluster.domain(node.spec, level), node) for node in nodes]
             for path, pairs in groupby(paths, key=itemgetter(0)):
@@ -39,7 +39,7 @@ class Topology:
             node.domains += (self._domain(node.spec.name, [node]),)
 
     def _domain(self, name: str, members: list[Node]) -> Domain:
-        return Domain(name, len(members), members[-1].shift, self._lanes.lowest(len(members)))
+        return Domain(name, len(members), members[-1].shift, self._bits.lowest(len(members)))
 
     def depth(self, level: str | None) -> int | None:
         """None also for a level that the cluster no longer has."""
@@ -47,11 +47,11 @@ class Topology:
 
     def split(self, nodes: NodeSet, depth: int) -> Iterator[tuple[Domain | None, NodeSet]]:
         """The nodes of a set, domain by domain. Those in no domain come one at a time."""
-        lanes = self._lanes
+        bits = self._bits
         while nodes:
-            node = self._nodes[lanes.first(nodes)]
+            node = self._nodes[bits.first(nodes)]
             domain = node.domains[depth]
-            lowest = domain.lowest_lane if domain else node.shift
+            lowest = domain.shift if domain else node.shift
             inside = nodes >> lowest << lowest
             yield domain, inside
             nodes ^= inside

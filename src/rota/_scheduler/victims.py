@@ -44,13 +44,13 @@ def cheapest_victims(
             options = [_clear_islands(node, need, way, price, already) for way in ways]
             return min(filter(None, options), key=itemgetter(0), default=None)
     if not (need.cpus or need.memory or already or returning):  # most searches end here
-        if (short := need.gpus - node.spare) <= 0:
+        if (short := need.gpus - node.available) <= 0:
             return 0.0, []
         if len(node.runs) == 1:
             ((run, held),) = node.runs.items()
             cost = None if run.stop_reason or held.gpus < short else price(run)
             return None if cost is None else (cost, [run])
-    return _cheapest(node, need, need.gpus - node.spare, node.runs, price, already, returning)
+    return _cheapest(node, need, need.gpus - node.available, node.runs, price, already, returning)
 
 
 def _clear_slot(
@@ -82,7 +82,7 @@ def _clear_islands(
         staying = sum([held.gpus for run, held in runs.items() if not run.leaving])
         steps.append((Need(gpus), gpus - len(island) + staying, runs))
     total, victims = 0.0, list[Run]()
-    for part, short, runs in (*steps, (need, need.gpus - node.spare, node.runs)):
+    for part, short, runs in (*steps, (need, need.gpus - node.available, node.runs)):
         if (found := _cheapest(node, part, short, runs, price, [*already, *victims], ())) is None:
             return None
         total, victims = total + found[0], victims + found[1]

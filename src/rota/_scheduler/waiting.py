@@ -10,10 +10,10 @@ from rota._model.units import NEVER
 from rota._scheduler.arrays import Arrays
 from rota._scheduler.decisions import JobMoved
 from rota._scheduler.explain import reason_held, seats_when_empty
-from rota._scheduler.lanes import NodeSet
 from rota._scheduler.planner import Planner
 from rota._scheduler.preferences import Preferences
 from rota._scheduler.state import Job
+from rota._scheduler.tallies import NodeSet
 
 ELIGIBLE = Eligible()
 _FAILURES_TO_AVOID = 2  # one says little, as a job that is itself at fault must fail somewhere

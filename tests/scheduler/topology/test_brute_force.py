@@ -64,7 +64,7 @@ class Stage:
         waiting = JobRecord(JobSpec(99, "a", "ann", self.shape, HOUR, 60.0), 0.0)
         *others, self.job = restore.restore(planner, Snapshot([*self.runs, waiting]))
         exposed = sum(job.run.tally for job in others if ground(job) and not job.run.protected)
-        self.licence = Licence(planner.fleet.up, (planner.fleet.spare, planner.fleet.spare + exposed), ground)
+        self.licence = Licence(planner.fleet.up, (planner.fleet.available, planner.fleet.available + exposed), ground)
 
     def __repr__(self) -> str:
         return f"{self.cluster.name}: {self.shape}"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rota._scheduler.fleet import Fleet
-from rota._scheduler.lanes import NodeSet
 from rota._scheduler.placement.nodes import Choice, Cost, Priced
 from rota._scheduler.state import Domain, Layout, Part
+from rota._scheduler.tallies import NodeSet
 
 _EXTRA_DOMAINS = 4  # weighed beyond those needed
 _PRICE_OF_A_LEFTOVER_NODE = 0.01  # best fit, so that the emptiest domains stay open

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from rota._scheduler.fleet import Fleet
-from rota._scheduler.lanes import NodeSet
 from rota._scheduler.state import Need, Node, Part
+from rota._scheduler.tallies import NodeSet
 
 Cost = Callable[[Node, Need], float | None]  # None where the need cannot be met
 Priced = tuple[float, int]  # a price, and a node's index

@@ -5,11 +5,11 @@ from itertools import accumulate, chain, combinations, repeat
 from operator import or_
 
 from rota._scheduler.fleet import Fleet
-from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.placement.groups import grouped_nodes
 from rota._scheduler.placement.nodes import Choice, Cost, any_nodes
 from rota._scheduler.placement.uneven import uneven_nodes
 from rota._scheduler.state import Form, Need, Node, Part, Seats
+from rota._scheduler.tallies import NodeSet, Tally
 
 Tiers = Callable[[Part], Sequence[NodeSet]]  # sets of candidates, the most promising first; the last holds them all
 

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from rota._scheduler.fleet import Fleet
-from rota._scheduler.lanes import NodeSet
 from rota._scheduler.placement.groups import places_in_domains
 from rota._scheduler.placement.nodes import Choice, Cost
 from rota._scheduler.state import Layout, Part
+from rota._scheduler.tallies import NodeSet
 
 
 class _Seat(NamedTuple):

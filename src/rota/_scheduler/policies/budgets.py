@@ -6,7 +6,6 @@ from functools import partial
 from rota._model.reasons import Reason, Route
 from rota._model.units import NEVER
 from rota._model.waits import BehindOwnJob, KeptForExpress
-from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.lineup import Line
 from rota._scheduler.placement import may_fit
 from rota._scheduler.planner import Planner
@@ -17,6 +16,7 @@ from rota._scheduler.policies.rights import Rights
 from rota._scheduler.policies.tree import Project, Tree
 from rota._scheduler.search import Licence
 from rota._scheduler.state import Job, Run
+from rota._scheduler.tallies import NodeSet, Tally
 
 
 class BudgetPolicy:
@@ -96,7 +96,7 @@ class BudgetPolicy:
         # 6. Headroom is never a reason to leave a GPU idle.
         while lane.kept and self._fill(lane.kept):
             pass
-        self._promises.note_spare()
+        self._promises.note_available()
 
     def wake_at(self) -> float:
         return self._planner.ledger.next_tick if self._tree.root.waiting else NEVER
@@ -104,7 +104,7 @@ class BudgetPolicy:
     def _serve_next(self, nodes: NodeSet) -> bool:
         """Do one thing for the first project that can use it. That moves standings, so turns start over."""
         fleet, tree = self._fleet, self._tree
-        cheap = fleet.spare + self._free.held
+        cheap = fleet.available + self._free.held
         everything = cheap + tree.root.exposed
         if not tree.changed and fleet.no_more_room(tree.stuck, everything, nodes):
             return False

@@ -4,13 +4,13 @@ from collections import Counter, deque
 from itertools import islice
 
 from rota._model.reasons import Ground, Route
-from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.ledger import Account
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.free import FreeJobs
 from rota._scheduler.policies.tree import Tree
 from rota._scheduler.search import Licence
 from rota._scheduler.state import Form, Job, Run
+from rota._scheduler.tallies import NodeSet, Tally
 
 _RECENT_PART = 2  # of the lookback, over which the lane's demand is remembered
 _TRIED_FOR_EACH_USER = 4
@@ -116,7 +116,7 @@ class ExpressLane:
 
     def licence(self) -> Licence:
         fleet = self._planner.fleet
-        cheap = fleet.spare + self._free.held
+        cheap = fleet.available + self._free.held
         return Licence(fleet.up, (cheap, cheap + self._yielding), self._ground)
 
     def serve(self) -> None:
@@ -147,15 +147,15 @@ class ExpressLane:
         while peaks and peaks[0][0] < planner.now - self._settings.lookback / _RECENT_PART:
             peaks.popleft()
         count = min(-(-peaks[0][1] // self._node_gpus), self._most_kept) if peaks else 0
-        cheap = fleet.spare + self._free.held + self._held
+        cheap = fleet.available + self._free.held + self._held
         if not count:
             self.kept = 0
             return
-        whole = fleet.lanes.covers(cheap + self._yielding, fleet.size) & fleet.unreserved & fleet.with_gpus
+        whole = fleet.bits.covers(cheap + self._yielding, fleet.size) & fleet.unreserved & fleet.with_gpus
         self.kept &= whole
         short = count - self.kept.bit_count()
         if short < 0:
             self.kept = fleet.set_of(islice(fleet.members(self.kept), count))
         elif short and whole != self.kept:
-            for nodes in (whole & fleet.lanes.covers(cheap, fleet.size), whole):
+            for nodes in (whole & fleet.bits.covers(cheap, fleet.size), whole):
                 self.kept |= fleet.set_of(islice(fleet.members(nodes & ~self.kept), count - self.kept.bit_count()))

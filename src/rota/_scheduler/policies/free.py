@@ -7,12 +7,12 @@ from heapq import heapify, heappop, heappush
 from rota._model.reasons import Ground, Route
 from rota._model.units import NEVER
 from rota._scheduler.fleet import Room
-from rota._scheduler.lanes import Tally
 from rota._scheduler.ledger import Account
 from rota._scheduler.lineup import Line
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.queue import Queue
 from rota._scheduler.state import Job, Run
+from rota._scheduler.tallies import Tally
 
 
 def free_ground(victim: Job) -> Ground | None:

@@ -1,7 +1,6 @@
 """Which waiting jobs are promised named nodes and a start."""
 
 from rota._model.reasons import Route
-from rota._scheduler.lanes import NodeSet
 from rota._scheduler.placement import may_fit
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.free import FreeJobs, free_ground
@@ -10,6 +9,7 @@ from rota._scheduler.policies.rights import Rights
 from rota._scheduler.policies.tree import Project, Tree
 from rota._scheduler.search import Licence
 from rota._scheduler.state import Job
+from rota._scheduler.tallies import NodeSet
 
 _LEAST_PATIENCE, _MOST_PATIENCE = 1 / 8, 20  # times the long wait
 _PATIENCE_BELOW_LARGE = 2.5  # and more as a job is smaller, since standing alone then serves it sooner
@@ -25,7 +25,7 @@ class Promises:
         self._tree = tree
         self._rights = rights
         self._free = free
-        self._spare_before = 0
+        self._available_before = 0
         self._starved_at = 0  # a tick
         self._starved: Job | None = None  # a long waiter that only others' reservations keep from its own
 
@@ -132,7 +132,7 @@ class Promises:
     def bring_forward(self, nodes: NodeSet) -> None:
         """When much of what a promised gang needs has just come free, start it or promise it a sooner start."""
         planner, fleet, rights = self._planner, self._fleet, self._rights
-        freed = fleet.spare_gpus - self._spare_before
+        freed = fleet.available_gpus - self._available_before
         if freed <= 1:
             return
         gangs = [claim for claim in fleet.reservations if claim.job.form.width >= _WIDE]
@@ -157,5 +157,5 @@ class Promises:
                 licence.nodes = nodes
                 self._reserve(job, licence, Route.LONG_WAIT)
 
-    def note_spare(self) -> None:
-        self._spare_before = self._fleet.spare_gpus
+    def note_available(self) -> None:
+        self._available_before = self._fleet.available_gpus

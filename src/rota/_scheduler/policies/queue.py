@@ -4,12 +4,12 @@ from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator
 
 from rota._model.units import NEVER
-from rota._scheduler.lanes import NodeSet, Tally
 from rota._scheduler.ledger import Account
 from rota._scheduler.lineup import Block, Entry, Line
 from rota._scheduler.placement import may_fit
 from rota._scheduler.planner import Planner
 from rota._scheduler.state import Form, Job
+from rota._scheduler.tallies import NodeSet, Tally
 
 Rank = tuple[int, int, float, float, float]
 

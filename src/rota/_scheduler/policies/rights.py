@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 from rota._model.reasons import Ground
-from rota._scheduler.lanes import Tally
 from rota._scheduler.ledger import Account, parting
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.free import FreeJobs
 from rota._scheduler.policies.tree import Project, Tree, large_margin
 from rota._scheduler.search import GroundFor, Licence
 from rota._scheduler.state import Job
+from rota._scheduler.tallies import Tally
 
 
 class Rights:
@@ -22,7 +22,7 @@ class Rights:
 
     def cheap(self) -> Tally:
         """The GPUs that any funded job may have."""
-        return self._fleet.spare + self._free.held
+        return self._fleet.available + self._free.held
 
     def ground(self, claimant: Job, *, own: bool = True) -> GroundFor:
         """Free jobs, jobs of budgets that stand worse by the margin and, with `own`, some of its own project's."""

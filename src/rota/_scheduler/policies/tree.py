@@ -4,11 +4,11 @@ from operator import attrgetter
 
 from rota._model.settings import PolicySettings
 from rota._scheduler.fleet import Room
-from rota._scheduler.lanes import Tally
 from rota._scheduler.ledger import Account
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.queue import Queue
 from rota._scheduler.state import Job, Run
+from rota._scheduler.tallies import Tally
 
 Weakness = tuple[int, float]  # within a project: minus a job's priority, and its user's standing
 

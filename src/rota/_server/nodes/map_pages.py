@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from rota._api.map import Area, Holding, MapNode, MapPage, Reservation
 from rota._errors import NotFoundError
 from rota._model.cluster import NodeSpec, NodeState
-from rota._scheduler.holdings import Hold
+from rota._scheduler.holdings import Tenancy
 from rota._server.control.controller import Controller
 from rota._server.nodes.reports import NodeReports
 
@@ -107,28 +107,28 @@ class MapPages:
             MapNode(
                 records[name],
                 self._path_of(self._specs[name]),
-                tuple(_holding(hold, self._specs[name]) for hold in self._holdings.holds(name)),
+                tuple(_holding(tenancy, self._specs[name]) for tenancy in self._holdings.tenancies(name)),
                 tuple(Reservation(spec.id, spec.project, by) for spec, by in self._holdings.promises(name)),
             )
             for name in names
         )
 
 
-def _holding(hold: Hold, node: NodeSpec) -> Holding:
-    spec, spot = hold.spec, hold.slot.spot if hold.slot else None
+def _holding(tenancy: Tenancy, node: NodeSpec) -> Holding:
+    spec, spot = tenancy.spec, tenancy.slot.spot if tenancy.slot else None
     places = node.geometry.placements if spot and node.geometry else ()
     slices = next((tuple(at.blocked) for at in places if spot and (at.size, at.slice) == (spot.size, spot.slice)), ())
     return Holding(
         job=spec.id,
         project=spec.project,
         user=spec.user,
-        gpus=hold.gpus,
+        gpus=tenancy.gpus,
         size=spot.size if spot else None,
         slices=slices,
         funded=spec.funded,
-        protected_until=hold.protected_until,
-        stopping=hold.stopping,
-        spare=hold.spare,
+        protected_until=tenancy.protected_until,
+        stopping=tenancy.stopping,
+        spare=tenancy.spare,
     )
 
 

@@ -7,15 +7,15 @@ from itertools import islice
 from rota._model.reasons import Reason, Route
 from rota._model.units import NEVER
 from rota._model.waits import BehindInLine, FirstInLine
-from rota._scheduler.lanes import Tally
 from rota._scheduler.lineup import Section
 from rota._scheduler.placement import may_fit
 from rota._scheduler.planner import Planner
-from rota._scheduler.policies.baselines.hold import Hold, Holds
+from rota._scheduler.policies.baselines.clearing import Clearing, Clearings
 from rota._scheduler.policies.baselines.line import could_run
 from rota._scheduler.policies.free import FreeJobs, free_ground
 from rota._scheduler.search import Licence
 from rota._scheduler.state import Job, Run
+from rota._scheduler.tallies import Tally
 
 
 class BackfillPolicy(ABC):
@@ -25,7 +25,7 @@ class BackfillPolicy(ABC):
         self._planner = planner
         self._fleet = planner.fleet
         self._free = FreeJobs(planner)
-        self._holds = Holds(planner)
+        self._clearings = Clearings(planner)
 
     # What a subclass decides
 
@@ -67,7 +67,7 @@ class BackfillPolicy(ABC):
     def dequeue(self, job: Job) -> None:
         if job.min_runtime:
             self._leave(job)
-            self._holds.release(job)
+            self._clearings.release(job)
         else:
             self._free.dequeue(job)
 
@@ -95,16 +95,16 @@ class BackfillPolicy(ABC):
     def _serve_next(self) -> bool:
         """Find GPUs for one job. That changes who contends, so the order starts over."""
         first_by_line: dict[Hashable, Job] = {}
-        holds: list[Hold] = []
+        clearings: list[Clearing] = []
         for job in self._contenders():
             if may_fit(job.form, reach := self._reach(job), self._fleet.up):
                 # Choosing nodes to hold is slow, and needless until a job could pass.
-                for first in islice(first_by_line.values(), len(holds), None):
-                    holds.append(self._holds.keep_for(first, self.licence(first), holds))
-                if may_fit(job.form, reach, nodes := self._holds.open_to(job, holds)):
+                for first in islice(first_by_line.values(), len(clearings), None):
+                    clearings.append(self._clearings.keep_for(first, self.licence(first), clearings))
+                if may_fit(job.form, reach, nodes := self._clearings.open_to(job, clearings)):
                     licence = self.licence(job)
                     licence.nodes = nodes
-                    if self._take(job, licence, Route.LEFTOVER if holds else Route.TURN):
+                    if self._take(job, licence, Route.LEFTOVER if clearings else Route.TURN):
                         return True
             if (line := self._line_of(job)) not in first_by_line and could_run(job, self._fleet):
                 first_by_line[line] = job
@@ -114,7 +114,7 @@ class BackfillPolicy(ABC):
         return self._planner.take(job, licence, route)
 
     def _cheap(self) -> Tally:
-        return self._fleet.spare + self._free.held
+        return self._fleet.available + self._free.held
 
     # Answering
 

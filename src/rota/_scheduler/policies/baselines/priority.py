@@ -6,13 +6,13 @@ from itertools import accumulate
 from rota._model.reasons import Ground, Reason, Route
 from rota._model.units import NEVER
 from rota._model.waits import BeyondLimit
-from rota._scheduler.lanes import Tally
 from rota._scheduler.planner import Planner
 from rota._scheduler.policies.baselines.backfill import BackfillPolicy
 from rota._scheduler.policies.baselines.line import rank
 from rota._scheduler.policies.baselines.quota import Quota, Quotas
 from rota._scheduler.search import Licence
 from rota._scheduler.state import Job, Run
+from rota._scheduler.tallies import Tally
 
 
 class PriorityPolicy(BackfillPolicy):

@@ -8,11 +8,11 @@ from rota._model.waits import AwaitingReplacement
 from rota._scheduler import search
 from rota._scheduler.decisions import MembersChanged, Promised
 from rota._scheduler.fleet import has_arrived
-from rota._scheduler.lanes import NodeSet
 from rota._scheduler.planner import Planner
 from rota._scheduler.replacement import Gang
 from rota._scheduler.search import Licence
 from rota._scheduler.state import Claim, Job, Node, Run, Seats, needs_by_node
+from rota._scheduler.tallies import NodeSet
 
 
 def _repair_ground(victim: Job) -> Ground:
@@ -51,14 +51,14 @@ class _Mender:
         """A replacement may displace any unprotected run. A free job's may not, as it preempts nobody."""
         fleet = self._fleet
         if not job.min_runtime:
-            return Licence(nodes, (fleet.spare,), lambda victim: None)
-        return Licence(nodes, (fleet.spare, fleet.size - self._planner.protected_tally()), _repair_ground)
+            return Licence(nodes, (fleet.available,), lambda victim: None)
+        return Licence(nodes, (fleet.available, fleet.size - self._planner.protected_tally()), _repair_ground)
 
     def _replacement(self, job: Job, gang: Gang, rank: int, usable: NodeSet) -> Node | None:
         """A node for one rank that can be had now: a spare, or the cheapest to clear, at home if possible."""
         fleet, room = self._fleet, gang.room_for(rank)
         for spare in gang.spares:
-            if room & usable & fleet.lanes.only(spare.index):
+            if room & usable & fleet.bits.only(spare.index):
                 gang.spares.remove(spare)
                 return spare
         room &= usable & ~fleet.spares & ~fleet.set_of(gang.spares)
@@ -232,7 +232,7 @@ class Patches(_Mender):
                 continue
             seats = gang.seat_for(rank, node)
             if (start_by := self._clear(job, seats, max(0.0, run.protected_until - planner.now))) is not None:
-                gang.nodes[rank], only = node, self._fleet.lanes.only(node.index)
+                gang.nodes[rank], only = node, self._fleet.bits.only(node.index)
                 claim = Claim(job, seats, needs_by_node(seats), only, planner.now, start_by, Route.REPAIR, 0, True)
                 self._claims[claim] = rank
                 self._fleet.add_claim(claim)
