@@ -2,11 +2,13 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from rota._store.database import StoreError, open_database
 from rota._store.schema import SCHEMA_VERSION, metadata
+from tests.support.tables import made_at_version, opened
 
 
 @pytest.fixture
@@ -25,11 +27,29 @@ def connection(path):
     engine.dispose()
 
 
-def test_the_migrations_build_the_tables_that_the_code_uses(control):
-    with control.store.transaction() as connection:
-        context = MigrationContext.configure(connection)
+def contents(connection):
+    """Every table's columns, keys, indexes and rows."""
+    inspector = sa.inspect(connection)
+    return {
+        name: (
+            sorted(map(repr, inspector.get_columns(name))),
+            inspector.get_pk_constraint(name),
+            sorted(map(repr, inspector.get_foreign_keys(name) + inspector.get_indexes(name))),
+            sorted(map(repr, inspector.get_unique_constraints(name) + inspector.get_check_constraints(name))),
+            sorted(connection.exec_driver_sql(f"SELECT * FROM {name}")),
+        )
+        for name in inspector.get_table_names()
+    }
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_the_migrations_build_the_tables_that_the_code_uses_and_that_a_new_database_has(new_database, kind):
+    with made_at_version(new_database(kind), SCHEMA_VERSION) as migrated, opened(new_database(kind)) as new:
+        context = MigrationContext.configure(migrated)
         assert compare_metadata(context, metadata) == []
         assert context.get_current_revision() == SCHEMA_VERSION
+        with new.transaction() as connection:
+            assert contents(connection) == contents(migrated)
 
 
 def test_commits_go_through_a_fully_synced_log(connection):

@@ -10,8 +10,11 @@ from rota._api.startup import StartRequest, StartResult
 from rota._errors import InputError, RotaError
 from rota._home import Home
 from rota._plain import from_plain, to_plain
-from rota._server.serve import serve
-from rota._store.errors import DeposedError
+from rota._server.process.loading import loading
+
+with loading():
+    from rota._server.serve import serve
+    from rota._store.errors import DeposedError
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from rota._store.postgres import is_postgres
 from rota._store.schema import metadata
 from rota._store.text import strict_json
-from rota._store.versions import VERSION_TABLE, is_newer, migrate, version_of
+from rota._store.versions import VERSION_TABLE, create_tables, is_newer, version_of
 
 _ROWS_AT_ONCE = 1000
 
@@ -19,10 +19,10 @@ def clone(source: sa.Connection, target: sa.Connection) -> None:
     if is_newer(version):
         _imitate(tables_of(source), target)
     else:
-        migrate(target, version)
+        create_tables(target, version)
     tables = tables_of(target).sorted_tables
     for table in reversed(tables):
-        target.execute(table.delete())  # migrations make a few rows
+        target.execute(table.delete())  # new tables have a few rows
     for table in tables:
         _copy_rows(table, source, target)
         if is_postgres(target):

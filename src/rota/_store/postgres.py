@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from rota._errors import InputError
 from rota._store.errors import StoreError, cause_of
 from rota._store.text import escape_text_for, to_json
-from rota._store.versions import VERSION_TABLE, migrate, version_of
+from rota._store.versions import VERSION_TABLE, create_tables, version_of
 
 _OLDEST_RELEASE = 13
 _CREATION_LOCK = int.from_bytes(b"rota")
@@ -75,7 +75,7 @@ class Postgres:
         with self.transaction("READ COMMITTED") as connection:
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_CREATION_LOCK)))
             if self._version(connection) is None:  # two servers may have been started at once
-                migrate(connection)
+                create_tables(connection)
 
     def engine(self) -> sa.Engine:
         return self._engine(f"rota server {secrets.token_hex(4)}", _SERVER_SESSION)

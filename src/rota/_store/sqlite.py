@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from rota._store.errors import StoreError
 from rota._store.text import escape_text_for, to_json
-from rota._store.versions import VERSION_TABLE, migrate
+from rota._store.versions import VERSION_TABLE, create_tables
 
 SIDE_FILES = ("-wal", "-shm", "-journal")
 
@@ -45,7 +45,7 @@ class SqliteFile:
         for leftover in self.path.parent.glob(f"{self.path.name}.new*"):
             leftover.unlink()
         with built_aside(self.path) as connection:
-            migrate(connection)
+            create_tables(connection)
 
     def engine(self) -> sa.Engine:
         self.path.chmod(0o600)  # SQLite gives its side files the same mode

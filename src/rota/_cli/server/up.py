@@ -147,7 +147,10 @@ def _settings(config: Path | None, emulate: bool, this_machine: bool, many_machi
 
 
 def _serve_here(home: Home, request: StartRequest) -> None:
-    from rota._server.serve import serve
+    from rota._server.process.loading import loading
+
+    with loading():
+        from rota._server.serve import serve
 
     def announce() -> None:
         if address := home.address():

@@ -8,8 +8,6 @@ from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
 from pathlib import Path
 
-import httpx
-
 from rota._errors import RotaError
 from rota._model.notices import EMAIL, ChatSettings, EmailSettings, NoticeSettings
 from rota._server.notices.texts import Message, chat_payload
@@ -74,6 +72,8 @@ def _email(sender: str, address: str, message: Message) -> EmailMessage:
 
 
 def _post(settings: ChatSettings, message: Message) -> None:
+    import httpx  # slow to import, and nothing else in a server needs it
+
     url, payload = _read_secret(settings.url_file, "url_file"), chat_payload(message, settings.format)
     try:
         with (
