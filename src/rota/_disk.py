@@ -15,9 +15,34 @@ def open_private(path: str | Path, flags: int) -> int:
 
 def write_private(path: Path, text: str) -> None:
     """Whoever reads meanwhile sees all of the old text, or all of the new."""
+    _replace(path, text, sync=False)
+
+
+def write_durably(path: Path, text: str) -> None:
+    """As `write_private`, and so does whoever reads after a power cut."""
+    _replace(path, text, sync=True)
+    sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _replace(path: Path, text: str, *, sync: bool) -> None:
     draft = path.with_name(f"{path.name}.new")
-    with open(draft, "w", opener=open_private) as file:
-        file.write(text)
+    try:
+        with open(draft, "w", opener=open_private) as file:
+            file.write(text)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a failed write names no file
+        raise
     draft.replace(path)
 
 

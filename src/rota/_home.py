@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from rota._disk import open_private, try_lock, write_private
+from rota._disk import open_private, try_lock, write_durably, write_private
 from rota._errors import InputError, RotaError
 from rota._plain import from_plain, to_plain
 
@@ -90,7 +90,7 @@ class Home:
     def ensure_token(self) -> str:
         if not (token := self.token()):
             token = f"rota_{secrets.token_urlsafe(32)}"
-            write_private(self.token_file, f"{token}\n")
+            write_durably(self.token_file, f"{token}\n")
         return token
 
     def chosen_port(self) -> int:
@@ -101,7 +101,7 @@ class Home:
             return 0
 
     def choose_port(self, port: int) -> None:
-        write_private(self.path / "port", f"{port}\n")
+        write_durably(self.path / "port", f"{port}\n")
 
     def claimed(self) -> bool:
         """Whether a server is alive here, be it starting, serving or stopping."""

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rota._disk import write_private
+from rota._disk import write_durably
 from rota._errors import InputError, RotaError
 from rota._home import Home
 from rota._plain import from_plain, to_plain
@@ -41,7 +41,7 @@ def saved_login(home: Home) -> Login | None:
 def save_login(home: Home, login: Login) -> None:
     try:
         home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_private(login_file(home), json.dumps({"format": _FORMAT, **to_plain(login)}) + "\n")
+        write_durably(login_file(home), json.dumps({"format": _FORMAT, **to_plain(login)}) + "\n")
     except OSError as error:
         raise InputError(
             f"Cannot keep the login in {home.path}: {error.strerror}. Set ROTA_HOME to a folder of your own."

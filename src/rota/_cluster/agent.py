@@ -1,7 +1,6 @@
 """What answers the server on each node. All that it must not forget is on disk, so a new one adopts what runs."""
 
 import logging
-import os
 import secrets
 import threading
 import time
@@ -17,7 +16,7 @@ from rota._cluster.channels import Doors
 from rota._cluster.links import AgentSettings, NodeUnreachableError
 from rota._cluster.messages import Hello, Order, Renewal, Status
 from rota._cluster.shares import Shares
-from rota._disk import write_private
+from rota._disk import write_durably, write_private
 from rota._errors import RotaError
 from rota._executors import shipping
 from rota._executors.node import NodeRuns
@@ -99,7 +98,7 @@ class NodeAgent:
                 )
             if term > self._term:
                 try:
-                    _write_durably(self._term_file, f"{term}\n")
+                    write_durably(self._term_file, f"{term}\n")
                 except OSError as error:  # a full disk must not keep the server from stopping what fills it
                     logger.warning("Cannot record the server's term: %s", error)
                 self._term = term
@@ -175,13 +174,3 @@ def _describe(settings: AgentSettings) -> Machine:
 
 def _uptime() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)
-
-
-def _write_durably(path: Path, text: str) -> None:
-    write_private(path, text)
-    for each in (path, path.parent):
-        descriptor = os.open(each, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rota._api.engine import Engine
-from rota._disk import write_private
+from rota._disk import write_durably
 from rota._errors import InputError
 from rota._home import Home
 from rota._plain import from_plain, to_plain
@@ -52,7 +52,7 @@ def prepare(home: Home, asked: Engine | None) -> Plan:
     else:
         plan = head_plan(home, engine.host, engine.port, engine.token_file)
         _ensure_head(plan)
-    write_private(_record(home), json.dumps(to_plain(engine)) + "\n")
+    write_durably(_record(home), json.dumps(to_plain(engine)) + "\n")
     return plan
 
 

@@ -18,7 +18,7 @@ from ray._common.usage.usage_lib import get_cluster_metadata
 from ray._raylet import GcsClient  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError, RpcError
 
-from rota._disk import write_private
+from rota._disk import write_durably
 from rota._errors import InputError
 from rota._hardware import discover
 from rota._plain import to_plain
@@ -146,7 +146,7 @@ def _check_versions(plan: Plan, their_ray: str, their_python: str) -> None:
 
 def _identity(folder: Path) -> str:
     if not (path := folder / "identity").exists():
-        write_private(path, secrets.token_hex(8))
+        write_durably(path, secrets.token_hex(8))
     return path.read_text()
 
 

@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 from rota._cluster.links import AgentSettings
-from rota._disk import write_private
+from rota._disk import write_durably
 from rota._errors import InputError
 from rota._home import Home
 from rota._ray.processes import NO_OUTSIDE_CONTACT, endpoint
@@ -98,7 +98,7 @@ def own_token_file(home: Home) -> Path:
 def ensure_token(home: Home) -> Path:
     private_folder(home, "ray")
     if not (path := own_token_file(home)).exists():
-        write_private(path, f"{secrets.token_hex(32)}\n")
+        write_durably(path, f"{secrets.token_hex(32)}\n")
     return checked_token_file(path)
 
 

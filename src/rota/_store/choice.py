@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from rota._disk import write_private
+from rota._disk import write_durably
 from rota._home import Home
 from rota._store.database import Database
 from rota._store.postgres import Postgres
@@ -31,13 +31,13 @@ def last_term(home: Home) -> int:
 
 def remember_database(home: Home, database: Database) -> None:
     if isinstance(database, Postgres):
-        write_private(home.database_url_file, f"{database.url}\n")
+        write_durably(home.database_url_file, f"{database.url}\n")
     else:
         home.database_url_file.unlink(missing_ok=True)
 
 
 def remember_term(home: Home, term: int) -> None:
-    write_private(home.term_file, f"{term}\n")
+    write_durably(home.term_file, f"{term}\n")
 
 
 def _named(home: Home, url: str) -> Database:

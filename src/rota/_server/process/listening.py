@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from rota._api.listening import DEFAULT_PORT, LOOPBACK, Listening
-from rota._disk import write_private
+from rota._disk import write_durably
 from rota._errors import InputError, RotaError
 from rota._home import Address, Home
 from rota._plain import from_plain, to_plain
@@ -63,7 +63,7 @@ class Listener:
     def publish(self, standby: bool) -> None:
         """Tell the home's clients where the server is."""
         self._home.choose_port(self._port)
-        write_private(_file_in(self._home), json.dumps({"format": _FORMAT, **to_plain(self._listening)}) + "\n")
+        write_durably(_file_in(self._home), json.dumps({"format": _FORMAT, **to_plain(self._listening)}) + "\n")
         url = self.url
         if self._place.is_unspecified:
             url = self._url(LOOPBACK if self._place.version == 4 else "::1")
