@@ -11,9 +11,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rota._store.errors import StoreError
+from rota._disk import sync_folder
+from rota._store.errors import StoreError, fault_of_machine
 from rota._store.text import escape_text_for, to_json
 from rota._store.versions import VERSION_TABLE, create_tables
+from rota._store.wal import check_log, has_log, log_of
 
 SIDE_FILES = ("-wal", "-shm", "-journal")
 
@@ -31,14 +33,27 @@ class SqliteFile:
     def version(self) -> str | None:
         """None if there is no database yet. Nothing is changed."""
         if not self.path.exists():
+            if has_log(self.path):
+                raise StoreError(
+                    f"The database {self.path} is missing, though {log_of(self.path)} is there. {self._advice}"
+                )
             return None
         try:
+            check_log(self.path)
             return checked_version(self.path)
         except sqlite3.DatabaseError as error:
+            if fault := fault_of_machine(error, self.path):
+                raise StoreError(f"Cannot open the database {self.path}: {fault.strerror}.") from error
             raise StoreError(
-                f"The database {self.path} is damaged, or is not Rota's ({error}). It was left as it is. "
-                f"Restore it from a backup, or move {self.path.parent} aside to start afresh."
+                f"The database {self.path} is damaged, or is not Rota's ({error}). It was left as it is. {self._advice}"
             ) from error
+
+    @property
+    def _advice(self) -> str:
+        return (
+            "Put a backup in its place with `rota restore FILE --replace`, "
+            f"or move {self.path.parent} aside to start afresh."
+        )
 
     def create(self) -> None:
         """Build it aside, so that a file without tables can only mean damage."""
@@ -76,11 +91,7 @@ def built_aside(path: Path) -> Iterator[sa.Connection]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(path.parent)
 
 
 @contextmanager
@@ -109,6 +120,10 @@ def _engine(path: Path, *settings: str) -> sa.Engine:
         connection.isolation_level = None  # left to itself, sqlite3 keeps reads and DDL out of transactions
         for setting in (*settings, "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
             connection.execute(f"PRAGMA {setting}")
+
+    @sa.event.listens_for(engine, "handle_error")
+    def name_a_full_disk(context: sa.engine.ExceptionContext) -> OSError | None:
+        return fault_of_machine(context.original_exception, path)
 
     @sa.event.listens_for(engine, "begin")
     def begin(connection: sa.Connection) -> None:
