@@ -26,7 +26,7 @@ def main() -> None:
         serve(Home.locate(), request, on_ready=lambda: _answer(StartResult()))
     except DeposedError:  # which is in the log already, and nobody waits for an answer any more
         sys.exit(1)
-    except RotaError as error:
+    except (RotaError, OSError) as error:  # on a full disk, a traceback would reach no log
         _answer(StartResult(str(error), bad_input=isinstance(error, InputError)))
         sys.exit(1)
 
