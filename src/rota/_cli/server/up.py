@@ -18,7 +18,7 @@ from rota._cli.server.backup import DatabaseUrl, is_database_of
 from rota._cli.server.config import note_if_replaced, served_settings
 from rota._cli.terminal import note, print_table
 from rota._client.login import login_file
-from rota._errors import InputError, RotaError
+from rota._errors import InputError, RotaError, UnreachableError
 from rota._home import Address, Home, system_folder
 from rota._model.units import counted
 
@@ -106,7 +106,10 @@ def down() -> None:
     named = {each.strip().rstrip("/") for each in url.split(",")}
     own = address if address and named & {address.url, address.public_url} else None
     with connect(own.url, home.token()) if own else connect(url) as client:
-        farewell = client.stop_server()
+        try:
+            farewell = client.stop_server()
+        except UnreachableError as error:  # as when it cannot write its audit log
+            raise RotaError(f"{error} `kill {own.pid}` stops it even so." if own else str(error)) from error
     if own:
         wait_until_gone(home, own)
     _say_farewell(farewell)
