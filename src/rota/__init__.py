@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rota._api.request import JobRequest, RoleRequest
     from rota._api.selection import JobFilter
     from rota._client.client import Client
-    from rota._errors import AuthError, InputError, NotFoundError, RotaError, UnreachableError
+    from rota._errors import AuthError, InputError, LimitError, NotFoundError, RotaError, UnreachableError
     from rota._model.jobs import JobState
 
     __version__: str
@@ -32,6 +32,7 @@ __all__ = [
     "JobFilter",
     "JobRequest",
     "JobState",
+    "LimitError",
     "NotFoundError",
     "RoleRequest",
     "RotaError",
@@ -48,6 +49,7 @@ _MODULE_BY_NAME = {
     "JobFilter": "rota._api.selection",
     "JobRequest": "rota._api.request",
     "JobState": "rota._model.jobs",
+    "LimitError": "rota._errors",
     "NotFoundError": "rota._errors",
     "RoleRequest": "rota._api.request",
     "RotaError": "rota._errors",

@@ -4,6 +4,7 @@ RotaError
 ├── InputError          a wrong flag, file or request; nothing was changed
 │   └── NotFoundError   no such job, node or project
 ├── AuthError           the token is missing or wrong, or its user may not do that
+├── LimitError          its user has asked for too much; nothing was changed
 └── UnreachableError    no server answered
 """
 
@@ -24,6 +25,14 @@ class NotFoundError(InputError):
 
 class AuthError(RotaError):
     """The server refused the token, or what its user asked."""
+
+
+class LimitError(RotaError):
+    """The user is over one of the server's limits, and may ask again in `retry_after` seconds. Nothing was changed."""
+
+    def __init__(self, message: str, retry_after: float = 1.0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 class UnreachableError(RotaError):

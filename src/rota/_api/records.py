@@ -358,7 +358,7 @@ class Farewell:
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    code: str  # bad_input, unauthorized, forbidden, not_found, too_large, unavailable or internal
+    code: str  # bad_input, unauthorized, forbidden, not_found, too_large, too_many, too_slow, unavailable or internal
     message: str
 
 

@@ -2,24 +2,28 @@
 
 import json
 import os
+import random
 import ssl
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 
 from rota._api import PREFIX
 from rota._client.login import Login
 from rota._client.targets import Target, find_targets
-from rota._errors import AuthError, InputError, NotFoundError, RotaError, UnreachableError
+from rota._errors import AuthError, InputError, LimitError, NotFoundError, RotaError, UnreachableError
 from rota._home import Home
+
+T = TypeVar("T")
 
 _ANSWER_SECONDS = 30.0
 _CONNECT_SECONDS = 5.0
 _LIVE_SECONDS = 2.0  # for each of several servers to say whether it leads
 _HASTY_ANSWER_SECONDS = 5.0  # for a request that can be repeated on another server; a frozen one never answers
+_LIMIT_SECONDS = 60.0  # for which a request that is over a limit is repeated
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 0.5
 
@@ -28,6 +32,7 @@ _ERROR_BY_STATUS: dict[int, type[RotaError]] = {
     403: AuthError,
     404: NotFoundError,
     413: InputError,
+    431: InputError,
     503: UnreachableError,
 }
 
@@ -72,8 +77,21 @@ class Connection:
         repeatable: bool = False,
     ) -> httpx.Response:
         """`repeatable` says that the caller will try again, on whichever server leads by then."""
-        target, headers = self.target(), headers or {}
-        query = {name: value for name, value in (query or {}).items() if value is not None}
+        given = {name: value for name, value in (query or {}).items() if value is not None}
+
+        def send() -> httpx.Response:
+            try:
+                return self._request_once(method, path, given, body, headers or {}, repeatable)
+            except LimitError:
+                given.pop("wait", None)  # too many may be waiting for news, and it can be asked for without waiting
+                raise
+
+        return within_limits(send)
+
+    def _request_once(
+        self, method: str, path: str, query: Mapping[str, Any], body: Any, headers: Mapping[str, str], repeatable: bool
+    ) -> httpx.Response:
+        target = self.target()
         hasty = self._leader is not None and (repeatable or "Idempotency-Key" in headers or "wait" in query)
         patience = (_HASTY_ANSWER_SECONDS if hasty else _ANSWER_SECONDS) + query.get("wait", 0)
         try:
@@ -87,19 +105,22 @@ class Connection:
                 timeout=httpx.Timeout(patience, connect=_CONNECT_SECONDS),
             )
             if not response.is_success:
-                raise self.refusal(response.status_code, response.content, target.url)
+                raise self.refusal(response.status_code, response.headers, response.content, target.url)
         except UnreachableError:
             self._leader = None
             raise
         return response
 
     @staticmethod
-    def refusal(status: int, body: bytes, url: str) -> RotaError:
+    def refusal(status: int, headers: Mapping[str, str], body: bytes, url: str) -> RotaError:
         try:
             message = json.loads(body)["error"]["message"]
         except (ValueError, LookupError, TypeError):
             kind = {401: AuthError, 502: UnreachableError, 503: UnreachableError, 504: UnreachableError}  # of proxies
             return kind.get(status, RotaError)(f"{url} answered with status {status}, and not as Rota does.")
+        if status == 429:
+            seconds = headers.get("Retry-After", "")
+            return LimitError(message, float(seconds) if seconds.isdecimal() else 1.0)
         if status == 401:
             return AuthError(f"The server at {url} refused the token. {message}")
         return _ERROR_BY_STATUS.get(status, RotaError)(message)
@@ -130,16 +151,31 @@ class Connection:
         return self._http_by_target[target]
 
 
+def within_limits(send: Callable[[], T]) -> T:
+    """Repeat what the server refuses for a limit, when it says to. A refusal has changed nothing."""
+    until = time.monotonic() + _LIMIT_SECONDS
+    while True:
+        try:
+            return send()
+        except LimitError as error:
+            if time.monotonic() + error.retry_after > until:
+                raise
+            time.sleep(error.retry_after + random.uniform(0, _LONGEST_PAUSE))  # or all would come back together
+
+
 def persist(
     send: Callable[[], httpx.Response],
     until: float,
     on_outage: Callable[[UnreachableError], None] | None = None,
 ) -> httpx.Response:
-    """Repeat a request while no server answers, up to a time on the monotonic clock."""
+    """Repeat a request while no server answers or it is over a limit, up to a time on the monotonic clock."""
     pause = _FIRST_PAUSE
     while True:
         try:
             return send()
+        except LimitError as error:
+            if time.monotonic() + error.retry_after > until:
+                raise
         except UnreachableError as error:
             if time.monotonic() + pause > until:
                 raise

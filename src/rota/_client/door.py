@@ -6,10 +6,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.http11 import Response
 from websockets.sync.client import ClientConnection, connect
 
 from rota._api import PREFIX
-from rota._client.connection import Connection
+from rota._client.connection import Connection, within_limits
 from rota._client.shared_tls import SharedSocket
 from rota._errors import InputError, RotaError, UnreachableError
 from rota._supervisor import frames
@@ -97,9 +98,8 @@ class _Feeder(threading.Thread):
 
 
 class _RefusedError(Exception):
-    def __init__(self, status: int, body: bytes) -> None:
-        self.status = status
-        self.body = body
+    def __init__(self, answer: Response) -> None:
+        self.answer = answer
 
 
 class _NeverRedirected(ClientConnection):
@@ -109,37 +109,41 @@ class _NeverRedirected(ClientConnection):
         try:
             super().handshake(*arguments, **options)
         except InvalidStatus as error:
-            raise _RefusedError(error.response.status_code, bytes(error.response.body)) from None
+            raise _RefusedError(error.response) from None
 
 
 @contextmanager
 def opened(connection: Connection, path: str) -> Iterator[ClientConnection]:
+    with ExitStack() as stack:
+        yield within_limits(lambda: _open(stack, connection, path))
+
+
+def _open(stack: ExitStack, connection: Connection, path: str) -> ClientConnection:
     target = connection.target()
     scheme, _, rest = target.url.partition("://")
     tls = target.tls() if scheme.lower() == "https" else None
     if tls:
         tls.sslsocket_class = SharedSocket
-    with ExitStack() as stack:
-        try:
-            socket = stack.enter_context(
-                connect(
-                    f"{'wss' if tls else 'ws'}://{rest}{PREFIX}{path}",
-                    additional_headers={"Authorization": f"Bearer {target.token}"},
-                    ssl=tls,
-                    proxy=None if target.direct else True,
-                    create_connection=_NeverRedirected,
-                    compression=None,
-                    open_timeout=_OPEN_SECONDS,
-                    close_timeout=_CLOSE_SECONDS,
-                    max_size=None,
-                    max_queue=None,  # the window bounds it, and pings must be answered while the caller is slow
-                )
+    try:
+        return stack.enter_context(
+            connect(
+                f"{'wss' if tls else 'ws'}://{rest}{PREFIX}{path}",
+                additional_headers={"Authorization": f"Bearer {target.token}"},
+                ssl=tls,
+                proxy=None if target.direct else True,
+                create_connection=_NeverRedirected,
+                compression=None,
+                open_timeout=_OPEN_SECONDS,
+                close_timeout=_CLOSE_SECONDS,
+                max_size=None,
+                max_queue=None,  # the window bounds it, and pings must be answered while the caller is slow
             )
-        except _RefusedError as error:
-            raise connection.refusal(error.status, error.body, target.url) from None
-        except (OSError, WebSocketException) as error:
-            raise UnreachableError(f"No answer from the server at {target.url}: {str(error).rstrip('.')}.") from error
-        yield socket
+        )
+    except _RefusedError as error:
+        answer = error.answer
+        raise connection.refusal(answer.status_code, answer.headers, bytes(answer.body), target.url) from None
+    except (OSError, WebSocketException) as error:
+        raise UnreachableError(f"No answer from the server at {target.url}: {str(error).rstrip('.')}.") from error
 
 
 def _send(socket: ClientConnection, data: bytes) -> None:

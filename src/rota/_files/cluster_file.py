@@ -11,6 +11,7 @@ from rota._files.containers import containers_to_dict, read_containers
 from rota._files.faults import faults_to_dict, read_faults
 from rota._files.health import health_to_dict, read_health_scripts, read_health_settings
 from rota._files.job_settings import job_settings_to_dict, read_job_settings
+from rota._files.limits import limits_to_dict, read_limits
 from rota._files.monitoring import monitoring_to_dict, read_monitoring
 from rota._files.nodes import nodes_to_list, read_nodes
 from rota._files.notices import notices_to_dict, read_notices
@@ -27,7 +28,7 @@ VERSION = 1
 
 CLUSTER_KEYS = (
     *("version", "name", "topology", "nodes", "budgets", "gpu_weights", "policy"),
-    *("health", "jobs", "containers", "faults", "notices", "monitoring", "simulation"),
+    *("health", "jobs", "containers", "faults", "notices", "monitoring", "limits", "simulation"),
 )
 _parse_weight = partial(parse_number, least=0.01, most=1000)  # the ledger counts a weight in hundredths
 
@@ -62,6 +63,7 @@ def cluster_to_dict(spec: ClusterSpec) -> dict[str, Any]:
         "faults": faults_to_dict(spec.faults),
         "notices": notices_to_dict(spec.notices),
         "monitoring": monitoring_to_dict(spec.monitoring),
+        "limits": limits_to_dict(spec.limits),
     }
     return {key: part for key, part in parts.items() if part}
 
@@ -86,6 +88,7 @@ def cluster_from_document(document: YamlValue, *, nodes_optional: bool = False) 
         faults=read_faults(document["faults"]),
         notices=read_notices(document["notices"]),
         monitoring=read_monitoring(document["monitoring"]),
+        limits=read_limits(document["limits"]),
     )
 
 

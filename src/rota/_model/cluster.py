@@ -9,6 +9,7 @@ from rota._model.faults import FaultSettings
 from rota._model.geometry import Geometry
 from rota._model.health import HealthScripts, HealthSettings
 from rota._model.job_settings import JobSettings
+from rota._model.limits import LimitSettings
 from rota._model.monitoring import MonitoringSettings
 from rota._model.notices import NoticeSettings
 from rota._model.settings import PolicySettings
@@ -68,6 +69,7 @@ class ClusterSpec:
     faults: FaultSettings = field(default_factory=FaultSettings)
     notices: NoticeSettings = field(default_factory=NoticeSettings)
     monitoring: MonitoringSettings = field(default_factory=MonitoringSettings)
+    limits: LimitSettings = field(default_factory=LimitSettings)
 
     @property
     def gpus(self) -> int:

@@ -5,12 +5,9 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from functools import partial
-
-import uvicorn
-from starlette.types import ASGIApp
 
 from rota._api.records import Farewell
 from rota._api.startup import Settings, StartRequest
@@ -22,6 +19,7 @@ from rota._server.monitoring.sampler import sample_gpus
 from rota._server.notices.courier import carry_notices
 from rota._server.process.engines import engine_for, setup_for
 from rota._server.process.heap import keep_heap
+from rota._server.process.http_server import http_server
 from rota._server.process.leadership import Leadership
 from rota._server.process.listening import Listener
 from rota._server.process.logs import log_to_stderr
@@ -32,12 +30,8 @@ from rota._server.routes.budgets import keep_dates
 from rota._server.routes.measures import keep_books
 from rota._server.routes.monitoring import counting
 from rota._server.web.app import create_app
-from rota._server.web.dashboard import with_dashboard
-from rota._server.web.origins import for_own_origin
 
 logger = logging.getLogger(__name__)
-
-_DRAIN_SECONDS = 5  # for requests in flight as the server stops
 
 
 def serve(home: Home, request: StartRequest, on_ready: Callable[[], None]) -> Farewell | None:
@@ -60,7 +54,7 @@ def serve(home: Home, request: StartRequest, on_ready: Callable[[], None]) -> Fa
                 on_ready()
 
         as_standby = partial(publish, standby=True)
-        links, http_for = stack.enter_context(closing(WarmLinks())), partial(_http_server, listener)
+        links, http_for = stack.enter_context(closing(WarmLinks())), partial(http_server, listener)
         if not come_to_lead(home, leadership, request, listener.socket, http_for, as_standby, links):
             return None
         store = leadership.store
@@ -86,7 +80,7 @@ async def _serve(
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # heed nohup
                 asyncio.get_running_loop().add_signal_handler(number, control.stop)
         app = create_app(control, controller.store, home)
-        http = _http_server(listener, while_leading(counting(app, controller.tallies), leadership, control.stop))
+        http = http_server(listener, while_leading(counting(app, controller.tallies), leadership, control.stop))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(http.serve([listener.socket]))
             tasks.create_task(control.keep_time())
@@ -101,25 +95,3 @@ async def _serve(
             http.should_exit = True
         logger.info("Stopped.")
         return await control.stop()
-
-
-class _HttpServer(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Leave signals alone: Uvicorn would first wait out every request that is waiting for news."""
-        yield
-
-
-def _http_server(listener: Listener, app: ASGIApp) -> uvicorn.Server:
-    return _HttpServer(
-        uvicorn.Config(
-            for_own_origin(with_dashboard(app), listener.hosts),
-            log_config=None,
-            access_log=False,
-            lifespan="off",
-            ws="websockets-sansio",
-            proxy_headers=False,
-            timeout_graceful_shutdown=_DRAIN_SECONDS,
-            **listener.tls,
-        )
-    )

@@ -6,7 +6,7 @@ import time
 
 from rota._api.history import PastJob
 from rota._api.preview import BudgetPreview
-from rota._errors import RotaError
+from rota._errors import LimitError, RotaError
 from rota._model.cluster import BudgetSpec
 from rota._model.jobs import JobState
 from rota._model.units import DAY
@@ -39,7 +39,7 @@ class Previewer:
     async def preview(self, present: Present, budgets: tuple[BudgetSpec, ...]) -> BudgetPreview:
         """Of `budgets` in place of the present ones."""
         if self._asking > _MOST_IN_LINE:
-            raise RotaError(_BUSY)
+            raise LimitError(_BUSY)
         self._asking += 1
         try:
             async with asyncio.timeout(_SECONDS_IN_LINE):
@@ -49,7 +49,7 @@ class Previewer:
             finally:
                 self._turn.release()
         except TimeoutError:
-            raise RotaError(_BUSY) from None
+            raise LimitError(_BUSY) from None
         finally:
             self._asking -= 1
 

@@ -36,6 +36,7 @@ def differences(old: ClusterSpec, new: ClusterSpec) -> list[Difference]:
         "faults": _settings(old.faults, new.faults),
         "notices": _notices(old.notices, new.notices),
         "monitoring": _monitoring(old.monitoring, new.monitoring),
+        "limits": _settings(old.limits, new.limits),
     }
     return [Difference(part, text) for part, texts in by_part.items() for text in texts]
 

@@ -3,16 +3,19 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import TypeVar
 
 from rota._api.records import Farewell
 from rota._errors import RotaError, UnreachableError
 from rota._executors.base import CardsSeen, NodeNews, Report
 from rota._health.messages import Answer
+from rota._model.limits import LimitSettings
 from rota._server.control.controller import Controller
+from rota._server.control.turns import CALLERS_TURNS
 from rota._server.jobs.reports import Reports
 
 T = TypeVar("T")
@@ -38,6 +41,10 @@ class ControlLoop:
         self._farewell: asyncio.Future[Farewell] | None = None
         self.stopped = asyncio.Event()
 
+    @property
+    def limits(self) -> LimitSettings:
+        return self._controller.setup.cluster.limits  # a setup is replaced whole, so any thread may look
+
     async def start(self) -> None:
         self._controller.executor.start(self._on_ended, self._on_node)
         self._controller.care.caretaker.start(self._on_answer)
@@ -55,13 +62,14 @@ class ControlLoop:
                 await self._advance()
 
     async def call(self, work: Callable[[Controller], T]) -> T:
-        """Run `work` on the controller's thread, after all that was asked for before it."""
-        return await self._events.run_in_executor(self._thread, self._run, work)
+        """Run `work` on the controller's thread, after all that this user asked for before, and one of each other's."""
+        async with _own_turn():
+            return await self._hand_over(work)
 
     async def read(self, look: Callable[[Controller], T]) -> T:
         """As `call`, for what is polled. These go in one at a time, so a step never waits behind more than one."""
-        async with self._reading:
-            return await self.call(look)
+        async with _own_turn(), self._reading:
+            return await self._hand_over(look)
 
     async def report(self, question: Callable[[Reports], T]) -> T:
         return await self.read(lambda controller: question(Reports(controller)))
@@ -94,6 +102,11 @@ class ControlLoop:
         self._thread.shutdown()
         self._controller.care.caretaker.close()
         self._controller.executor.close()
+
+    def _hand_over(self, work: Callable[[Controller], T]) -> Awaitable[T]:
+        if turns := CALLERS_TURNS.get():
+            return turns.run(self._thread, partial(self._run, work))
+        return self._events.run_in_executor(self._thread, self._run, work)
 
     def _run(self, work: Callable[[Controller], T]) -> T:
         if self.stopped.is_set():
@@ -143,6 +156,10 @@ class ControlLoop:
             logger.error("%s Trying again shortly.", error)
         except Exception:
             logger.exception("A step failed. Starting again from the store shortly.")
+
+
+def _own_turn() -> AbstractAsyncContextManager[None]:
+    return turns.next if (turns := CALLERS_TURNS.get()) else nullcontext()
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> bool:

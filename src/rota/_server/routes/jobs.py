@@ -20,6 +20,7 @@ from rota._server.answers.forecaster import Forecaster
 from rota._server.answers.inquiries import Inquiry, inquire_about_job, inquire_about_request
 from rota._server.control.controller import Controller
 from rota._server.control.loop import ControlLoop, wait_for
+from rota._server.jobs.ceilings import JobCeilings
 from rota._server.jobs.reports import Reports
 from rota._server.web.access import Everyone, JobKeeper, LogReader, Operator, Public, Who, as_seen_by
 from rota._server.web.audit import CHANGES_NOTHING, Audit
@@ -54,6 +55,12 @@ async def _forecaster(request: Request) -> Forecaster:
     return forecaster
 
 
+async def _ceilings(request: Request) -> JobCeilings:
+    ceilings: JobCeilings = request.app.state.ceilings
+    return ceilings
+
+
+Ceilings = Annotated[JobCeilings, Depends(_ceilings)]
 Control = Annotated[ControlLoop, Depends(_control)]
 Forecasts = Annotated[Forecaster, Depends(_forecaster)]
 JobId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
@@ -97,6 +104,7 @@ async def submit_job(
     caller: Who,
     people: Everyone,
     audit: Audit,
+    ceilings: Ceilings,
     request: JobRequest,
     idempotency_key: Annotated[str | None, Header(pattern=r"^[!-~]{1,200}$")] = None,
 ) -> Response:
@@ -104,6 +112,7 @@ async def submit_job(
 
     def submit(controller: Controller) -> records.Job:
         complete, submitter = people.submission(caller.name, request, controller.setup.cluster.project_shares())
+        ceilings.check(controller, caller.user, request, idempotency_key)
         job_id = controller.submit(complete, submitter, idempotency_key)
         return Reports(controller).job(job_id)
 

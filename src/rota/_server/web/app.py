@@ -1,6 +1,7 @@
-"""What surrounds every route: the gate, the limit on size, one form of error, and OpenAPI."""
+"""What surrounds every route: the gate, the limits, and one form of error."""
 
 import logging
+import math
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -8,18 +9,17 @@ from typing import Any
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import rota
 from rota._api import PREFIX
 from rota._api.records import ErrorBody, Problem
 from rota._api.request import RoleRequest
-from rota._errors import AuthError, InputError, NotFoundError, RotaError, suggest
+from rota._errors import AuthError, InputError, LimitError, NotFoundError, RotaError, suggest
 from rota._home import Home
-from rota._model.units import format_memory
 from rota._server.answers.forecaster import Forecaster
 from rota._server.answers.previewer import Previewer
 from rota._server.control.loop import ControlLoop
+from rota._server.jobs.ceilings import JobCeilings
 from rota._server.jobs.ensemble_board import EnsembleBoard
 from rota._server.jobs.intake import Caller
 from rota._server.process import separation
@@ -42,23 +42,16 @@ from rota._server.routes.jobs import answer, router
 from rota._server.users.people import ForbiddenError, People
 from rota._server.web import doors
 from rota._server.web.access import admit
+from rota._server.web.allowances import Allowances
+from rota._server.web.description import CODE_BY_STATUS, DescribedApi
 from rota._server.web.gate import Gate
 from rota._server.web.sessions import Sessions
+from rota._server.web.sizes import within_sizes
 from rota._store.audit import AuditLog
 from rota._store.store import Store
 
 logger = logging.getLogger(__name__)
 
-LARGEST_BODY = 4 << 20
-
-_CODE_BY_STATUS = {
-    401: "unauthorized",
-    403: "forbidden",
-    404: "not_found",
-    413: "too_large",
-    500: "internal",
-    503: "unavailable",
-}
 _LONGEST_QUOTE = 80
 
 
@@ -66,7 +59,7 @@ def create_app(control: ControlLoop, store: Store, home: Home) -> FastAPI:
     people = People(store, Caller.owner(), home.ensure_token())
     for warning in () if people.personal else separation.exposures(home):
         logger.warning("%s", warning)
-    app = _Api(
+    app = DescribedApi(
         title="Rota",
         version=rota.__version__,
         dependencies=[Depends(admit)],
@@ -81,6 +74,7 @@ def create_app(control: ControlLoop, store: Store, home: Home) -> FastAPI:
     app.state.home = home
     app.state.people = people
     app.state.audit_log = AuditLog(store)
+    app.state.ceilings = JobCeilings()
     app.state.ensembles = EnsembleBoard(control)
     app.state.forecaster = Forecaster(control)
     app.state.previewer = Previewer()
@@ -101,37 +95,13 @@ def create_app(control: ControlLoop, store: Store, home: Home) -> FastAPI:
     app.include_router(user_routes.router)
     app.include_router(session_routes.router)
     app.include_router(belonging_routes.router)
-    app.add_middleware(_limited)
+    # A request meets these from the last to the first.
+    app.add_middleware(within_sizes, error=_error)
+    app.add_middleware(Allowances, control=control, people=people, refusal=_refusal)
     app.add_middleware(Gate, control=control, people=people, sessions=Sessions(home), store=store, refusal=_refusal)
     for kind in (RotaError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _answer_error)
     return app
-
-
-class _Api(FastAPI):
-    def openapi(self) -> dict[str, Any]:
-        """The gate stands before the routes, so FastAPI cannot see that they need a token."""
-        document = super().openapi()
-        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        document["security"] = [{"token": []}]
-        return document
-
-
-def _limited(app: ASGIApp) -> ASGIApp:
-    async def serve_within_limit(scope: Scope, receive: Receive, send: Send) -> None:
-        received = 0
-
-        async def receive_within_limit() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > LARGEST_BODY:
-                raise HTTPException(413, f"The request is larger than the limit of {format_memory(LARGEST_BODY)}.")
-            return message
-
-        await app(scope, receive_within_limit, send)
-
-    return serve_within_limit
 
 
 def _refusal(error: RotaError) -> Response:
@@ -144,6 +114,8 @@ def _refusal(error: RotaError) -> Response:
             return _error(403, str(error))
         case AuthError():
             return _error(401, str(error), {"WWW-Authenticate": "Bearer"})
+        case LimitError():
+            return _error(429, str(error), {"Retry-After": str(max(1, math.ceil(error.retry_after)))})
     return _error(503, str(error))
 
 
@@ -161,7 +133,7 @@ async def _answer_error(request: Request, error: Exception) -> Response:
 
 
 def _error(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
-    return answer(ErrorBody(Problem(_CODE_BY_STATUS.get(status, "bad_input"), message)), status, headers)
+    return answer(ErrorBody(Problem(CODE_BY_STATUS.get(status, "bad_input"), message)), status, headers)
 
 
 def _describe(failure: Mapping[str, Any], request: Request) -> str:

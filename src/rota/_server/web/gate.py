@@ -17,6 +17,7 @@ from rota._errors import AuthError, RotaError
 from rota._server.control.loop import ControlLoop
 from rota._server.users.people import Bearer, ForbiddenError, People, digest_of
 from rota._server.web.audit import CHANGE_KEY, Change, outcome_of
+from rota._server.web.buckets import Brake
 from rota._server.web.sessions import CODE_PREFIX, SESSION_PREFIX, Sessions
 from rota._store.audit import AuditLog
 from rota._store.server_tokens import is_server_token
@@ -39,6 +40,7 @@ class Visit:
     digest: str | None  # None for the token of another server of this database
     change: Change
     session: str | None = None  # its digest, if it stands in for the token
+    admitted: Bearer | None = None  # as things stood when it was let in
     answered: bool = False
     is_open_socket: bool = False
 
@@ -79,6 +81,8 @@ class Gate:
         self._store = store
         self._refusal = refusal
         self._waiting: dict[Visit, tuple[Bearer, asyncio.Timeout]] = {}
+        self._brake = Brake()  # only a request without a valid token meets it
+        self._looking_up = asyncio.Lock()  # so that wrong tokens take up one thread at most
         self._events = asyncio.get_running_loop()
         people.on_change = sessions.on_change = lambda: self._events.call_soon_threadsafe(self._review)
 
@@ -88,8 +92,9 @@ class Gate:
             return
         try:
             visit = await self._visit(scope)
-            bearer = visit.bearer()
+            bearer = visit.admitted = visit.bearer()
         except RotaError as error:
+            await self._brake.before_refusing()
             await self._refusal(error)(scope, receive, send)
             return
         scope[_VISIT_KEY], scope[CHANGE_KEY] = visit, visit.change
@@ -112,7 +117,9 @@ class Gate:
         elif secret.startswith(CODE_PREFIX):
             visit.digest = self._token_of_code(digest, scope)
         elif not self._people.knows(digest):
-            if not await asyncio.to_thread(is_server_token, self._store, secret):
+            async with self._looking_up:
+                is_a_servers = await asyncio.to_thread(is_server_token, self._store, secret)
+            if not is_a_servers:
                 raise AuthError("It is not one that this server has made. Use `rota login`, or check ROTA_TOKEN.")
             visit.digest = None
         return visit

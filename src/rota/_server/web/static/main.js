@@ -97,7 +97,7 @@ async function signOut() {
   try {
     await post("/sessions/end");
   } catch (error) {
-    if (error.isAway) toast("The server could not be told, but this browser has forgotten the session.");
+    if (error.isPassing) toast("The server could not be told, but this browser has forgotten the session.");
   }
   session.write(null);
   askToSignIn();

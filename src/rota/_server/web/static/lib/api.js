@@ -3,6 +3,7 @@
 
 const KEY = `rota.session ${location.pathname}`;
 const PATIENCE = 70_000; // milliseconds; longer than any request waits for news
+const LIMIT_PATIENCE = 3; // seconds for which a request that is over a limit is repeated, before that is shown
 
 export class ApiError extends Error {
   /** `status` is 0 if the server did not answer. */
@@ -13,6 +14,11 @@ export class ApiError extends Error {
 
   get isAway() {
     return [0, 502, 503, 504].includes(this.status);
+  }
+
+  /** Whether asking again a little later may be all that it takes. */
+  get isPassing() {
+    return this.isAway || this.status === 429;
   }
 }
 
@@ -35,7 +41,7 @@ export function queryString(values = {}) {
 }
 
 /** The Response itself. Throws an ApiError whose message can be shown as it is. */
-export async function request(method, path, { query, body, signal, secret } = {}) {
+export async function request(method, path, { query, body, signal, secret, waited = 0 } = {}) {
   const own = session.read();
   let response;
   try {
@@ -52,6 +58,11 @@ export async function request(method, path, { query, body, signal, secret } = {}
   const ahead = Date.parse(response.headers.get("Date")) / 1000 - Date.now() / 1000;
   skew = Math.abs(ahead) > 5 ? ahead : 0; // the header is only good to a second or two
   if (response.ok) return response;
+  const pause = Number(response.headers.get("Retry-After")) || 1;
+  if (response.status === 429 && !secret && waited + pause <= LIMIT_PATIENCE) {
+    await new Promise((resolve) => setTimeout(resolve, pause * 1000));
+    return request(method, path, { query, body, signal, waited: waited + pause });
+  }
   const problem = await response.json().catch(() => null);
   const message = problem?.error?.message ?? `The server answered with status ${response.status}.`;
   if (response.status === 401 && !secret && own === session.read()) {

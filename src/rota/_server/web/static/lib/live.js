@@ -66,7 +66,7 @@ export class Page {
       } catch (error) {
         if (isStale()) return;
         if (!(error instanceof ApiError)) reportError(error);
-        const mayPass = error.isAway || (last && error.status >= 500); // so what is shown, and typed, stays
+        const mayPass = error.isPassing || (last && error.status >= 500); // so what is shown, and typed, stays
         noteContact(!mayPass, error.isAway ? "The server does not answer." : error.message);
         if (mayPass) pause = Math.min(seconds, RETRY);
         else update(into, failure(error));

@@ -74,7 +74,7 @@ export class Output {
       } catch (error) {
         if (signal.aborted) return;
         update(this.#status, h("small", error.message));
-        if (error.status && !error.isAway) return;
+        if (error.status && !error.isPassing) return;
         await this.page.pause(2);
       }
     }
