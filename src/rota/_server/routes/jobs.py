@@ -22,7 +22,7 @@ from rota._server.control.controller import Controller
 from rota._server.control.loop import ControlLoop, wait_for
 from rota._server.jobs.ceilings import JobCeilings
 from rota._server.jobs.reports import Reports
-from rota._server.web.access import Everyone, JobKeeper, LogReader, Operator, Public, Who, as_seen_by
+from rota._server.web.access import Everyone, JobKeeper, LogReader, Operator, Public, Who, admit, as_seen_by
 from rota._server.web.audit import CHANGES_NOTHING, Audit
 from rota._server.web.sharing import Shared
 
@@ -37,6 +37,7 @@ Arguments = TypeVarTuple("Arguments")
 def new_router() -> APIRouter:
     return APIRouter(
         prefix=PREFIX,
+        dependencies=[Depends(admit)],
         responses={"default": {"model": records.ErrorBody, "description": "Any error"}},
         generate_unique_id_function=lambda route: route.name,
     )
