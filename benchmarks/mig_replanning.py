@@ -137,7 +137,7 @@ def main() -> None:
     few = range(first, first + math.ceil(options.seeds / 2))
     exact = {count: bench.fresh(count, few) for count in COUNTS}
     wrong_times(bench, "exact times, taken as wrong", exact, 0)
-    wrong_times(bench, "exact times, with --spread 0", exact, 0, assumed=0)
+    wrong_times(bench, "exact times, with --uncertainty 0", exact, 0, assumed=0)
     streams(bench, bench.fresh(STREAM, few))
     print(f"\nNo broken schedule. Least gain of any size: {least:.1%}, bar {BAR:.0%}{'  MISSED' * (least < BAR)}")
     sys.exit(least < BAR)

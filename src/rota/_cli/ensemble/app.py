@@ -101,7 +101,7 @@ def status(which: _Which = None, as_json: AsJson = False) -> None:
 @app.command(cls=_TextCommand)
 def failures(
     which: _Which = None,
-    everything: Annotated[bool, typer.Option("--all", help="List them all, not only the first 20.")] = False,
+    everything: Annotated[bool, typer.Option("--all", "-a", help="List them all, not only the first 20.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """List the tasks that failed, each with its cause and the end of its output."""

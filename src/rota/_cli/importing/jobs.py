@@ -23,7 +23,7 @@ def _text(metavar: str, help: str) -> Any:
 
 Since = Annotated[str | None, _text("WHEN", "Only jobs submitted from this date, or this long after the first.")]
 Until = Annotated[str | None, _text("WHEN", "Only jobs submitted before this date, or this long after the first.")]
-MinRuntime = Annotated[str | None, _text("DURATION", "For every job. Default: its time limit, 8h at most, or 1h.")]
+MinRuntime = Annotated[str | None, _text("TIME", "For every job. Default: its time limit, 8h at most, or 1h.")]
 Resume = Annotated[
     bool | None, typer.Option("--resume/--no-resume", help="Whether preempted jobs resume. Default: yes.")
 ]

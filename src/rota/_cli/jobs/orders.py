@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from rota._client.client import Client
 
 JobIds = Annotated[list[JobName], typer.Argument(metavar="ID", parser=job_name, hidden=True)]
-Why = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. Every user can read it.", show_default=False)]
+Why = Annotated[
+    str, typer.Option("--reason", "-m", metavar="TEXT", help="Why. Every user can read it.", show_default=False)
+]
 
 
 def _time(text: str) -> Any:

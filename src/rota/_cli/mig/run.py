@@ -34,7 +34,7 @@ def run(
     planner: Annotated[
         str, typer.Option(metavar="NAME", help="search or agent plan again. far, miso, fixed and whole keep to a plan.")
     ] = "search",
-    spread: Annotated[
+    uncertainty: Annotated[
         str, typer.Option(metavar="X", help="How far off the times may be, from 0 (exact) to 1. 0.3 is about 30%.")
     ] = "0.3",
     follow: Annotated[bool, typer.Option("--follow", help="Also run rows added to the table, until stopped.")] = False,
@@ -43,7 +43,7 @@ def run(
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Skip the tasks that succeeded last time.")] = False,
     logs: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Where output goes; for tasks.csv, tasks-logs by default.")
+        Path | None, typer.Option(metavar="DIR", help="Where output goes; for tasks.csv, tasks-logs by default.")
     ] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep a timeline of the run in this page.")] = None,
     as_json: AsJson = False,
@@ -63,7 +63,7 @@ def run(
     from rota._mig.task_file import read_whole_table
 
     path, replanner = Path(table), find_replanner(planner.strip().lower())
-    patience, doubt = _patience(path, follow, idle), parsed("--spread", spread, partial(parse_number, most=1))
+    patience, doubt = _patience(path, follow, idle), parsed("--uncertainty", uncertainty, partial(parse_number, most=1))
     chosen = _chosen_cards(cards or [], emulate, gpus)
     tasks = read_whole_table(path, chosen[0].geometry, to_run=True, may_be_empty=follow)
     view = RunView(path, chosen, html, emulated=emulate is not None)

@@ -23,17 +23,19 @@ _CHECK_PATIENCE = 10.0  # seconds for which `resume` waits to hear how the check
 _CHECK_POLL = 0.1
 
 Targets = Annotated[list[str], typer.Argument(metavar="NAMES...", help=_TARGETS_HELP)]
-Why = Annotated[str, typer.Option(metavar="TEXT", help="Shown beside the nodes.")]
+Why = Annotated[str, typer.Option("--reason", "-m", metavar="TEXT", help="Shown beside the nodes.")]
 
 
 class _ShowsByDefault(QuickGroup):
     """Whatever does not begin with one of the group's commands is for `show`."""
 
+    default_command = "show"
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if args[:1] == ["--json"] and args[1:2] and args[1] in self.commands:
             args = [args[1], "--json", *args[2:]]  # or the command would be taken for a node's name
         named = bool(args) and (args[0] in self.commands or args[0] in ctx.help_option_names)
-        return super().parse_args(ctx, args if named else ["show", *args])
+        return super().parse_args(ctx, args if named else [self.default_command, *args])
 
 
 app = typer.Typer(cls=_ShowsByDefault, help="Show the nodes, or take them out of service and back.")
@@ -119,9 +121,9 @@ def show_maintenance(as_json: AsJson = False) -> None:
 @maintenance.command()
 def plan(
     targets: Targets,
-    length: Annotated[str, typer.Option("--for", metavar="DURATION", help="How long it lasts, like 2h.")],
-    at: Annotated[str | None, typer.Option(metavar="TIME", help="When it opens, like '2027-03-01 09:00'.")] = None,
-    delay: Annotated[str | None, typer.Option("--in", metavar="DURATION", help="Or how soon it opens.")] = None,
+    length: Annotated[str, typer.Option("--for", metavar="TIME", help="How long it lasts, like 2h.")],
+    at: Annotated[str | None, typer.Option(metavar="WHEN", help="When it opens, like '2027-03-01 09:00'.")] = None,
+    delay: Annotated[str | None, typer.Option("--in", metavar="TIME", help="Or how soon it opens.")] = None,
     reason: Why = "",
     as_json: AsJson = False,
 ) -> None:

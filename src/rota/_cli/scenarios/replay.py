@@ -26,7 +26,7 @@ def replay(
         str, typer.Option(metavar="NAME", help="rota, or a baseline: priority, static or fifo.")
     ] = "rota",
     overrides: Overrides = None,
-    report: Annotated[
+    html: Annotated[
         Path | None, typer.Option(metavar="FILE", help=f"Where the page goes. Default: {REPORT} in the folder.")
     ] = None,
     no_report: Annotated[bool, typer.Option("--no-report", help="Write no page.")] = False,
@@ -38,8 +38,8 @@ def replay(
     from rota._scheduler.policies import check_policy
 
     check_policy(policy)
-    if report and (report.suffix.lower() not in (".html", ".htm") or report.is_dir() or not report.parent.is_dir()):
-        raise InputError(f"--report {report}: give a name that ends in .html, in a folder that exists.")
+    if html and (html.suffix.lower() not in (".html", ".htm") or html.is_dir() or not html.parent.is_dir()):
+        raise InputError(f"--html {html}: give a name that ends in .html, in a folder that exists.")
     prepared = Replay(folder, policy, overrides or ())
     with progress_bar("Simulating") as on_progress:
         prepared.trial.run(on_progress)
@@ -50,7 +50,7 @@ def replay(
     else:
         _print_hindsight(hindsight)
     if not no_report:
-        _write_report(hindsight, report or folder / REPORT)
+        _write_report(hindsight, html or folder / REPORT)
 
 
 def _write_report(hindsight: "Hindsight", path: Path) -> None:
@@ -61,7 +61,7 @@ def _write_report(hindsight: "Hindsight", path: Path) -> None:
         with replacing(path.parent, [path.name]) as staging:
             (staging / path.name).write_text(render_hindsight(hindsight), encoding="utf-8")
     except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}. Choose a place with --report.") from None
+        raise InputError(f"{path} cannot be written: {error.strerror}. Choose a place with --html.") from None
     print(end="", flush=True)  # so that the remark follows the tables, even in a log
     note(f"Wrote {path}.")
 

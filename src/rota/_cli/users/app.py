@@ -28,7 +28,7 @@ Member = Annotated[list[str] | None, typer.Option(metavar="PROJECT", help="Make 
 Unseparated = Annotated[
     bool, typer.Option("--unseparated", help="Accept that their jobs can read the server's or other users' secrets.")
 ]
-Expires = Annotated[str, typer.Option(metavar="DURATION", help="How long the token lasts, or 'never'.")]
+Expires = Annotated[str, typer.Option(metavar="TIME", help="How long the token lasts, or 'never'.")]
 
 user_app = typer.Typer(help="Add, list, change and remove users.")
 token_app = typer.Typer(help="Make, list and revoke tokens.")
