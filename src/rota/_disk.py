@@ -2,10 +2,14 @@
 
 import fcntl
 import os
+import stat
 import time
+from contextlib import suppress
 from pathlib import Path
 
 _LOCK_POLL = 0.01
+_OTHERS_READ = stat.S_IRGRP | stat.S_IROTH
+_OTHERS_ENTER = stat.S_IXGRP | stat.S_IXOTH
 
 
 def open_private(path: str | Path, flags: int) -> int:
@@ -44,6 +48,15 @@ def _replace(path: Path, text: str, *, sync: bool) -> None:
         error.filename = error.filename or str(path)  # a failed write names no file
         raise
     draft.replace(path)
+
+
+def is_exposed(path: Path) -> bool:
+    """Whether, going by modes, other accounts can reach it and read it."""
+    with suppress(OSError):
+        path = path.resolve()
+        needed = _OTHERS_ENTER if path.is_dir() else _OTHERS_READ
+        return bool(path.stat().st_mode & needed) and all(each.stat().st_mode & _OTHERS_ENTER for each in path.parents)
+    return False
 
 
 def try_lock(descriptor: int, mode: int, patience: float = 0.0) -> bool:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from rota._disk import open_private, try_lock, write_durably, write_private
+from rota._disk import is_exposed, open_private, try_lock, write_durably, write_private
 from rota._errors import InputError, RotaError
 from rota._plain import from_plain, to_plain
 
@@ -80,6 +80,11 @@ class Home:
     @property
     def _server_lock(self) -> Path:
         return self.path / "server.lock"
+
+    def exposed_secrets(self) -> list[Path]:
+        """What other accounts could read here, and must not."""
+        private = [self.token_file, self.database, self.database_url_file, self.server_log, self.runs, self.backups]
+        return list(filter(is_exposed, [*private, self.path / "ray", self.path / "login.json"]))
 
     def token(self) -> str | None:
         try:

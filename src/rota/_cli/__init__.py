@@ -8,6 +8,7 @@ import atexit
 import codecs
 import gc
 import io
+import os
 import signal
 import sys
 import warnings
@@ -25,6 +26,11 @@ def main() -> NoReturn:
     # httpx would load a command line of its own, and with it Click, Rich and Pygments.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     _escape_what_the_locale_lacks()
+    if shell := os.environ.get("_ROTA_SHELL"):  # Tab was pressed
+        from rota._cli.completion import answer
+
+        answer(shell)
+        sys.exit()
     _show_input_warnings_as_notes()
     try:
         words = sys.argv[1:] or ["--help"]

@@ -38,24 +38,30 @@ Cell = str | Styled
 
 def note(message: str) -> None:
     """A message for the person, set apart from a job's own output."""
-    print(_painted("rota:", Style.CYAN, sys.stderr), _visible(message), file=sys.stderr, flush=True)
+    print(_painted("rota:", Style.CYAN, sys.stderr), visible(message), file=sys.stderr, flush=True)
 
 
 def complain(message: str) -> None:
-    lines = "\n".join(map(_visible, message.split("\n")))
+    lines = "\n".join(map(visible, message.split("\n")))
     print(_painted("error:", Style.RED, sys.stderr), lines, file=sys.stderr, flush=True)
 
 
 def print_line(text: str = "", style: Style = Style.PLAIN) -> None:
-    print(_painted(_visible(text), style, sys.stdout))
+    print(_painted(visible(text), style, sys.stdout))
 
 
 def print_paragraph(text: str, style: Style = Style.PLAIN) -> None:
     """Wrapped between words on a terminal. Anywhere else each line stays whole, for grep."""
-    width = min(shutil.get_terminal_size().columns, _WIDEST_PARAGRAPH) if sys.stdout.isatty() else sys.maxsize
     for line in text.split("\n"):
-        for part in textwrap.wrap(_visible(line), width, subsequent_indent="  ", break_on_hyphens=False):
+        for part in textwrap.wrap(visible(line), _width(), subsequent_indent="  ", break_on_hyphens=False):
             print_line(part, style)
+
+
+def print_labelled(label: Styled, text: str) -> None:
+    """Like a paragraph, but hanging from a label."""
+    room = max(_width() - len(label.text), _NARROWEST_LAST_COLUMN)
+    parts = textwrap.wrap(visible(text), room, break_on_hyphens=False, break_long_words=False)
+    print(_painted(label.text, label.style, sys.stdout) + f"\n{' ' * len(label.text)}".join(parts), flush=True)
 
 
 def print_json(data: Any) -> None:
@@ -98,11 +104,15 @@ def discard_output(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+def _width() -> int:
+    return min(shutil.get_terminal_size().columns, _WIDEST_PARAGRAPH) if sys.stdout.isatty() else sys.maxsize
+
+
 def _visible_cell(cell: Cell) -> Styled:
-    return Styled(_visible(cell)) if isinstance(cell, str) else Styled(_visible(cell.text), cell.style)
+    return Styled(visible(cell)) if isinstance(cell, str) else Styled(visible(cell.text), cell.style)
 
 
-def _visible(text: str) -> str:
+def visible(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -86,6 +86,16 @@ def find_parent(controller: str, server: int, proc: Path = Path("/proc/self")) -
         return _cause(error)
 
 
+def why_unavailable(controller: str, proc: Path = Path("/proc/self")) -> str | None:
+    """What would keep a process from setting such limits, as far as can be told without changing anything."""
+    try:
+        parent = _current_group(controller, proc)
+        group = _delegating(parent.path, controller) if parent.unified else parent.path
+    except (OSError, _UnavailableError) as error:
+        return _cause(error)
+    return None if os.access(group, os.W_OK) else f"this account may not make groups in {group}"
+
+
 def members(groups: Iterable[Path]) -> set[int]:
     pids: set[int] = set()
     for group in _with_subgroups(groups):
@@ -137,11 +147,16 @@ def _current_group(controller: str, proc: Path) -> Parent:
     raise _UnavailableError(f"no control group with the {controller} controller is mounted")
 
 
-def _delegate(current: Path, controller: str, server: int) -> Parent:
-    """Have a v2 group hand the controller down to its children."""
+def _delegating(current: Path, controller: str) -> Path:
     group = current.parent if current.name == _OWN_LEAF else current
     if controller not in (group / "cgroup.controllers").read_text().split():
         raise _UnavailableError(f"the {controller} controller is not delegated to {group}")
+    return group
+
+
+def _delegate(current: Path, controller: str, server: int) -> Parent:
+    """Have a v2 group hand the controller down to its children."""
+    group = _delegating(current, controller)
     if controller not in (group / "cgroup.subtree_control").read_text().split():
         if (group / "cgroup.type").exists():  # which only the machine's root group lacks
             _vacate(group, server)

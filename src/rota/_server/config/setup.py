@@ -222,9 +222,9 @@ def real_setup(settings: Settings, machine: Machine) -> Setup:
     cluster = cluster_from_dict(settings.cluster or {"name": machine.node.name}, nodes_optional=True)
     if not cluster.nodes:
         cluster = replace(cluster, nodes=(machine.node,), topology=cluster.topology or tuple(machine.node.labels))
-    elif mismatch := _mismatch(cluster, machine):
+    elif lack := mismatch(cluster, machine):
         raise InputError(
-            f"{settings.config} describes {mismatch} To try that cluster with pretend nodes and GPUs, run "
+            f"{settings.config} describes {lack} To try that cluster with pretend nodes and GPUs, run "
             f"`rota up --config {settings.config} --emulate`."
         )
     return Setup(
@@ -260,7 +260,8 @@ def _split(node: NodeSpec, gpu: int) -> tuple[object, ...]:
     return (node.geometry.name, node.geometry.placements) if node.geometry and gpu in node.mig else ()
 
 
-def _mismatch(cluster: ClusterSpec, machine: Machine) -> str | None:
+def mismatch(cluster: ClusterSpec, machine: Machine) -> str | None:
+    """What a file asks for and this machine lacks, to end a sentence."""
     if len(cluster.nodes) > 1:
         return f"{counted(len(cluster.nodes), 'node')}, but a server runs jobs on its own machine only."
     wanted, found = cluster.nodes[0], machine.node

@@ -32,7 +32,7 @@ class Listener:
         self._home = home
         self._listening = listening = settled(home, asked)
         self._host = listening.host or LOOPBACK
-        self._certificate = _checked_certificate(listening)
+        self._certificate = checked_certificate(listening)
         family, place = _resolve(self._host)
         self._place = ipaddress.ip_address(place)
         if not (self._place.is_loopback or listening.certificate or listening.insecure):
@@ -106,7 +106,7 @@ def _file_in(home: Home) -> Path:
     return home.path / "listen.json"
 
 
-def _checked_certificate(listening: Listening) -> str | None:
+def checked_certificate(listening: Listening) -> str | None:
     """The server's own certificate, without the rest of its chain."""
     certificate, key = listening.certificate, listening.key
     if certificate is None or key is None:

@@ -1,21 +1,18 @@
 """Whether one user's jobs can be kept from the server's secrets, and from other users'."""
 
 import pwd
-import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from rota._api.users import User
+from rota._disk import is_exposed
 from rota._errors import InputError
 from rota._home import Home
 from rota._model.reasons import listed
 from rota._server.control.controller import Controller
 from rota._server.process.listening import remembered
 from rota._supervisor import accounts
-
-_OTHERS_READ = stat.S_IRGRP | stat.S_IROTH
-_OTHERS_ENTER = stat.S_IXGRP | stat.S_IXOTH
 
 
 def why_inseparable(controller: Controller) -> str | None:
@@ -48,21 +45,9 @@ def check_account(account: str, why_by_node: Mapping[str, str]) -> None:
 
 def exposures(home: Home) -> Iterator[str]:
     """A warning for each of this machine's secrets that other accounts could read."""
-    secrets = [home.token_file, home.database, home.database_url_file, home.server_log, home.runs, home.path / "ray"]
-    secrets += [home.path / "backups", Path.home() / ".ray" / "auth_token"]
-    if key := remembered(home).key:
-        secrets.append(Path(key))
-    for path in secrets:
-        if _is_exposed(path):
-            yield f"Other accounts, and so jobs, may be able to read {path}. Use `chmod go= {path}`."
-
-
-def _is_exposed(path: Path) -> bool:
-    with suppress(OSError):
-        path = path.resolve()
-        needed = _OTHERS_ENTER if path.is_dir() else _OTHERS_READ
-        return bool(path.stat().st_mode & needed) and all(each.stat().st_mode & _OTHERS_ENTER for each in path.parents)
-    return False
+    outside = [Path.home() / ".ray" / "auth_token", *([Path(key)] if (key := remembered(home).key) else [])]
+    for path in (*home.exposed_secrets(), *filter(is_exposed, outside)):
+        yield f"Other accounts, and so jobs, may be able to read {path}. Use `chmod go= {path}`."
 
 
 def _is_same(account: str, other: str) -> bool:

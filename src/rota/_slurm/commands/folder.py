@@ -42,6 +42,20 @@ def real_commands() -> list[str]:
     return [found for name in NAMES if (found := shutil.which(name)) and not _is_stand_in(Path(found).resolve())]
 
 
+def stand_ins_in_use() -> dict[Path, list[str]]:
+    """Those that PATH leads to, each with the commands of Slurm's own that it hides."""
+    in_use = {}
+    for name in NAMES:
+        found = [path for folder in os.get_exec_path() if (path := shutil.which(name, path=folder))]
+        if found and _is_stand_in(first := Path(found[0]).resolve()):
+            in_use[first] = [path for path in found if not _is_stand_in(Path(path).resolve())]
+    return in_use
+
+
+def interpreter_of(stand_in: Path) -> str:
+    return shlex.split(os.fsdecode(stand_in.read_bytes()).partition("\nexec ")[2])[0]
+
+
 def _is_stand_in(path: Path) -> bool:
     try:
         if path.is_symlink() or not path.is_file():
