@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rota._scheduler.ledger import Meter
+from rota._scheduler.meter import Meter
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 times = st.integers(0, 50)

@@ -8,8 +8,9 @@ import pytest
 from rota._api.code import PART_SIZE, Code, Snapshot
 from rota._api.secrets import NewSecret
 from rota._errors import InputError
+from rota._model.retention import RetentionSettings
 from rota._server.jobs import belongings
-from rota._server.jobs.belongings import KEPT_UNUSED, Belongings, tidy
+from rota._server.jobs.belongings import Belongings, tidy
 from rota._store.backups import back_up
 from rota._store.sqlite import SqliteFile
 from tests.support.control import ADA
@@ -52,11 +53,12 @@ def test_another_users_snapshot_or_secret_is_as_if_it_did_not_exist(control):
 def test_a_snapshot_is_kept_while_a_job_needs_it_and_for_a_week_more(control):
     used, _unused = upload(control), upload(control)
     job = submit(control, used)
-    tidy(control.store, later := control.now + 2 * KEPT_UNUSED)
+    retention = RetentionSettings(snapshots=1000)
+    tidy(control.store, later := control.now + 2000, retention)
     control.end(job)
-    tidy(control.store, later + KEPT_UNUSED - 1)
+    tidy(control.store, later + 999, retention)
     assert kept(control) == {used}
-    tidy(control.store, later + KEPT_UNUSED + 1)
+    tidy(control.store, later + 1001, retention)
     assert kept(control) == set()
 
 

@@ -15,6 +15,8 @@ class ServedCluster:
     cluster: Mapping[str, Any]  # in the cluster file's form
     since: float  # when that last changed
     emulated: bool
+    jobs_pruned_until: float = 0.0  # jobs that ended before this may be missing
+    events_pruned_until: float = 0.0  # likewise the changes of nodes
 
 
 @dataclass(frozen=True, slots=True)

@@ -85,6 +85,7 @@ class Statement:
     simulated: bool = False  # then times are seconds from the simulation's start
     emulated: bool = False
     complete: bool = True  # False while an older database's history is still being read
+    pruned_until: float | None = None  # if the period asked for began before this, from which measures are kept
 
     @property
     def subject(self) -> str:

@@ -1,6 +1,7 @@
 """Runs the repair command under a job's supervisor, so that it outlives the server and is never run twice."""
 
 import os
+import shutil
 import signal
 import threading
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from rota._care.scripts import KEPT_OUTPUT, failure, overrun
 from rota._executors.folders import lock_root
+from rota._executors.old_runs import is_supervised
 from rota._health.messages import Repair
 from rota._supervisor.handles import Launcher, Result, Supervised
 from rota._supervisor.records import RunFolder, RunSpec, StopCause
@@ -76,6 +78,15 @@ class RepairRuns:
             workplace=str(folder.path / "workplace"),
             peers_file=os.devnull,
         )
+
+
+def remove_old_repairs(root: Path, before: float) -> None:
+    """A node's latest stays, as its folder is what keeps it from being run twice."""
+    for node in root.glob("*/"):
+        for folder in sorted(node.glob("*Z"))[:-1]:
+            with suppress(OSError):
+                if folder.stat().st_mtime < before and not is_supervised(RunFolder(folder)):
+                    shutil.rmtree(folder)
 
 
 def _follow(folder: RunFolder, deadline: float, abandoned: threading.Event) -> Result | None:

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from rota._cluster import services
+from rota._cluster import old_runs, services
 from rota._cluster.channels import Doors
 from rota._cluster.links import AgentSettings, NodeUnreachableError
 from rota._cluster.messages import Hello, Order, Renewal, Status
@@ -61,6 +61,7 @@ class NodeAgent:
                 "take_snapshot": self._take_snapshot,
                 "why_not_account": accounts.why_not,
                 **self._doors.methods(),
+                **old_runs.methods_for(self._runs.old),
             }
             for make in services.SERVICES:
                 self._methods |= stack.enter_context(closing(make(services.Host(settings, self._machine)))).methods()

@@ -16,9 +16,11 @@ from rota._cluster.channels import RelayedChannel, persist
 from rota._cluster.dispatcher import Dispatcher
 from rota._cluster.fence import Fence
 from rota._cluster.links import Links, NodeUnreachableError
+from rota._cluster.old_runs import OldRunsThere
 from rota._errors import RotaError
 from rota._executors.base import Channel, Launch, NodeNews, Report, RunInfo
 from rota._executors.node import Key
+from rota._executors.old_runs import OldRuns
 from rota._executors.shipping import Archives, Shipper
 from rota._executors.verdict import run_info
 from rota._model.cluster import ClusterSpec
@@ -146,6 +148,9 @@ class ClusterExecutor:
             with suppress(RotaError, CancelledError):
                 reports[node] = answer.result()
         return reports
+
+    def old_runs(self) -> dict[str, OldRuns]:
+        return {node: OldRunsThere(partial(self.call, node)) for node in self._dispatcher.answering()}
 
     def call(self, node: str, method: str, *arguments: Any, timeout: float) -> Future[Any]:
         """As `Links.call`, but refused once the node has heard from a later server."""

@@ -12,6 +12,7 @@ from typing import Protocol
 
 from rota._api.batch import Batch
 from rota._api.code import Code
+from rota._executors.old_runs import OldRuns
 from rota._model.cluster import ClusterSpec, NodeSpec
 from rota._model.containers import ContainerSettings
 from rota._model.geometry import Geometry
@@ -233,6 +234,9 @@ class Executor(Protocol):
 
         It waits for the nodes, and leaves out those that do not answer.
         """
+
+    def old_runs(self) -> Mapping[str, OldRuns]:
+        """By machine, for those that answer: the means to remove the folders of attempts that are over."""
 
     def close(self) -> None:
         """Carry out the launches and stops already asked for, then stop reporting. Jobs keep running."""

@@ -11,6 +11,7 @@ from rota._executors.base import CardsSeen, Channel, Ended, Launch, NodeNews, Ra
 from rota._executors.card_watch import CardPace
 from rota._executors.folders import AttemptFolder
 from rota._executors.node import Key, NodeRuns
+from rota._executors.old_runs import OldRuns
 from rota._executors.peers import Peers
 from rota._executors.rendezvous import free_port
 from rota._executors.shipping import Archives, Shipper, receive
@@ -104,6 +105,9 @@ class LocalExecutor:
 
     def read_ensembles(self, attempts: Mapping[str, Sequence[Key]]) -> dict[str, list[list[str]]]:
         return {node: self._runs.read_ensembles(own) for node, own in attempts.items()}
+
+    def old_runs(self) -> dict[str, OldRuns]:
+        return {"this machine": self._runs.old}
 
     def close(self) -> None:
         self._shipper.close()

@@ -11,6 +11,7 @@ from rota._errors import RotaError
 from rota._executors.card_watch import CardWatch
 from rota._executors.folders import AttemptFolder, lock_root
 from rota._executors.gauge import Gauge
+from rota._executors.old_runs import OldRunsHere
 from rota._executors.peers import Peers
 from rota._executors.specs import Site, run_spec
 from rota._executors.watcher import Watcher
@@ -34,6 +35,7 @@ class NodeRuns:
         self._lock: int | None = None
         self.cards = CardWatch(self._root, site.card_pace)
         self.gauge = Gauge(self._root, site)
+        self.old = OldRunsHere(self._root)
 
     def open(self) -> None:
         self._lock = lock_root(self._root)

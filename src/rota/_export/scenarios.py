@@ -40,6 +40,10 @@ def export_history(served: ServedCluster, newest_first: Sequence[PastJob], chang
         notes.append(f"For {counted(cut_short, 'job')} that did not complete, the time run is taken as all the work.")
     if never_ran := len(past) - len(ran):
         notes.append(f"Left out: {counted(never_ran, 'job')} that ended without running.")
+    if served.jobs_pruned_until:
+        notes.append(f"Left out, under retention.jobs: jobs that had ended by {_date(served.jobs_pruned_until)}.")
+    if served.events_pruned_until > origin:
+        notes.append(f"Left out, under retention.events: nodes' faults before {_date(served.events_pruned_until)}.")
     if served.since > origin:
         notes.append(f"The nodes, budgets or policy changed at {_date(served.since)}. The present ones are used.")
     settings = replace(SimulationSettings.for_live(cluster), until=max(1.0, math.ceil(now - origin)))

@@ -16,6 +16,7 @@ from rota._files.monitoring import monitoring_to_dict, read_monitoring
 from rota._files.nodes import nodes_to_list, read_nodes
 from rota._files.notices import notices_to_dict, read_notices
 from rota._files.overrides import apply_overrides
+from rota._files.retention import read_retention, retention_to_dict
 from rota._files.settings import read_settings, settings_to_dict
 from rota._files.values import parse_name, parse_number, quote
 from rota._files.yaml_problems import all_problems
@@ -28,7 +29,7 @@ VERSION = 1
 
 CLUSTER_KEYS = (
     *("version", "name", "topology", "nodes", "budgets", "gpu_weights", "policy"),
-    *("health", "jobs", "containers", "faults", "notices", "monitoring", "limits", "simulation"),
+    *("health", "jobs", "containers", "faults", "notices", "monitoring", "limits", "retention", "simulation"),
 )
 _parse_weight = partial(parse_number, least=0.01, most=1000)  # the ledger counts a weight in hundredths
 
@@ -64,6 +65,7 @@ def cluster_to_dict(spec: ClusterSpec) -> dict[str, Any]:
         "notices": notices_to_dict(spec.notices),
         "monitoring": monitoring_to_dict(spec.monitoring),
         "limits": limits_to_dict(spec.limits),
+        "retention": retention_to_dict(spec.retention),
     }
     return {key: part for key, part in parts.items() if part}
 
@@ -89,6 +91,7 @@ def cluster_from_document(document: YamlValue, *, nodes_optional: bool = False) 
         notices=read_notices(document["notices"]),
         monitoring=read_monitoring(document["monitoring"]),
         limits=read_limits(document["limits"]),
+        retention=read_retention(document),
     )
 
 

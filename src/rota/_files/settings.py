@@ -14,7 +14,7 @@ from rota._files.times import LONGEST_TIME
 from rota._files.values import Parser, is_number, parse_count, parse_flag, parse_number, quote
 from rota._files.yaml_problems import read_each
 from rota._files.yaml_reader import YamlValue
-from rota._model.units import parse_duration
+from rota._model.units import NEVER, parse_duration
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Settings = TypeVar("Settings", bound="DataclassInstance")
 
 _LARGEST_FACTOR = 10_000
+_FOREVER = "forever"
 
 
 def setting_names(settings: type["DataclassInstance"]) -> list[str]:
@@ -62,6 +63,17 @@ def write_duration(seconds: float) -> str:
         if seconds and seconds % size == 0:
             return f"{int(seconds // size)}{unit}"
     return f"{seconds:.3f}".rstrip("0").rstrip(".") + "s"
+
+
+def write_lifetime(seconds: float) -> str:
+    return _FOREVER if seconds == NEVER else write_duration(seconds)
+
+
+def _parse_lifetime(text: str) -> float:
+    try:
+        return NEVER if text.strip().lower() == _FOREVER else _parse_period(text)
+    except InputError as error:
+        raise InputError(f"{error} To keep everything, write {_FOREVER}.") from None
 
 
 def _parse_duration(text: str) -> float:
@@ -109,6 +121,7 @@ class _Kind(NamedTuple):
 _KIND_BY_MARK: dict[object, _Kind] = {
     "duration": _Kind(_parse_duration, write_duration),
     "period": _Kind(_parse_period, write_duration),
+    "lifetime": _Kind(_parse_lifetime, write_lifetime),
     "fraction": _Kind(parse_fraction, float),
     "ratio": _Kind(parse_ratio, float),
     "count": _Kind(parse_count, int),

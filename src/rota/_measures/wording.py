@@ -91,6 +91,9 @@ def period(statement: Statement) -> str:
 
 
 def cautions(statement: Statement) -> Iterator[str]:
+    if statement.pruned_until is not None:
+        first = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(statement.pruned_until))
+        yield f"The period reaches past what is kept. Under retention.measures, all before {first} is gone."
     if not statement.complete:
         yield "The server is still reading its history, so this ends early. Try again in a few minutes."
     elif statement.total.since >= statement.total.until:

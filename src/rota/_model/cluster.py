@@ -12,6 +12,7 @@ from rota._model.job_settings import JobSettings
 from rota._model.limits import LimitSettings
 from rota._model.monitoring import MonitoringSettings
 from rota._model.notices import NoticeSettings
+from rota._model.retention import RetentionSettings
 from rota._model.settings import PolicySettings
 
 
@@ -70,6 +71,7 @@ class ClusterSpec:
     notices: NoticeSettings = field(default_factory=NoticeSettings)
     monitoring: MonitoringSettings = field(default_factory=MonitoringSettings)
     limits: LimitSettings = field(default_factory=LimitSettings)
+    retention: RetentionSettings = field(default_factory=RetentionSettings)
 
     @property
     def gpus(self) -> int:

@@ -9,6 +9,7 @@ from rota._model.units import DAY, HOUR, MINUTE
 # The file reader learns from these marks how each setting is written and what range it has.
 Duration = Annotated[float, "duration"]  # seconds, 0 or more; written with a unit
 Period = Annotated[float, "period"]  # a duration above 0
+Lifetime = Annotated[float, "lifetime"]  # a period, or NEVER; that is written as forever
 Fraction = Annotated[float, "fraction"]  # 0 to 1; written as 0.05 or 5%
 Ratio = Annotated[float, "ratio"]  # 0 or more; written as 1.25 or 125%
 Count = Annotated[int, "count"]  # 0 or more

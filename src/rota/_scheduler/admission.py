@@ -14,6 +14,8 @@ from rota._scheduler.rule_checks import check_rules, describe_rules
 from rota._scheduler.search import open_seats
 from rota._scheduler.slice_checks import check_sizes, note_on_mig, sliced_role
 
+_MOST_SETTLED = 10_000  # shapes remembered
+
 
 class Admission:
     def __init__(self, cluster: ClusterSpec) -> None:
@@ -69,6 +71,8 @@ class Admission:
             settled = replace(shape, roles=tuple(self._settle_role(role, shape.within) for role in shape.roles))
             if len(shape.roles) > 1 and not self.fits(settled):
                 raise InputError(self._too_many_roles(settled) + note_on_mig(self._cluster))
+            if len(self._settled) >= _MOST_SETTLED:
+                self._settled.clear()
             self._settled[shape] = settled
         return settled
 

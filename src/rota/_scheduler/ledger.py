@@ -1,12 +1,13 @@
 """Who has used how much GPU time, against what was allocated. All sums are whole unit-milliseconds."""
 
-from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator
 
 from rota._model.cluster import ClusterSpec
 from rota._model.units import NEVER, UNITS_PER_GPU, milliseconds
+from rota._scheduler.meter import Meter
 from rota._scheduler.snapshot import Allocation, Usage
+from rota._scheduler.usage import HOUR_MS, PastUsage, SummedUsage
 
 _RECENT_PART = 7  # the recent window is the last day of a week, or the same part of another lookback
 _TICKS_IN_LOOKBACK = 252  # 40 minutes, in a week
@@ -17,57 +18,6 @@ _TICKS_FOR_USERS = 3  # a user's standing has no recent window, and moves slowly
 
 Reading = tuple[int, int, int, int]  # used or promised, and allocated, in the lookback; the same in the recent window
 Term = tuple[int, float, int, int]  # a window's length and weight, its use with promises, and its allocation
-
-
-class Meter:
-    """A running total whose rate changes in steps, and which can be read at any time in the window."""
-
-    __slots__ = ("_rates", "_times", "_totals")
-
-    def __init__(self) -> None:
-        self._times: list[int] = []
-        self._totals: list[int] = []
-        self._rates: list[int] = []
-
-    @property
-    def rate(self) -> int:
-        return self._rates[-1] if self._rates else 0
-
-    def change(self, at: int, by: int) -> None:
-        """Change the rate from `at` on. That may be before later changes, as when an ending is reported late."""
-        times, rates = self._times, self._rates
-        if times and at > times[-1]:
-            self._totals.append(self._totals[-1] + rates[-1] * (at - times[-1]))
-            times.append(at)
-            rates.append(rates[-1] + by)
-            return
-        for step in range(self._step_at(at), len(self._times)):
-            self._totals[step] += by * (self._times[step] - at)
-            self._rates[step] += by
-
-    def add(self, at: int, amount: int) -> None:
-        for step in range(self._step_at(at), len(self._times)):
-            self._totals[step] += amount
-
-    def _step_at(self, at: int) -> int:
-        """The index of the step that begins at `at`, which is made if there is none."""
-        times, totals, rates = self._times, self._totals, self._rates
-        step = bisect_right(times, at) - 1
-        if step >= 0 and times[step] == at:
-            return step
-        total, rate = (totals[step] + rates[step] * (at - times[step]), rates[step]) if step >= 0 else (0, 0)
-        times.insert(step + 1, at)
-        totals.insert(step + 1, total)
-        rates.insert(step + 1, rate)
-        return step + 1
-
-    def total(self, at: int) -> int:
-        step = bisect_right(self._times, at) - 1
-        return self._totals[step] + self._rates[step] * (at - self._times[step]) if step >= 0 else 0
-
-    def forget(self, before: int) -> None:
-        if (stale := bisect_right(self._times, before) - 1) > 0:
-            del self._times[:stale], self._totals[:stale], self._rates[:stale]
 
 
 class Account:
@@ -130,7 +80,8 @@ class Ledger:
         self.tick = 0
         self._user_tick = 0
         self.next_tick = now
-        self.usage: deque[Usage] = deque()
+        self.usage = PastUsage(cluster.policy.express_runtime)
+        self._coarse_until = 0  # before this, the meters know only each hour's use
         self.allocations: deque[Allocation] = deque()
         self.root = Account("", 1.0, None)
         self.budgets: dict[str, Account] = {}
@@ -200,15 +151,33 @@ class Ledger:
 
     def replay(self, ended: Iterable[Usage], running: Iterable[Usage]) -> None:
         """Book past use, in time order. The `end` of what is still running is that of its protection."""
-        self.usage.extend(sorted(ended, key=lambda usage: usage.end))
+        self.usage.extend(ended)
         edges = [(usage.start, usage.units, usage) for usage in (*self.usage, *running)]
         edges += [(usage.end, -usage.units, usage) for usage in self.usage]
         projects = {path: self.project(path) for path in {usage.project for _, _, usage in edges}}
         for at, units, usage in sorted(edges, key=lambda edge: edge[0]):
             user = self.user(projects[usage.project], usage.user)
             self.meter(user, at, units)
-            if usage.express and units > 0:
+            if isinstance(usage, SummedUsage):
+                if at == usage.end:
+                    self._round_off(user, usage)
+            elif usage.express and units > 0:
                 self.book_express(user, at, units, min(usage.end - at, self._settings.express_runtime))
+
+    def _round_off(self, user: Account, usage: SummedUsage) -> None:
+        """Book what a sum's mean rate leaves out."""
+        end = milliseconds(usage.end)
+        rest = usage.amount - usage.units * (end - milliseconds(usage.start))
+        for account in user.lineage:
+            account.used.add(end, rest)
+        for account in user.lineage[-2:] if usage.express else ():
+            account.express.add(end, usage.amount)
+
+    def _coarsen(self, until: int) -> None:
+        for account in self._accounts():
+            account.used.coarsen(self._coarse_until, until, HOUR_MS)
+            account.express.coarsen(self._coarse_until, until, HOUR_MS)
+        self._coarse_until = until
 
     # Charges and promises
 
@@ -252,6 +221,8 @@ class Ledger:
     # Standings
 
     def advance(self, now: float) -> None:
+        if (summed_until := self.usage.sum_oldest()) is not None:
+            self._coarsen(milliseconds(summed_until))
         if now < self.next_tick:
             return
         self.tick += 1
@@ -341,8 +312,7 @@ class Ledger:
         return spent / max(1, project.allocated.rate * self._recent)
 
     def _forget(self, before: float) -> None:
-        while self.usage and self.usage[0].end < before:
-            self.usage.popleft()
+        self.usage.forget(before)
         while len(self.allocations) > 1 and self.allocations[1].at <= before:
             self.allocations.popleft()
         for account in self._accounts():

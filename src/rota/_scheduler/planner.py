@@ -27,6 +27,8 @@ _SPARED_MARKUP = 1e6
 _MOST_DELAY = 0.375  # of the longest minimum runtime
 _MAY_STOP_PROTECTED = (Cancelled, Requeued, TimeLimit, NoReplacement)
 
+_MOST_STALE_LIMITS = 1000  # of attempts that have ended, which would otherwise stay until they were due
+
 
 class IllegalDecisionError(RuntimeError):
     """A decision would have broken a promise, and was not made. This is always a bug."""
@@ -283,6 +285,12 @@ class Planner:
         if job.spec.time_limit is not None:
             ends_at = run.start + job.spec.time_limit - job.spec.counted(job.ran)
             heappush(self.time_limits, (ends_at, job.id, job.attempts))
+            if len(self.time_limits) > 2 * len(self.running) + _MOST_STALE_LIMITS:
+                self.time_limits[:] = sorted(
+                    (at, id_, attempt)
+                    for at, id_, attempt in self.time_limits
+                    if id_ in self.running and self.running[id_].attempts == attempt
+                )
         if run.protected_until > run.start:
             self._protect(run)
         else:

@@ -25,6 +25,7 @@ from rota._server.process.listening import Listener
 from rota._server.process.logs import log_to_stderr
 from rota._server.process.standby import come_to_lead, while_leading
 from rota._server.process.warm_links import WarmLinks
+from rota._server.retention.passes import keep_pruning
 from rota._server.routes.belongings import keep_tidy
 from rota._server.routes.budgets import keep_dates
 from rota._server.routes.measures import keep_books
@@ -40,7 +41,7 @@ def serve(home: Home, request: StartRequest, on_ready: Callable[[], None]) -> Fa
     `on_ready` runs on a thread of its own.
     """
     os.chdir("/")  # so that no folder is kept busy
-    log_to_stderr(request.log_format)
+    log_to_stderr(request.log_format, home.server_log)
     setup = None if request.settings is None else setup_for(request.settings)  # may refuse, so it comes first
     with ExitStack() as stack:
         stack.enter_context(home.claim())
@@ -87,6 +88,7 @@ async def _serve(
             tasks.create_task(keep_heap(control))
             tasks.create_task(keep_books(control))
             tasks.create_task(keep_tidy(control))
+            tasks.create_task(keep_pruning(control, controller, home.repairs))
             tasks.create_task(keep_dates(control, app.state.people))
             tasks.create_task(sample_gpus(control, controller))
             tasks.create_task(carry_notices(control, controller.store))

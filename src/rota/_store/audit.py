@@ -1,4 +1,4 @@
-"""The audit log's table. Nothing in Rota deletes from it."""
+"""The audit log's table. Only `retention.events` deletes from it."""
 
 from dataclasses import replace
 

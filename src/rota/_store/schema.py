@@ -6,7 +6,7 @@ so that a dataclass can gain a field with a default and need no migration.
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = "0007"
+SCHEMA_VERSION = "0008"
 
 metadata = sa.MetaData(
     naming_convention={
@@ -149,6 +149,26 @@ idle_notices = sa.Table(
     "idle_notices",  # the jobs whose idle GPUs have been told of
     metadata,
     sa.Column("job_id", _SERIAL, sa.ForeignKey("jobs.id"), primary_key=True, autoincrement=False),
+)
+
+usage_hours = sa.Table(
+    "usage_hours",  # the funded attempts that have ended, added up, so that a restart need not read them all
+    metadata,
+    sa.Column("hour", sa.BigInteger, primary_key=True),
+    sa.Column("project", sa.Text, primary_key=True),
+    sa.Column("owner", sa.Text, primary_key=True),
+    sa.Column("express", sa.Boolean, primary_key=True),
+    sa.Column("since", sa.BigInteger, nullable=False),  # milliseconds
+    sa.Column("until", sa.BigInteger, nullable=False),
+    sa.Column("amount", sa.BigInteger, nullable=False),  # unit-milliseconds
+)
+
+horizons = sa.Table(
+    "horizons",  # how far each kind of record has been pruned
+    metadata,
+    sa.Column("kind", sa.Text, primary_key=True),  # a key of `retention`
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("last_job", sa.BigInteger, nullable=False),
 )
 
 allocations = sa.Table(

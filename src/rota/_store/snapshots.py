@@ -13,8 +13,9 @@ from rota._model.reasons import reason_from_dict
 from rota._model.units import NEVER
 from rota._model.waits import Paused
 from rota._plain import from_plain
-from rota._scheduler.snapshot import Allocation, JobRecord, Promise, RunRecord, Snapshot, Usage
+from rota._scheduler.snapshot import Allocation, JobRecord, Promise, RunRecord, Snapshot
 from rota._store.schema import allocations, attempts, jobs, nodes, pauses
+from rota._store.usage import read_usage
 
 _UNFINISHED = jobs.c.state.in_([state for state in JobState if not state.final])
 
@@ -23,7 +24,7 @@ def read_snapshot(connection: sa.Connection, since: float) -> Snapshot:
     return Snapshot(
         node_states=read_node_states(connection),
         jobs=_unfinished_jobs(connection),
-        usage=_usage(connection, since),
+        usage=read_usage(connection, since),
         allocations=_allocations(connection, since),
         pause=_pause(connection),
     )
@@ -97,17 +98,6 @@ def _promise(plain: dict[str, Any]) -> Promise:
     instance = plain.get("instance")
     fields: dict[str, Any] = plain | typed | {"instance": instance and from_plain(Member, instance)}
     return Promise(**fields)
-
-
-def _usage(connection: sa.Connection, since: float) -> list[Usage]:
-    columns = attempts.c
-    query = (
-        sa.select(jobs.c.project, jobs.c.owner, columns.units, columns.started_at, columns.ended_at, columns.express)
-        .join_from(attempts, jobs)
-        .where(columns.ended_at >= since, columns.units > 0)
-        .order_by(columns.ended_at, columns.job_id)
-    )
-    return [Usage(*row) for row in connection.execute(query)]
 
 
 def _allocations(connection: sa.Connection, since: float) -> list[Allocation]:

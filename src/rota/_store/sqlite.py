@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from rota._disk import sync_folder
 from rota._store.errors import StoreError, fault_of_machine
+from rota._store.soundness import check_to_start, check_whole, reader_of, refusal, way_out
 from rota._store.text import escape_text_for, to_json
 from rota._store.versions import VERSION_TABLE, create_tables
 from rota._store.wal import check_log, has_log, log_of
@@ -35,25 +36,16 @@ class SqliteFile:
         if not self.path.exists():
             if has_log(self.path):
                 raise StoreError(
-                    f"The database {self.path} is missing, though {log_of(self.path)} is there. {self._advice}"
+                    f"The database {self.path} is missing, though {log_of(self.path)} is there. {way_out(self.path)}"
                 )
             return None
         try:
             check_log(self.path)
-            return checked_version(self.path)
+            return checked_version(self.path, whole=False)
         except sqlite3.DatabaseError as error:
             if fault := fault_of_machine(error, self.path):
                 raise StoreError(f"Cannot open the database {self.path}: {fault.strerror}.") from error
-            raise StoreError(
-                f"The database {self.path} is damaged, or is not Rota's ({error}). It was left as it is. {self._advice}"
-            ) from error
-
-    @property
-    def _advice(self) -> str:
-        return (
-            "Put a backup in its place with `rota restore FILE --replace`, "
-            f"or move {self.path.parent} aside to start afresh."
-        )
+            raise StoreError(refusal(self.path, error)) from error
 
     def create(self) -> None:
         """Build it aside, so that a file without tables can only mean damage."""
@@ -67,12 +59,13 @@ class SqliteFile:
         return _engine(self.path, "journal_mode=WAL")
 
 
-def checked_version(path: Path) -> str:
+def checked_version(path: Path, *, whole: bool = True) -> str:
     """Raises sqlite3.DatabaseError for a file that is damaged, or not Rota's."""
-    with closing(_reader(path)) as reader:
-        (verdict,) = reader.execute("PRAGMA quick_check(1)").fetchone()
-        if verdict != "ok":
-            raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+    with closing(reader_of(path)) as reader:
+        if whole:
+            check_whole(reader)
+        else:
+            check_to_start(reader, path)
         row = reader.execute(f"SELECT version_num FROM {VERSION_TABLE}").fetchone()
         if row is None:
             raise sqlite3.DatabaseError("it has no version")
@@ -103,10 +96,6 @@ def transaction_on(path: Path) -> Iterator[sa.Connection]:
             yield connection
     finally:
         engine.dispose()
-
-
-def _reader(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
 
 
 def _engine(path: Path, *settings: str) -> sa.Engine:

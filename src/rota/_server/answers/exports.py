@@ -16,6 +16,7 @@ from rota._model.notices import NoticeSettings
 from rota._model.opening import Opening, OpenJob, OpenPromise, OpenRun, PastAllocation, PastUse
 from rota._scheduler.snapshot import JobRecord, Promise, RunRecord, Snapshot
 from rota._server.control.controller import Present
+from rota._store.horizons import Kind, read_horizon
 from rota._store.rows import JobHistory
 
 
@@ -35,7 +36,10 @@ def served_cluster(present: Present) -> history.ServedCluster:
             gpu_weights={name: weight for name, weight in setup.cluster.gpu_weights.items() if name in types},
         )
     )
-    return history.ServedCluster(present.now, cluster, present.store.last_setup_at() or present.now, setup.emulated)
+    with present.store.transaction() as connection:
+        jobs, events = (read_horizon(connection, kind).at for kind in (Kind.JOBS, Kind.EVENTS))
+    changed_at = present.store.last_setup_at() or present.now
+    return history.ServedCluster(present.now, cluster, changed_at, setup.emulated, jobs, events)
 
 
 def past_jobs(present: Present, states: Collection[JobState], cursor: int, limit: int) -> history.PastJobPage:

@@ -7,11 +7,11 @@ from typing import Any
 from rota._api.config import Difference
 from rota._files.containers import containers_to_dict
 from rota._files.host_ranges import compress_hosts
-from rota._files.settings import settings_to_dict, write_duration
+from rota._files.settings import settings_to_dict, write_duration, write_lifetime
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
 from rota._model.monitoring import MonitoringSettings
 from rota._model.notices import NoticeSettings
-from rota._model.settings import Duration, Fraction, Period
+from rota._model.settings import Duration, Fraction, Lifetime, Period
 from rota._model.units import counted, format_memory
 
 _COMMANDS = ("before", "after", "fence", "command", "options")
@@ -37,6 +37,7 @@ def differences(old: ClusterSpec, new: ClusterSpec) -> list[Difference]:
         "notices": _notices(old.notices, new.notices),
         "monitoring": _monitoring(old.monitoring, new.monitoring),
         "limits": _settings(old.limits, new.limits),
+        "retention": _settings(old.retention, new.retention),
     }
     return [Difference(part, text) for part, texts in by_part.items() for text in texts]
 
@@ -92,6 +93,8 @@ def _written(settings: Any, name: str, kind: object) -> str:
         return ", ".join(containers_to_dict(settings).get(name, ()))
     if isinstance(value, bool):
         return str(value).lower()
+    if kind == Lifetime:
+        return write_lifetime(value)
     if kind in (Duration, Period) or name.endswith("_timeout"):
         return str(write_duration(value))
     return f"{100 * value:.10g}%" if kind == Fraction else str(value)

@@ -13,13 +13,13 @@ from rota._api.request import JobRequest, check_nothing_reserved
 from rota._api.secrets import MOST_SECRETS, NewSecret, Secret, check_secret_names, check_secret_value
 from rota._errors import InputError, NotFoundError
 from rota._model.reasons import listed_jobs
-from rota._model.units import format_duration, format_memory
+from rota._model.retention import RetentionSettings
+from rota._model.units import format_memory
 from rota._store.archives import Archives, archive_owners
 from rota._store.secrets import Secrets, removed_owners, unfinished_programs
 from rota._store.store import Store
 from rota._supervisor.preparation import COPIES
 
-KEPT_UNUSED = 7 * 86400.0  # so that a job can be submitted again with the same code
 ROOM_FOR_EACH_USER = 2 << 30
 _KEPT_INCOMPLETE = 3600.0
 _MOST_ARCHIVES = 10_000
@@ -75,8 +75,8 @@ class Belongings:
         archive = self.archives.find(code.snapshot.digest)
         if archive is None or not archive.complete:
             raise InputError(
-                f"The server has no snapshot {code.snapshot.digest[:12]} of yours. It keeps one for up to "
-                f"{format_duration(KEPT_UNUSED)} after its last job. Take a new one with --snapshot."
+                f"The server has no snapshot {code.snapshot.digest[:12]} of yours. It keeps one after its last "
+                "job for as long as the cluster's retention.snapshots. Take a new one with --snapshot."
             )
         # Another server, or a restored database, may give out the same id.
         copy = PurePosixPath(code.root, COPIES, f"{job_id}-{secrets.token_hex(3)}")
@@ -99,10 +99,10 @@ class Belongings:
         self.archives.add_part(digest, offset, data)
         return False
 
-    def drop_unneeded_archives(self, now: float) -> None:
+    def drop_unneeded_archives(self, now: float, kept_for: float) -> None:
         self.archives.mark_used(self._digests_in_use(), now)
         for archive in self.archives.all():
-            if now - archive.used_at > (KEPT_UNUSED if archive.complete else _KEPT_INCOMPLETE):
+            if now - archive.used_at > (kept_for if archive.complete else _KEPT_INCOMPLETE):
                 self.archives.remove(archive.digest)
 
     def _make_room(self, size: int) -> None:
@@ -137,9 +137,13 @@ class Belongings:
         return f"You have {names}. Add one with `rota secret set NAME`."
 
 
-def tidy(store: Store, now: float) -> None:
+def tidy(store: Store, now: float, retention: RetentionSettings) -> None:
     """Remove the snapshots that nobody has used lately, and the secrets of removed users whose jobs have ended."""
     for owner in archive_owners(store):
-        Belongings(store, owner).drop_unneeded_archives(now)
+        Belongings(store, owner).drop_unneeded_archives(now, retention.snapshots)
+    drop_secrets_of_removed(store)
+
+
+def drop_secrets_of_removed(store: Store) -> None:
     for owner in removed_owners(store):
         Belongings(store, owner).drop_unneeded_secrets()

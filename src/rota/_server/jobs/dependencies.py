@@ -13,6 +13,7 @@ from rota._api.request import JobRequest
 from rota._errors import InputError
 from rota._model.jobs import Awaits, Clause, Condition, JobSpec, JobState
 from rota._server.jobs.lookups import find_array, latest_job_hint
+from rota._server.retention.answers import why_job_is_gone
 from rota._store.arrays import all_started_at, unfinished_namesakes
 from rota._store.store import Store
 
@@ -141,7 +142,8 @@ class Resolver:
         for other in ids:
             if other not in targets:
                 if (array := find_array(self._store, other)) is None:
-                    raise InputError(f"There is no job {other} to wait for. {latest_job_hint(self._store)}")
+                    cause = why_job_is_gone(self._store, other) or latest_job_hint(self._store)
+                    raise InputError(f"There is no job {other} to wait for. {cause}")
                 targets[other] = _Target(other, frozenset(task.state for task in array.tasks), array)
         return targets
 

@@ -3,6 +3,7 @@
 from rota._api import LARGEST_ID
 from rota._api.arrays import JobArray
 from rota._errors import NotFoundError
+from rota._server.retention.answers import why_job_is_gone
 from rota._store.arrays import read_array
 from rota._store.store import Store
 
@@ -20,7 +21,7 @@ def no_such_job(store: Store, job_id: int) -> NotFoundError:
         return NotFoundError(
             f"{job_id} is an array. Name a task, like {job_id}_{first.index}, which is job {first.id}."
         )
-    return NotFoundError(f"There is no job {job_id}. {latest_job_hint(store)}")
+    return NotFoundError(why_job_is_gone(store, job_id) or f"There is no job {job_id}. {latest_job_hint(store)}")
 
 
 def latest_job_hint(store: Store) -> str:

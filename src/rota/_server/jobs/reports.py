@@ -18,6 +18,7 @@ from rota._server.jobs.order_reports import order_facts
 from rota._server.jobs.queue_pages import Excerpt, ids_to_look_for
 from rota._server.jobs.summaries import Summaries, present_reasons
 from rota._server.jobs.summaries import reason_record as reason_record
+from rota._server.retention.answers import check_log_is_kept
 from rota._store.rows import StoredAttempt, StoredJob
 from rota._store.utilisation import job_utilisation
 from rota._supervisor.records import KILL_WAIT
@@ -109,13 +110,14 @@ class Reports:
 
     def log_is_complete(self, job_id: int, attempt: int, rank: int) -> bool:
         """Whether no more will be written to a log. Raises NotFoundError if there is no such log."""
-        ranks = self._controller.job(job_id).spec.shape.nodes
+        ranks = (job := self._controller.job(job_id)).spec.shape.nodes
         attempts = self._store.attempts(job_id)
         if attempt > len(attempts):
             had = counted(len(attempts), "attempt")
             raise NotFoundError(f"Job {job_id} has no attempt {attempt}. It has had {had}.")
         if rank >= ranks:
             raise NotFoundError(f"Job {job_id} has no rank {rank}. {records.rank_choice(ranks)}")
+        check_log_is_kept(self._store, job)
         return attempts[attempt - 1].ended_at is not None
 
     def summaries(self, ids: Sequence[int]) -> tuple[records.JobSummary, ...]:

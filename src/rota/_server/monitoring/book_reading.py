@@ -10,6 +10,7 @@ from rota._measures.books import CLUSTER, WANTED, Account, Books, Key, Totals, k
 from rota._model.units import UNITS_PER_GPU, milliseconds
 from rota._server.monitoring.bookkeeping import by_time, read_unposted
 from rota._store import books as stored
+from rota._store.horizons import Kind, read_horizon
 from rota._store.utilisation import Busyness
 
 _MOST_UNPOSTED_STEPS = 4000
@@ -25,6 +26,8 @@ class BookReader:
         self.complete = unposted.stopped_at is None
         self.until = now if unposted.stopped_at is None else min(now, unposted.stopped_at)
         self.since = self.until if unposted.place.began is None else unposted.place.began / 1000
+        self.pruned_until = read_horizon(connection, Kind.MEASURES).at
+        self.since = max(self.since, self.pruned_until)
         self.keys = stored.account_keys(connection) | keys_of(self._unposted)
 
     def totals(self, times: Sequence[int], keys: Collection[Key]) -> list[dict[Key, Totals]]:

@@ -7,13 +7,13 @@ from dataclasses import replace
 from itertools import pairwise
 
 from rota._api.measures import BudgetUse, MeasureHistory, Measures, Period, Scope, Statement
-from rota._errors import InputError, NotFoundError
+from rota._errors import InputError
 from rota._measures import books
 from rota._measures.books import CLUSTER, Key, Totals, between
 from rota._measures.totals import Sheet, check_scope, within
 from rota._model.units import DAY, HOUR, MINUTE, UNITS_PER_GPU, format_duration, milliseconds
 from rota._server.control.controller import Present
-from rota._server.jobs.lookups import latest_job_hint
+from rota._server.jobs.lookups import no_such_job
 from rota._server.monitoring.book_reading import BookReader, add_busyness
 from rota._store import utilisation
 from rota._store.books import user_names
@@ -38,7 +38,8 @@ class Measurer:
         setup = self._present.setup
         with self._question(scope, period) as question:
             sheet, complete = question.itemised_sheet(), question.reader.complete
-        return replace(sheet.statement(setup.cluster.name), emulated=setup.emulated, complete=complete)
+        statement = sheet.statement(setup.cluster.name)
+        return replace(statement, emulated=setup.emulated, complete=complete, pruned_until=question.pruned_until)
 
     def history(self, scope: Scope, period: Period, step: float | None = None) -> MeasureHistory:
         with self._question(scope, period) as question:
@@ -54,7 +55,7 @@ class Measurer:
             if scope.budget is not None or scope.user is not None:
                 raise InputError("A job has its own budget and user. Ask for the job alone.")
             if (job := store.job(scope.job)) is None:
-                raise NotFoundError(f"There is no job {scope.job}. {latest_job_hint(store)}")
+                raise no_such_job(store, scope.job)
             scope = Scope(user=job.spec.user, job=scope.job)
         with store.transaction() as connection:
             reader = BookReader(connection, self._present.now)
@@ -69,6 +70,7 @@ class _Question:
         """The period is cut to what the books cover."""
         self.reader = reader
         self._scope = scope
+        self.pruned_until = reader.pruned_until if reader.pruned_until > max(since, 0) else None
         self.until = min(until, reader.until)
         self.since = min(max(since, reader.since), self.until)
         # Readings are kept by the hour, and the server's first hour is not cut by a period that takes in its start.

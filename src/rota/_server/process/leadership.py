@@ -17,6 +17,7 @@ from rota._store.database import Database, connect, upgrade
 from rota._store.errors import DeposedError, NewerSchemaError, StoreError
 from rota._store.postgres import Postgres
 from rota._store.server_tokens import record_server_token
+from rota._store.soundness import DamageWatch
 from rota._store.store import Store
 from rota._store.versions import refuse_newer, version_of
 
@@ -28,41 +29,46 @@ _FAREWELL_SECONDS = 5.0
 
 
 class Leadership:
-    """Enter it while holding the home's claim. Leaving it raises DeposedError if another server took over."""
+    """Enter it while holding the home's claim. Leaving it raises a StoreError if the database was lost."""
 
     def __init__(self, home: Home, asked: str | None) -> None:
         self._home = home
         self.database = chosen_database(home, asked)
         _refuse_to_forget_jobs(home, self.database)
-        self.store = Store(connect(self.database))
+        self.store = Store(engine := connect(self.database))
         self._beaten_at = 0.0
         self._heart = threading.Thread(target=self._keep_beating, name="beat", daemon=True)
         self._leaving = threading.Event()
-        self._deposed = False
-        self._on_deposed: Callable[[], object] = lambda: None
+        self._loss: StoreError | None = None  # another server has taken the database over, or it is damaged
+        self._on_lost: Callable[[], object] = lambda: None
+        self._watch = (
+            None if isinstance(self.database, Postgres) else DamageWatch(engine, self.database.path, self._lose)
+        )
 
     def __enter__(self) -> "Leadership":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._on_deposed = lambda: None
+        self._on_lost = lambda: None
         self._leaving.set()
         if self._heart.is_alive():
             self._heart.join(_FAREWELL_SECONDS)
+        if self._watch:
+            self._watch.close()
         self.store.close()
-        if self._deposed:
-            raise DeposedError from None
+        if self._loss:
+            raise self._loss from None
 
     @property
     def is_held(self) -> bool:
         """False once a standby may have taken over, whether or not this server could hear of that."""
         if not isinstance(self.database, Postgres):
             return True
-        return not self._deposed and time.monotonic() - self._beaten_at < terms.SILENCE_SECONDS
+        return not self._loss and time.monotonic() - self._beaten_at < terms.SILENCE_SECONDS
 
-    def when_deposed(self, callback: Callable[[], object]) -> None:
-        self._on_deposed = callback
-        if self._deposed:
+    def when_lost(self, callback: Callable[[], object]) -> None:
+        self._on_lost = callback
+        if self._loss:
             callback()
 
     def take(self, shares_nodes: bool) -> bool:
@@ -153,6 +159,11 @@ class Leadership:
             where = "on many machines: add --ray-address" if was_many else "from another ROTA_HOME: start it there"
             raise InputError(f"The last server of {self.database} left {listed_jobs(running)} running {where}.")
 
+    def _lose(self, error: StoreError) -> None:
+        logger.error("%s", error)
+        self._loss = error
+        self._on_lost()
+
     def _keep_beating(self) -> None:
         outage = False
         while not self._leaving.wait(terms.BEAT_SECONDS):
@@ -161,9 +172,7 @@ class Leadership:
                 with self.store.transaction() as connection:
                     terms.beat(connection)
             except DeposedError as error:
-                logger.error("%s", error)
-                self._deposed = True
-                self._on_deposed()
+                self._lose(error)
                 return
             except StoreError as error:
                 if not outage:

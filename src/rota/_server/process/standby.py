@@ -78,9 +78,9 @@ async def _stand_by(
 
 
 def while_leading(app: ASGIApp, leadership: Leadership, stop: Callable[[], object]) -> ASGIApp:
-    """Calls `stop`, on the running event loop, if the server is deposed."""
+    """Calls `stop`, on the running event loop, if the server is deposed or finds its database damaged."""
     events = asyncio.get_running_loop()
-    leadership.when_deposed(lambda: events.is_closed() or events.call_soon_threadsafe(stop))
+    leadership.when_lost(lambda: events.is_closed() or events.call_soon_threadsafe(stop))
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         if leadership.is_held or scope["type"] != "http" or _asks_to_stop(scope):

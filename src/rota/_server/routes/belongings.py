@@ -66,7 +66,7 @@ async def upload_snapshot(control: Control, caller: Who, snapshot_id: Digest, pa
 async def keep_tidy(control: ControlLoop) -> None:
     while not control.stopped.is_set():
         try:
-            await control.call(lambda now: tidy(now.store, now.now()))
+            await control.call(lambda now: tidy(now.store, now.now(), now.setup.cluster.retention))
         except RotaError as error:
             if not control.stopped.is_set():
                 logger.warning("Unused snapshots were not removed: %s", error)

@@ -22,7 +22,7 @@ from rota._model.reasons import listed, listed_jobs
 from rota._model.units import LONGEST_DURATION
 from rota._server.budgets.history import role_change
 from rota._server.control.controller import Controller
-from rota._server.jobs.belongings import tidy
+from rota._server.jobs.belongings import drop_secrets_of_removed
 from rota._server.process import separation
 from rota._server.users.people import Bearer, ForbiddenError, People, digest_of
 from rota._store.store import Writer
@@ -55,7 +55,7 @@ class UserOrders:
 
     def add(self, request: UserRequest, account: str, why_by_node: Mapping[str, str]) -> UserChanged:
         self.account_for(request)  # another request may have taken the name while the nodes were asked
-        tidy(self.controller.store, self.controller.now())  # a removed user of this name may have left secrets
+        drop_secrets_of_removed(self.controller.store)  # a removed user of this name may have left secrets
         edit = UserEdit(account, request.project, request.operator, request.manages, request.member_of)
         user = self._with_roles(User(request.name), edit, is_new=True)
         user, warnings = self._with_account(user, account, why_by_node, request.unseparated)
@@ -102,7 +102,7 @@ class UserOrders:
                 self.controller.cancel(job.id, self.caller)
         with self._changing():
             self.people.store.remove(name, self.controller.now(), self._history_of(name, []))
-        tidy(self.controller.store, self.controller.now())
+        drop_secrets_of_removed(self.controller.store)
         return UserRemoved(name, ids, ()) if removal.jobs == "cancel" else UserRemoved(name, (), ids)
 
     def create_token(self, request: TokenRequest) -> NewToken:
