@@ -53,6 +53,25 @@ from rota._store.store import Store
 logger = logging.getLogger(__name__)
 
 _LONGEST_QUOTE = 80
+_ROUTERS = (
+    router,
+    listing.router,
+    array_routes.router,
+    ensemble_routes.router,
+    log_routes.router,
+    monitoring_routes.router,
+    notice_routes.router,
+    measure_routes.router,
+    node_routes.router,
+    order_routes.router,
+    preview_routes.router,
+    config_routes.router,
+    budget_routes.router,
+    doors.router,
+    user_routes.router,
+    session_routes.router,
+    belonging_routes.router,
+)
 
 
 def create_app(control: ControlLoop, store: Store, home: Home) -> FastAPI:
@@ -78,23 +97,8 @@ def create_app(control: ControlLoop, store: Store, home: Home) -> FastAPI:
     app.state.ensembles = EnsembleBoard(control)
     app.state.forecaster = Forecaster(control)
     app.state.previewer = Previewer()
-    app.include_router(router)
-    app.include_router(listing.router)
-    app.include_router(array_routes.router)
-    app.include_router(ensemble_routes.router)
-    app.include_router(log_routes.router)
-    app.include_router(monitoring_routes.router)
-    app.include_router(notice_routes.router)
-    app.include_router(measure_routes.router)
-    app.include_router(node_routes.router)
-    app.include_router(order_routes.router)
-    app.include_router(preview_routes.router)
-    app.include_router(config_routes.router)
-    app.include_router(budget_routes.router)
-    app.include_router(doors.router)
-    app.include_router(user_routes.router)
-    app.include_router(session_routes.router)
-    app.include_router(belonging_routes.router)
+    for each in _ROUTERS:
+        app.router.routes += each.routes  # `include_router` would build them all again, at the first request
     # A request meets these from the last to the first.
     app.add_middleware(within_sizes, error=_error)
     app.add_middleware(Allowances, control=control, people=people, refusal=_refusal)
