@@ -33,8 +33,8 @@ def test_a_job_that_closes_its_output_runs_on(runs):
     assert runs.run(bash("exec >&- 2>&-; sleep 0.1")).exit is Exit.FINISHED
 
 
-def test_on_a_full_disk_a_running_job_ends_as_it_should_and_a_new_one_is_not_launched(tmp_path):
-    on_small_disk = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=256k none "$0" && "$@"', tmp_path]
+def test_a_flood_fills_no_disk_and_on_a_full_one_a_job_ends_as_it_should_but_none_is_launched(tmp_path):
+    on_small_disk = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=1m none "$0" && "$@"', tmp_path]
     if not shutil.which("unshare") or subprocess.run([*on_small_disk, "true"]).returncode:
         pytest.skip("a small disk cannot be mounted in a private namespace here")
     scenario = f"""
@@ -42,10 +42,12 @@ def test_on_a_full_disk_a_running_job_ends_as_it_should_and_a_new_one_is_not_lau
         from tests.support.runs import Runs, bash
 
         with Runs(Path({str(tmp_path)!r})) as runs:
-            print(runs.run(bash("yes | head -c 5000000; exit 7")).exit_code)
+            runs.run(bash("yes | head -c 5000000"))
+            print(runs.run(bash("true")).exit_code)
+            print(runs.run(bash("cat /dev/zero > filler; seq 100000; exit 7")).exit_code)
             print(runs.run(bash("true")).detail)
     """
     done = subprocess.run(
         [*on_small_disk, *python(scenario)], cwd=Path(__file__).parents[2], capture_output=True, text=True
     )
-    assert done.stdout == "7\nNode n0 could not start it: [Errno 28] No space left on device.\n", done.stderr
+    assert done.stdout.startswith("0\n7\nNode n0 could not start it: [Errno 28] No space left on device"), done.stderr

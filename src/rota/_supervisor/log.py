@@ -14,6 +14,7 @@ from rota._supervisor.masking import Masker
 _CHUNK = 1 << 16
 _TAIL = 1 << 16
 _CHUNKS_IN_LARGEST_PIPE = 16
+_RESERVE = 64 << 20  # bytes of the disk that output leaves for the database and for other runs' records
 
 
 class Log:
@@ -34,7 +35,7 @@ class Log:
         except BlockingIOError:
             return False
         self._unwritten += self._masker.feed(chunk)
-        if self._room > 0:
+        if self._room > 0 and self._disk_has_room():
             self._room -= self._flush(self._room)
         self._dropped += max(0, len(self._unwritten) - _TAIL)
         self._unwritten = self._unwritten[-_TAIL:]
@@ -47,11 +48,17 @@ class Log:
         self._unwritten += self._masker.flush()
         self._flush(len(self._unwritten))
 
+    def _disk_has_room(self) -> bool:
+        with suppress(OSError):
+            disk = os.fstatvfs(self.file)
+            return disk.f_bavail * disk.f_frsize >= min(_RESERVE, disk.f_blocks * disk.f_frsize // 4)
+        return True
+
     def _flush(self, most: int) -> int:
         written = 0
         with suppress(OSError):
             if self._dropped:
-                cause = "the disk was full" if self._room > 0 else "the log reached its size limit"
+                cause = "the disk was nearly full" if self._room > 0 else "the log reached its size limit"
                 os.write(self.file, f"\nrota: {self._dropped:,} bytes were dropped here: {cause}.\n".encode())
                 self._dropped = 0
             written = os.write(self.file, self._unwritten[:most])
