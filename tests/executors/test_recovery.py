@@ -7,6 +7,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from rota._executors.base import Rank
+from rota._model.jobs import Member
 from rota._scheduler.events import Exit
 from tests.support.runs import bash, is_running, python, until
 
@@ -71,6 +73,16 @@ def test_a_killed_supervisor_loses_the_gang_and_leaves_nothing(runs, server_away
         recover(runs, job)
     ended = runs.wait(job)
     assert (ended.exit, ended.node_at_fault, ended.exit_code) == (Exit.LOST, "n1", None)
+    assert runs.processes() == []
+
+
+def test_a_daemon_that_hides_from_a_killed_supervisor_is_found_by_its_control_group(runs):
+    hides = bash("(setsid env -i sh -c 'echo ready; exec sleep 600' &); exec sleep 600")
+    job = runs.launch_until_ready(Rank(Member("n0", ()), hides, cpus=1))
+    if why_not := runs.executor.inspect(job, 1).limits[0].why_not:
+        pytest.skip(why_not)
+    kill(runs.supervisor(job))
+    assert runs.wait(job).exit is Exit.LOST
     assert runs.processes() == []
 
 

@@ -83,8 +83,10 @@ def run_info(starts: Sequence[Start | None]) -> RunInfo | None:
 
 def _lost(ended: Ended, rank: int, result: Result) -> Ended:
     node = result.start.node if result.start else None
-    what = "was terminated from outside Rota" if result.end else "was killed, or the machine restarted"
-    detail = f"Its supervisor{f' on {node}' if node else ''} {what}."
+    what = "was terminated from outside Rota" if result.end else "was killed"
+    detail = f"Its supervisor on {node} {what}." if node else "Its supervisor was killed, or the machine restarted."
+    if result.rebooted:
+        detail = f"Node {node} restarted while it ran."
     if result.end and result.end.stop_cause == StopCause.NODE_DOWN:
         detail = f"What it had on {node} was killed when that node was marked down."
     if result.end and result.end.stop_cause == StopCause.LEASE:

@@ -41,7 +41,10 @@ def main() -> None:
     folder = RunFolder(Path(sys.argv[2]))
     fcntl.flock(os.open(folder.path, os.O_RDONLY), fcntl.LOCK_EX)
     if not folder.cleared_mark.exists() and (start := folder.read_start()):
+        last_alive = folder.last_alive() or 0.0
         clear_up(folder, start, {})
+        with suppress(OSError):  # what that added to the log is no sign of life, and would have the downtime charged
+            os.utime(folder.log, (last_alive, last_alive))
         folder.cleared_mark.touch(0o600)
 
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from rota._supervisor import control
+from rota._supervisor import control, processes
 from rota._supervisor.leftovers import Leftovers
 from rota._supervisor.records import End, RunFolder, RunSpec, Start, StopCause
 
@@ -89,6 +89,7 @@ class Result:
     start: Start | None
     end: End | None
     launched: bool
+    rebooted: bool = False  # known only if it left a start and no end
 
     @property
     def lost(self) -> bool:
@@ -133,4 +134,5 @@ class Supervised:
         elif self._leftovers.clear_up(start):
             last_alive = None if self._seen_alive else self._folder.last_alive()
             launched = self._seen_alive or self._folder.has_started()
-            self.result = Result(last_alive or time.time(), start, None, launched)
+            rebooted = start is not None and start.boot_id != processes.boot_id()
+            self.result = Result(last_alive or time.time(), start, None, launched, rebooted)

@@ -208,9 +208,11 @@ class RunFolder:
 
     def last_alive(self) -> float | None:
         """The last sign of life, which is all that is known of the end of a run lost to a reboot."""
-        with suppress(OSError):
-            return max(self._start.stat().st_mtime, self.log.stat().st_mtime)
-        return None
+        times = []
+        for path in (self._start, self.log):
+            with suppress(OSError):
+                times.append(path.stat().st_mtime)
+        return max(times, default=None)
 
     def sync(self) -> None:
         """Make the records survive a power cut. Kept apart from writing, so that nobody waits for it."""
