@@ -7,7 +7,7 @@ import pytest
 
 from rota._store.database import open_database
 from tests.support.live import CLUSTER, held_until
-from tests.support.runs import PATIENCE, is_running, until
+from tests.support.runs import PATIENCE, bash, is_running, until
 
 
 def test_a_job_and_its_follower_live_through_kill_9_of_the_server(live):
@@ -107,3 +107,24 @@ def test_down_returns_only_once_the_servers_process_has_ended(live):
     server = psutil.Process(live.home.address().pid)
     live("down")
     assert not is_running(server)
+
+
+def test_a_restore_stops_the_jobs_that_its_backup_does_not_know_to_be_running(live):
+    live.up()
+    known = live.submit(*held_until("go"), gpus=4)
+    waited = live.submit(
+        *bash("trap 'touch saved; exit' TERM; echo ready; ((ROTA_ATTEMPT > 1)) || sleep 600"), hold=True
+    )
+    live.until_ready(known)
+    live("backup", "rota.backup")
+    live.client.release(waited)
+    live.until_ready(waited)
+    live.kill_server()
+    live.home.database.write_bytes(b"")
+    assert f"Stopping job {waited}," in live("restore", "rota.backup", "--replace").stderr
+    assert (live.folder / "saved").exists()
+    live("up", "--detach")
+    live.client.release(waited)
+    live.write("go")
+    ended = [live.client.wait(job, PATIENCE) for job in (known, waited)]
+    assert [(job.state, len(job.attempts)) for job in ended] == [("completed", 1), ("completed", 2)]

@@ -67,6 +67,12 @@ def highest_job_in(root: Path) -> int:
     return max((int(path.stem) for path in root.glob("*.*") if path.stem.isdecimal()), default=0)
 
 
+def attempts_in(root: Path) -> list[tuple[int, int]]:
+    """The job and attempt of each folder there."""
+    names = (path.name.partition(".") for path in root.glob("*.*"))
+    return sorted((int(job), int(attempt)) for job, _, attempt in names if job.isdecimal() and attempt.isdecimal())
+
+
 def lock_root(root: Path) -> int:
     """Claim the folder, waiting for a dead server's launcher to finish. Closing the result gives it up."""
     root.mkdir(0o700, parents=True, exist_ok=True)

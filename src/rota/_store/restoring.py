@@ -1,6 +1,6 @@
 """Puts a backup in place of a database. What was there is kept, and no id or term goes backwards."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from rota._errors import InputError, RotaError
 from rota._executors.folders import highest_job_in
+from rota._executors.strays import stop_strays
 from rota._home import Home
 from rota._store import terms
 from rota._store.backups import Contents, contents_of, counters_in, has_live_server, opened_backup
@@ -16,7 +17,7 @@ from rota._store.choice import chosen_database, last_database, last_term, rememb
 from rota._store.copying import clone, drop_tables
 from rota._store.database import Database, failing_as, new_backup_path
 from rota._store.postgres import Postgres, end_other_servers_transactions
-from rota._store.schema import setups
+from rota._store.schema import attempts, setups
 from rota._store.sqlite import SIDE_FILES, SqliteFile, built_aside
 
 # With the old database lost, only the nodes know which ids were given out after the backup.
@@ -30,8 +31,10 @@ class Restored:
     kept: Path | None  # what the home's database held before
 
 
-def restore_for(home: Home, file: Path, asked: str | None, replace: bool) -> Restored:
-    """Restore into the database asked for, and make that the home's."""
+def restore_for(
+    home: Home, file: Path, asked: str | None, replace: bool, on_strays: Callable[[list[int]], None] = lambda _: None
+) -> Restored:
+    """Restore into the database asked for, and make that the home's. `on_strays` is told of jobs to be stopped."""
     target, last = chosen_database(home, asked), last_database(home)
     if home.claimed():
         raise RotaError(f"A server is running for {home.path}. Stop it first with `rota down`; its jobs keep running.")
@@ -52,6 +55,8 @@ def restore_for(home: Home, file: Path, asked: str | None, replace: bool) -> Res
         if isinstance(target, Postgres) and home.database.exists():  # left in place, it would pass for current
             moved = _set_aside(SqliteFile(home.database), home.backups)
             kept = kept or moved
+        live = backup.execute(sa.select(attempts.c.job_id, attempts.c.number).where(attempts.c.ended_at.is_(None)))
+        stop_strays(home.runs, {(row.job_id, row.number) for row in live}, on_strays)
         return Restored(str(target), contents_of(backup), kept)
 
 

@@ -9,6 +9,7 @@ from rota._cli.common import AsJson
 from rota._cli.terminal import note, print_json
 from rota._errors import InputError
 from rota._home import Home
+from rota._model.reasons import listed_jobs
 from rota._model.units import counted
 
 if TYPE_CHECKING:
@@ -69,7 +70,10 @@ def restore(
     """
     from rota._store.restoring import restore_for
 
-    restored = restore_for(Home.locate(), file, database, replace)
+    def announce(strays: list[int]) -> None:
+        note(f"Stopping {listed_jobs(strays)}, started since the backup, and waiting out any grace period.")
+
+    restored = restore_for(Home.locate(), file, database, replace, announce)
     if as_json:
         print_json(_plain(file, restored.contents) | {"kept": restored.kept and str(restored.kept)})
         return
