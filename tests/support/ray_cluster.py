@@ -59,6 +59,11 @@ _WHY_NO_HOSTS = _why_no_hosts()
 needs_ray_hosts = pytest.mark.skipif(bool(_WHY_NO_HOSTS), reason=_WHY_NO_HOSTS)
 
 
+def addresses_in(trace: str) -> set[tuple[str, int]]:
+    """With their ports, from the output of strace."""
+    return {(address.removeprefix("::ffff:"), int(port)) for port, address in _SOCKET_ADDRESS.findall(trace)}
+
+
 class RayCluster(Live):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -204,8 +209,7 @@ class RayCluster(Live):
 
     def contacted(self) -> set[tuple[str, int]]:
         """Each address and port that a traced process has tried to connect or send to."""
-        text = "".join(trace.read_text(errors="replace") for trace in (self.root / "traces").iterdir())
-        return {(address.removeprefix("::ffff:"), int(port)) for port, address in _SOCKET_ADDRESS.findall(text)}
+        return addresses_in("".join(trace.read_text(errors="replace") for trace in (self.root / "traces").iterdir()))
 
     # Ray
 
