@@ -11,10 +11,12 @@ from rota._errors import RotaError
 from rota._supervisor.records import RunFolder, Start
 
 _LOCK_PATIENCE = 10.0
+_HIGHEST = "highest-job"  # a file that spares a starting server from listing every folder
 
 
 class AttemptFolder:
     def __init__(self, root: Path, job: int, attempt: int) -> None:
+        self._job = job
         self._path = root / f"{job}.{attempt}"
         self._withdrawn = self._path / "withdrawn"
         self.peers_file = self._path / "peers.json"
@@ -31,7 +33,9 @@ class AttemptFolder:
         return {}
 
     def make(self) -> None:
-        self._path.mkdir(0o700, exist_ok=True)
+        if not self._path.is_dir():
+            self._path.mkdir(0o700, exist_ok=True)
+            _note_job(self._path.parent, self._job)
 
     def create(self, rank: int) -> RunFolder:
         self.make()
@@ -63,8 +67,22 @@ class AttemptFolder:
 
 
 def highest_job_in(root: Path) -> int:
-    """0 if no attempt has a folder there."""
-    return max((int(path.stem) for path in root.glob("*.*") if path.stem.isdecimal()), default=0)
+    """0 if no attempt has ever had a folder there."""
+    return _noted_job(root) or max((job for job, _ in attempts_in(root)), default=0)
+
+
+def _noted_job(root: Path) -> int:
+    with suppress(OSError, ValueError):
+        return int((root / _HIGHEST).read_bytes())
+    return 0
+
+
+def _note_job(root: Path, job: int) -> None:
+    """In place, so that a full disk does not stop it."""
+    if job > _noted_job(root):
+        highest = max(job, highest_job_in(root))
+        with suppress(OSError), os.fdopen(open_private(root / _HIGHEST, os.O_WRONLY | os.O_CREAT), "wb") as file:
+            file.write(b"%20d\n" % highest)
 
 
 def attempts_in(root: Path) -> list[tuple[int, int]]:
