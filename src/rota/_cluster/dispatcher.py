@@ -105,8 +105,8 @@ class Dispatcher:
     def configure(self, cluster: ClusterSpec) -> None:
         self._silence.configure(cluster.faults)
         self._configured = {node.name for node in cluster.nodes}
-        for name in self._configured:
-            self._node(name)
+        for node in cluster.nodes:
+            self._node(node.name)
 
     def recover(self, live: Mapping[Key, Sequence[Seat]]) -> None:
         self._recovered = True
@@ -171,8 +171,9 @@ class Dispatcher:
         while self._unreviewed:
             if attempt := self._attempts.get(self._unreviewed.pop()):
                 self._review(attempt)
-        while self._untended:
-            if node := self._nodes.get(self._untended.pop()):
+        for name in sorted(self._untended):  # in an order that a simulation can repeat
+            self._untended.remove(name)
+            if node := self._nodes.get(name):
                 self._tend(node)
 
     # Attempts

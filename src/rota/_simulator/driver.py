@@ -123,6 +123,7 @@ class Simulation:
         self._endings: list[tuple[float, int, Attempt]] = []
         self._order = count()
         self._running: dict[Attempt, None] = {}
+        self._last_event_at = self.now
         self._progressed_at = self.now  # when a job last came, ended or kept some work, or a node changed
         # By then every standing has been forgotten and every promise has come due.
         policy = scheduler.cluster.policy
@@ -135,52 +136,58 @@ class Simulation:
 
     def run(self, until: float = NEVER, watch: Callable[[float], bool | None] | None = None) -> None:
         """Go on to `until`, or until nothing more can happen. `watch` sees each step, and may end it with True."""
-        scheduler, endings, arrivals, nodes = self.scheduler, self._endings, self._arrivals, self.nodes
-        now = last_event = self.now
+        nodes = self.nodes
+        now = self._last_event_at = self.now
         while now < until:
             self.now = now
-            events: list[Event] = []
-            # Endings come first: a job that finishes just as it could be signalled has completed.
-            while endings and endings[0][0] <= now:
-                end, _, attempt = heappop(endings)
-                if attempt.end == end and attempt in self._running:
-                    events.append(self._end(attempt, _exit_of(attempt)))
-            if nodes.wake_at <= now:
-                events += [event for change in nodes.advance(now) for event in self._change_node(change)]
-                self._progressed_at = now
-            while arrivals and arrivals[-1].submit <= now:
-                work = arrivals.pop()
-                self.work_by_id[work.spec.id] = work
-                events.append(Submitted(work.spec))
-                self._progressed_at = now
-            if events:
-                last_event = now
-            if decisions := scheduler.step(now, events):
-                self._carry_out(decisions)
+            if events := self._happenings():
+                self._last_event_at = now
+            self._carry_out(self.scheduler.step(now, events))
             if nodes.health.draining:
-                nodes.note_empty(now, scheduler.departures)
+                nodes.note_empty(now, self.scheduler.departures)
             if watch and watch(now):
                 return
-            while endings and (endings[0][2].end != endings[0][0] or endings[0][2] not in self._running):
-                heappop(endings)
-            if not (self.work_by_id or arrivals):
-                break
-            wake_at = scheduler.wake_at
-            if until == NEVER and self._is_stuck(wake_at):
-                if not arrivals and nodes.wake_at == NEVER:
-                    self.stalled, self.now = True, now if endings else last_event
-                    break
-                if not endings:
-                    wake_at = NEVER  # only the next job or node can change anything, and it may be years away
-            now = min(
-                wake_at,
-                endings[0][0] if endings else NEVER,
-                arrivals[-1].submit if arrivals else NEVER,
-                nodes.wake_at,
-            )
+            now = self._next_moment(until)
         if until < NEVER:
             nodes.run_alone(until)
             self.now = until
+
+    def _happenings(self) -> list[Event]:
+        """What the world has done by now."""
+        now, endings, arrivals = self.now, self._endings, self._arrivals
+        events: list[Event] = []
+        # Endings come first: a job that finishes just as it could be signalled has completed.
+        while endings and endings[0][0] <= now:
+            end, _, attempt = heappop(endings)
+            if attempt.end == end and attempt in self._running:
+                events.append(self._end(attempt, _exit_of(attempt)))
+        if self.nodes.wake_at <= now:
+            events += [event for change in self.nodes.advance(now) for event in self._change_node(change)]
+            self._progressed_at = now
+        while arrivals and arrivals[-1].submit <= now:
+            work = arrivals.pop()
+            self.work_by_id[work.spec.id] = work
+            events.append(Submitted(work.spec))
+            self._progressed_at = now
+        return events
+
+    def _next_moment(self, until: float) -> float:
+        """NEVER if nothing more can happen."""
+        endings, arrivals, nodes = self._endings, self._arrivals, self.nodes
+        while endings and (endings[0][2].end != endings[0][0] or endings[0][2] not in self._running):
+            heappop(endings)
+        if not (self.work_by_id or arrivals):
+            return NEVER
+        wake_at = self.scheduler.wake_at
+        if until == NEVER and self._is_stuck(wake_at):
+            if not arrivals and nodes.wake_at == NEVER:
+                self.stalled, self.now = True, self.now if endings else self._last_event_at
+                return NEVER
+            if not endings:
+                wake_at = NEVER  # only the next job or node can change anything, and it may be years away
+        return min(
+            wake_at, endings[0][0] if endings else NEVER, arrivals[-1].submit if arrivals else NEVER, nodes.wake_at
+        )
 
     def _is_stuck(self, wake_at: float) -> bool:
         """Whether more time alone would finish nothing: no job can start, or each loses all that it does."""

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from rota._model.jobs import JobState
 from rota._model.positions import Loss
 from rota._plain import to_plain
+from rota._scheduler.cues import Cue
 from rota._scheduler.decisions import (
     Allocated,
     AttemptClosed,
@@ -58,7 +59,7 @@ class Recorder:
         self._ended: list[int] = []
 
     def record(self) -> None:
-        events = [_tagged(event) for event in self._step.events]
+        events = [_tagged(entry) for entry in (*self._step.cues, *self._step.events)]
         decisions = [_tagged(decision) for decision in self._step.decisions]
         self._execute(steps.insert(), {"at": self._now, "events": events, "decisions": decisions})
         if self._step.new_jobs:
@@ -227,5 +228,5 @@ class Recorder:
         self._execute(attempts.update().where(this_attempt).values(**values))
 
 
-def _tagged(entry: Event | Decision) -> dict[str, Any]:
+def _tagged(entry: Cue | Event | Decision) -> dict[str, Any]:
     return {"type": type(entry).__name__, **to_plain(entry)}

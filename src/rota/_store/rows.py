@@ -16,6 +16,7 @@ from rota._model.jobs import JobSpec, JobState, Member, Outcome
 from rota._model.notices import NoticeSettings
 from rota._model.positions import Loss
 from rota._plain import from_plain
+from rota._scheduler.cues import Cue
 from rota._scheduler.decisions import Decision
 from rota._scheduler.events import Event
 
@@ -81,6 +82,7 @@ class Step:
     health: Moves = field(default_factory=Moves)
     nodes: Sequence[NodeSpec] = ()  # the cluster's, which say what part of a GPU a slice is
     notices: NoticeSettings = field(default_factory=NoticeSettings)
+    cues: Sequence[Cue] = ()  # since the last step that was recorded
 
 
 @dataclass(frozen=True, slots=True)

@@ -133,6 +133,10 @@ class Store:
         setup: dict[str, Any] | None = self._scalar(query)
         return setup
 
+    def last_setup_id(self) -> int:
+        number: int = self._scalar(sa.select(sa.func.max(setups.c.id)))
+        return number
+
     def last_setup_at(self) -> float | None:
         at: float | None = self._scalar(sa.select(sa.func.max(setups.c.at)))
         return at

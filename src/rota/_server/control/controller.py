@@ -27,6 +27,7 @@ from rota._scheduler.snapshot import Snapshot
 from rota._server.budgets.history import file_change
 from rota._server.config.setup import Setup
 from rota._server.control.batch_launches import is_cancelled_script
+from rota._server.control.cues import Cues
 from rota._server.control.launches import launch_of
 from rota._server.control.step_log import log_decision
 from rota._server.jobs.intake import Caller, Intake, digest
@@ -71,6 +72,7 @@ class Controller:
         self._clock = clock
         self._stepped_at = store.last_step_at() or 0.0
         self._scheduler: Scheduler | None = None  # None while it may disagree with the store
+        self._cues = Cues()
         self._endings: deque[Report] = deque()  # reported, and not yet committed
         self._changed: set[int] = set()
         self._proposed: Setup | None = None
@@ -118,7 +120,7 @@ class Controller:
         # A rebuild reads every job that waits.
         if scheduler and setup.only_reshares(self.setup) and scheduler.can_reshare(setup.cluster):
             self.setup, self._proposed = setup, None
-            scheduler.reshare(setup.cluster, self.now())
+            self._cues.reshare(scheduler, setup.cluster, self.store.last_setup_id(), self.now())
             self._step(scheduler)
         else:
             self._rebuild(repeat_acts=scheduler is None)
@@ -238,7 +240,7 @@ class Controller:
             all_down = {node.name: NodeState.DOWN for node in earlier.cluster.nodes}
             self._stepped_at = now = self.now()
             snapshot = replace(self.store.snapshot(now - earlier.cluster.policy.lookback), node_states=all_down)
-            self._step(Scheduler(earlier.cluster, now, snapshot))
+            self._step(self._cues.build(earlier.cluster, self.store.last_setup_id(), now, snapshot))
             self._scheduler = None
             snapshot = self.store.snapshot(since=now)
         if obstacle := self.setup.obstacle(earlier, snapshot):
@@ -254,7 +256,8 @@ class Controller:
         snapshot = self.store.snapshot(since=now - self.setup.cluster.policy.lookback)
         self.care.restore(self.store)
         closings, blocked = self.care.health.closings(), self.cards.all_blocked(self.setup.cluster)
-        scheduler = Scheduler(self.setup.cluster, now, replace(snapshot, closings=closings, blocked=blocked))
+        snapshot = replace(snapshot, closings=closings, blocked=blocked)
+        scheduler = self._cues.build(self.setup.cluster, self.store.last_setup_id(), now, snapshot)
         self._changed.update(record.spec.id for record in snapshot.jobs)
         self._step(scheduler)
         if repeat_acts:
@@ -288,16 +291,15 @@ class Controller:
         began, endings = self.tallies.begin_step(), list(self._endings.copy())
         self._stepped_at = now = self.now()
         moves = self.care.decide(now, [*self.roster.attendance(self.setup, self.care.health, now), *orders])
-        scheduler.awaited = tuple(sorted(self.roster.awaited))
         # Endings come last, so that a job which waits for one of them is known by the time it is told.
         ends = (_event_of(report) for report in endings if not self._is_stale(report))
         events = [*moves.events, *self.cards.changes(), *events, *ends]
-        decisions = scheduler.step(now, events)
+        decisions = self._cues.step(scheduler, now, events, awaited=tuple(sorted(self.roster.awaited)))
         self._changed.update(job_id for decision in decisions if (job_id := _job_of(decision)))
         if events or decisions or moves.worth_recording:
             ended = [report for report in endings if isinstance(report, Ended)]
-            cluster = self.setup.cluster
-            self.store.record(Step(now, events, decisions, new_jobs, ended, moves, cluster.nodes, cluster.notices))
+            nodes, notices, cues = self.setup.cluster.nodes, self.setup.cluster.notices, self._cues.take()
+            self.store.record(Step(now, events, decisions, new_jobs, ended, moves, nodes, notices, cues))
         for _ in endings:
             self._endings.popleft()
         for decision in decisions:
