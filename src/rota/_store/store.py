@@ -25,6 +25,7 @@ from rota._store.rows import Environment, JobHistory, NodeChange, PlainReason, S
 from rota._store.schema import attempts, counters, environments, jobs, node_changes, nodes, requests, setups, steps
 from rota._store.snapshots import read_snapshot
 from rota._store.terms import fence
+from rota._store.usage import record_usage
 from rota._store.watch_notices import post_forfeits
 
 Writer = Callable[[sa.Connection], None]  # adds to a transaction
@@ -42,6 +43,7 @@ class Store:
         """Keep all of a step or none of it. After a StoreError it may be either."""
         with self.transaction() as connection:
             Recorder(connection, step).record()
+            record_usage(connection, step.decisions)
             record_moves(connection, step.health)
             post_news(connection, step)
             post_forfeits(connection, step)
