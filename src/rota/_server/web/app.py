@@ -133,7 +133,8 @@ async def _answer_error(request: Request, error: Exception) -> Response:
             return _error(404, f"There is no such route. {PREFIX}/openapi.json lists them.")
         case HTTPException():
             return _error(error.status_code, error.detail, dict(error.headers or {}))
-    return _error(500, "The server met an error of its own. Its log has the details.")
+    hanging_up = {"Connection": "close"}  # as Uvicorn will, which would fail the client's next request too
+    return _error(500, "The server met an error of its own. Its log has the details.", hanging_up)
 
 
 def _error(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
