@@ -161,7 +161,7 @@ def test_the_plot_is_drawn_and_commands_stay_text_in_it(live):
 
 def test_the_manual_s_first_commands_work_on_the_examples(live):
     shutil.copytree(EXAMPLES, live.folder, dirs_exist_ok=True)
-    manual = (EXAMPLES.parents[1] / "docs" / "ensembles.md").read_text()
+    manual = (EXAMPLES.parents[1] / "docs" / "reference" / "ensembles.md").read_text()
     lines = re.search(r"cd examples/ensembles\n(.*?)```", manual, re.DOTALL)[1].replace("1..50", "1..2").splitlines()
     printed = [live(*shlex.split(line)[1:], PATH=PATH).stdout for line in lines]
     assert float(printed[-1]) == pytest.approx(3.14, abs=0.1)

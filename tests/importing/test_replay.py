@@ -14,7 +14,7 @@ from rota._report.hindsight import render_hindsight
 from tests.support.sites import Site, sacct
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "from-slurm.md").read_text()
+PAGE = (ROOT / "docs" / "reference" / "importing.md").read_text()
 HOUR = 3600
 # On one node, b really waited for all ten hours of a.
 TWO_TEAMS = sacct(("a", 8, 0, 0, 10), ("<b>", 4, 1, 10, 11))

@@ -1,4 +1,4 @@
-"""The `faults` part of a cluster file: what to make of a node that has gone silent. See docs/reference/faults.md."""
+"""The `faults` part of a cluster file: what to make of a node that has gone silent. See docs/reference/cluster.md."""
 
 from dataclasses import dataclass, field
 

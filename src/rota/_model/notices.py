@@ -1,4 +1,4 @@
-"""The `notices` part of a cluster file: the only places that Rota sends word to. See docs/reference/notices.md."""
+"""The `notices` part of a cluster file: the only places that Rota sends word to. See docs/reference/monitoring.md."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Users' secrets. They are not encrypted: docs/reference/secrets.md says who can read them."""
+"""Users' secrets. They are not encrypted: docs/reference/code.md says who can read them."""
 
 from collections.abc import Collection
 

@@ -1,1 +1,1 @@
-"""Scenarios made from a short description. docs/reference/workloads.md gives its format."""
+"""Scenarios made from a short description. docs/reference/simulator.md gives its format."""

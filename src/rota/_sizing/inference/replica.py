@@ -1,4 +1,4 @@
-"""One replica's memory, and the time of one pass through it. docs/reference/sizing-inference.md gives the formulas."""
+"""One replica's memory, and the time of one pass through it. docs/reference/sizing.md gives the formulas."""
 
 from dataclasses import dataclass
 from math import ceil

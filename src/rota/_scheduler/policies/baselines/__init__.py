@@ -1,1 +1,1 @@
-"""What labs run today, to compare Rota's policy with. docs/reference/workloads.md gives the rules of each."""
+"""What labs run today, to compare Rota's policy with. docs/reference/simulator.md gives the rules of each."""
