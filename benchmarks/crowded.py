@@ -1,6 +1,6 @@
 """A crowded cluster for dashboard.py: its database, made in bulk, and its server, whose jobs run on paper only.
 
-python benchmarks/crowded.py HOME GPUS
+python benchmarks/crowded.py HOME GPUS [--fleeting]
 """
 
 import json
@@ -35,6 +35,19 @@ BOOKED = 8 * DAY
 # GPUs, hours of minimum runtime, and how common it is.
 _KINDS = [(1, 1, 30), (1, 0, 10), (2, 2, 20), (4, 4, 15), (4, 0, 4), (8, 4, 15), (16, 8, 4), (32, 8, 2)]
 _KINDS_FOR_EACH_USER = 3
+# What the store adds up as attempts end. None of these lasts more than five hours.
+_USAGE_HOURS = """
+    WITH later(hours) AS (VALUES (0), (1), (2), (3), (4), (5)),
+    runs AS (
+        SELECT project, owner, units,
+            CAST(round(1000 * started_at) AS INT) start, CAST(round(1000 * ended_at) AS INT) stop
+        FROM attempts JOIN jobs ON id = job_id WHERE units > 0
+    ),
+    parts AS (SELECT *, start / 3600000 + hours AS hour FROM runs CROSS JOIN later),
+    cut AS (SELECT *, max(start, hour * 3600000) since, min(stop, (hour + 1) * 3600000) until FROM parts)
+    INSERT INTO usage_hours SELECT hour, project, owner, 0, min(since), max(until), sum(units * (until - since))
+    FROM cut WHERE since < until GROUP BY hour, project, owner
+"""
 
 
 def settings_for(gpus: int) -> Settings:
@@ -72,7 +85,7 @@ class PaperExecutor:
         return lambda *_, **__: None
 
 
-def build(database: Path, gpus: int, queued: int, finished: int) -> None:
+def build(database: Path, gpus: int, queued: int, finished: int, history: float = HISTORY) -> None:
     """Rows are copies of those that a real controller wrote. The server then starts as many jobs as fit."""
     rng, now = random.Random(1), time.time()
     odds = [kind[2] for kind in _KINDS]
@@ -84,7 +97,7 @@ def build(database: Path, gpus: int, queued: int, finished: int) -> None:
     rng.shuffle(busy)
     samples, total = _samples(), finished + queued + gpus // 2
     rows = (
-        _rows(job, samples[rng.choice(kinds)], project, user, now, finished, gpus // 8, rng)
+        _rows(job, samples[rng.choice(kinds)], project, user, now, finished, history, gpus // 8, rng)
         for job, (project, user, kinds) in enumerate(rng.choices(owners, busy, k=total), 1)
     )
     engine = open_database(database)
@@ -99,6 +112,7 @@ def build(database: Path, gpus: int, queued: int, finished: int) -> None:
                     connection.executemany(insert, [tuple(row.values()) for row in some])
             connection.execute("COMMIT")
         connection.execute("UPDATE counters SET value = ? WHERE name = 'job'", [total])
+        connection.execute(_USAGE_HOURS)
     engine.dispose()
 
 
@@ -158,6 +172,7 @@ def _rows(
     user: str,
     now: float,
     finished: int,
+    history: float,
     nodes: int,
     rng: random.Random,
 ) -> dict[str, dict]:
@@ -171,7 +186,7 @@ def _rows(
         at = now - HOUR / 2 + (job - finished) / 1000
         waiting = {"state": "queued", "reason": None, "attempt_count": 0}
         return {"jobs": row | waiting | dict.fromkeys(("submitted_at", "since", "queued_at"), at), "labels": label}
-    start = now - DAY / 4 - HISTORY * (1 - job / finished)
+    start = now - DAY / 4 - history * (1 - job / finished)
     end = start + rng.uniform(0.1, 5) * HOUR
     members, first = json.loads(attempt["members"]), rng.randrange(nodes)
     members = [member | {"node": f"n{(first + rank) % nodes:04}"} for rank, member in enumerate(members)]
@@ -184,8 +199,16 @@ def _rows(
     }
 
 
+class FleetingExecutor(PaperExecutor):
+    """A job has finished as soon as it is launched."""
+
+    def launch(self, launch) -> None:
+        self._on_ended(Ended(launch.job, launch.attempt, time.time(), Exit.FINISHED, 0))
+
+
 def _paper_engine(setup, home, *_):
-    return PaperExecutor(), LocalCaretaker(setup.cluster, home.repairs, setup.working_folder)
+    executor = FleetingExecutor() if "--fleeting" in sys.argv else PaperExecutor()
+    return executor, LocalCaretaker(setup.cluster, home.repairs, setup.working_folder)
 
 
 if __name__ == "__main__":
