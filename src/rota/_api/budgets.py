@@ -5,7 +5,7 @@ number, which is relative to those beside it. Moments are seconds since 1970.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, Literal
 
@@ -34,6 +34,7 @@ class BudgetProposal:
     """
 
     edits: Sequence[BudgetEdit] = ()
+    _: KW_ONLY
     yaml: str | None = None  # the text of an export
     undo: int | None = None  # a change's id
     grant: int | None = None  # a request's id

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar
 
 from rota._api import LARGEST_ID
@@ -60,6 +60,7 @@ class RoleRequest(Placement):
 
     name: str
     command: Sequence[str] = ()
+    _: KW_ONLY
     gpus: int | None = None
     nodes: int | None = None
     gpu_type: str | None = None
@@ -75,6 +76,7 @@ class JobRequest(Placement):
     """What to run, on what, and on which terms. Durations are seconds. None asks for the default."""
 
     command: Sequence[str] = ()  # the program and its arguments; no shell reads them
+    _: KW_ONLY
     name: str | None = None
     project: str | None = None
     gpus: int | None = None  # over all nodes; by default one for each, or none if the cluster has none

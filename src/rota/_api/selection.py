@@ -15,7 +15,7 @@ _MOST_CHOICES = 100
 _LONGEST_TEXT = 256
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class JobFilter:
     """A job must meet every part that is given: one of its users, projects and so on, and all of its labels."""
 

@@ -99,7 +99,9 @@ def test_scancel_takes_only_an_operators_own_jobs_unless_others_are_named(site, 
     """Last, as the server then has a second user."""
     token = add_user(site, "alice", member_of=["vision"])
     with rota.Client(token=token, home=site.home.path) as alice:
-        requests = (rota.JobRequest(["true"], name, "vision", hold=True, folder="/") for name in ("sweep", "other"))
+        requests = (
+            rota.JobRequest(["true"], name=name, project="vision", hold=True, folder="/") for name in ("sweep", "other")
+        )
         sweep, other = (str(alice.submit(request).id) for request in requests)
     say("scancel -n sweep -t PD")
     assert say("scancel -u ''", status=1) == ["scancel: error: --user is empty."]

@@ -30,7 +30,8 @@ def filter_of(
 ) -> JobFilter:
     states = tuple(dict.fromkeys(map(_state, split_words(state))))
     users, projects, nodes = (tuple(split_words(each)) for each in (user, project, node))
-    wanted = JobFilter(users, mine, projects, states, tuple(name or ()), tuple(label or ()), nodes)
+    names, labels = tuple(name or ()), tuple(label or ())
+    wanted = JobFilter(user=users, mine=mine, project=projects, state=states, name=names, label=labels, node=nodes)
     check_filter(wanted)
     return wanted
 

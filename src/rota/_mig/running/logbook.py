@@ -22,10 +22,10 @@ class Logbook:
             folder.mkdir(parents=True, exist_ok=True)
             self._file = (folder / "succeeded.jsonl").open("a+b", buffering=0)
         except OSError as error:
-            raise InputError(f"The logs cannot be kept in {folder}: {error.strerror}. Give --logs FOLDER.") from None
+            raise InputError(f"The logs cannot be kept in {folder}: {error.strerror}. Give --logs DIR.") from None
         try:
             if not try_lock(self._file.fileno(), fcntl.LOCK_EX):
-                raise InputError(f"Another run is writing to {folder}. Wait for it, or give --logs FOLDER.")
+                raise InputError(f"Another run is writing to {folder}. Wait for it, or give --logs DIR.")
             if not resume:
                 self._file.truncate(0)
             self._earlier = self._read()

@@ -45,7 +45,15 @@ async def _filter(
     node: Texts = None,
     array: Annotated[list[int] | None, Query()] = None,
 ) -> JobFilter:
-    wanted = JobFilter(user or (), False, project or (), state or (), name or (), label or (), node or (), array or ())
+    wanted = JobFilter(
+        user=user or (),
+        project=project or (),
+        state=state or (),
+        name=name or (),
+        label=label or (),
+        node=node or (),
+        array=array or (),
+    )
     check_filter(wanted)
     return replace(wanted, user=[*wanted.user, caller.name]) if mine else wanted
 
