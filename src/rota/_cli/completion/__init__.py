@@ -29,11 +29,13 @@ def _for_bash(offer: Offer, typed: str, replaced: str, open_quote: str) -> list[
 
 
 def _quoted(text: str, open_quote: str) -> str:
+    if not open_quote:
+        return re.sub(r"([^\w@%+=:,./-])", r"\\\1", text)
     if open_quote == "'":
-        return text.replace("'", "'\\''")
-    if open_quote == '"':
-        return re.sub(r'([$`"\\])', r"\\\1", text).replace("!", '"\\!"')
-    return re.sub(r"([^\w@%+=:,./-])", r"\\\1", text)
+        text = text.replace("'", "'\\''")
+    else:
+        text = re.sub(r'([$`"\\])', r"\\\1", text).replace("!", '"\\!"')
+    return text + open_quote if text.endswith(open_quote) else text  # bash would take that for the closing one
 
 
 def _described(shell: str, word: str, text: str) -> str:
