@@ -153,6 +153,17 @@ def test_a_node_that_cannot_launch_stays_out_even_beyond_the_limit():
     assert (ward.standing("n1"), list(ward.repairing)) == (("drain", "unhealthy"), ["n0"])
 
 
+def test_resuming_mends_a_node_that_lacked_only_a_place_to_need_a_person():
+    ward = Ward(2, can_repair=False, repair_tries=1)
+    for _ in range(2):
+        ward.states = dict.fromkeys(ward.names, DRAIN)
+        ward.tell(*(LaunchesFailed(node, "It failed 3 launches.") for node in ward.names))
+        ward.round(3)
+    assert (len(ward.told), ward.standing("n1")) == (1, ("drain", "unhealthy"))
+    ward.tell(Mended("n0", force=False), Mended("n1", force=False))
+    assert (len(ward.told), ward.standing("n0"), ward.standing("n1")) == (1, ("up",), ("up",))
+
+
 def test_ending_one_cause_leaves_the_others():
     ward = Ward()
     ward.fall_sick()

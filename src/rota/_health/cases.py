@@ -70,8 +70,9 @@ class Cases:
         )
 
     def mended(self, health: NodeHealth) -> NodeHealth:
-        """A person's word counts only where one was asked for. Other cases take their course."""
-        if health.phase is not Phase.NEEDS_PERSON:
+        """A person's word counts only where one was asked for, or would be next. Other cases take their course."""
+        is_past_trying = health.phase is Phase.WAITING and health.tries >= max(self.settings.repair_tries, 1)
+        if health.phase is not Phase.NEEDS_PERSON and not is_past_trying:
             return health
         return replace(_open_to_disproof(health), unproven=True, tries=0)
 

@@ -377,4 +377,4 @@ class LaunchesFailing(Reason, kind="launches_failing"):
     count: int
 
     def describe(self) -> str:
-        return f"The node failed {counted(self.count, 'launch attempt')} in a row."
+        return f"The node failed {counted(self.count, 'launch attempt')} in a row; `rota show` on their jobs says why."
