@@ -17,7 +17,8 @@ def test_lifetimes_are_durations_or_forever():
     assert cluster_from_dict(cluster_to_dict(spec)) == spec
     assert "retention" not in cluster_to_dict(cluster())
     changes = [each.text for each in differences(cluster(), spec)]
-    assert changes == ["jobs goes from forever to 90d.", "snapshots goes from 7d to forever."]
+    assert changes[:2] == ["jobs goes from forever to 90d.", "snapshots goes from 7d to forever."]
+    assert "deleted for good" in changes[2]
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ PAGE = 4096
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     monkeypatch.setattr(soundness, "SMALL", 0)
+    monkeypatch.setattr(soundness, "_HEAD_START", 0)
     control = Control(tmp_path)
     control.start()
     control.submit(labels={"sweep": "x"})

@@ -3,7 +3,6 @@
 Checking a large file takes a minute, so a server starts once it has read what it needs, and checks the rest as it runs.
 """
 
-import os
 import sqlite3
 import threading
 from collections.abc import Callable
@@ -18,7 +17,7 @@ from rota._store.errors import StoreError
 SMALL = 32 << 20  # bytes, which take a fraction of a second to check
 
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-_LOWEST_PRIORITY = 19
+_HEAD_START = 5.0  # seconds for which a starting server has the disk to itself
 _UNFINISHED = f"state IN ({', '.join(repr(state.value) for state in JobState if not state.final)})"
 # Only tables that every version has. SQLite itself compares the header with the file's length, and reads the schema.
 _NEEDED_TO_START = (
@@ -65,6 +64,7 @@ class DamageWatch:
     def __init__(self, engine: sa.Engine, path: Path, on_damage: Callable[[StoreError], None]) -> None:
         self._engine, self._path, self._on_damage = engine, path, on_damage
         self._refusal: str | None = None
+        self._closing = threading.Event()
         self._reader = reader_of(path)
         self._checker = threading.Thread(target=self._check, name="soundness", daemon=True)
         sa.event.listen(engine, "handle_error", lambda context: self._note(context.original_exception))
@@ -77,6 +77,7 @@ class DamageWatch:
 
     def close(self) -> None:
         """Also closes the engine's connections."""
+        self._closing.set()
         while self._checker.is_alive():
             self._reader.interrupt()
             self._checker.join(0.01)
@@ -89,10 +90,9 @@ class DamageWatch:
         self._engine.dispose()
 
     def _check(self) -> None:
-        with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _LOWEST_PRIORITY)  # on Linux, of this thread
         try:
-            check_whole(self._reader)
+            if not self._closing.wait(_HEAD_START):
+                check_whole(self._reader)
         except sqlite3.Error as error:
             self._note(error)
 

@@ -19,6 +19,7 @@ from rota._store.versions import VERSION_TABLE, create_tables
 from rota._store.wal import check_log, has_log, log_of
 
 SIDE_FILES = ("-wal", "-shm", "-journal")
+_LARGEST_IDLE_LOG = 64 << 20  # it grows during a long read, such as the check for damage
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +57,7 @@ class SqliteFile:
 
     def engine(self) -> sa.Engine:
         self.path.chmod(0o600)  # SQLite gives its side files the same mode
-        return _engine(self.path, "journal_mode=WAL")
+        return _engine(self.path, "journal_mode=WAL", f"journal_size_limit={_LARGEST_IDLE_LOG}")
 
 
 def checked_version(path: Path, *, whole: bool = True) -> str:

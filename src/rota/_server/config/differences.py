@@ -1,7 +1,7 @@
 """How two clusters differ, in plain words. Commands may hold secrets, so they are named and never quoted."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import astuple, fields
 from typing import Any
 
 from rota._api.config import Difference
@@ -11,6 +11,7 @@ from rota._files.settings import settings_to_dict, write_duration, write_lifetim
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
 from rota._model.monitoring import MonitoringSettings
 from rota._model.notices import NoticeSettings
+from rota._model.retention import RetentionSettings
 from rota._model.settings import Duration, Fraction, Lifetime, Period
 from rota._model.units import counted, format_memory
 
@@ -37,7 +38,7 @@ def differences(old: ClusterSpec, new: ClusterSpec) -> list[Difference]:
         "notices": _notices(old.notices, new.notices),
         "monitoring": _monitoring(old.monitoring, new.monitoring),
         "limits": _settings(old.limits, new.limits),
-        "retention": _settings(old.retention, new.retention),
+        "retention": _retention(old.retention, new.retention),
     }
     return [Difference(part, text) for part, texts in by_part.items() for text in texts]
 
@@ -85,6 +86,12 @@ def _monitoring(old: MonitoringSettings, new: MonitoringSettings) -> Iterator[st
     for name in before:
         written = (_percent(each) if isinstance(each, float) else each for each in (before[name], after[name]))
         yield from _value(name, *written)
+
+
+def _retention(old: RetentionSettings, new: RetentionSettings) -> Iterator[str]:
+    yield from _settings(old, new)
+    if any(after < before for before, after in zip(astuple(old), astuple(new), strict=True)):
+        yield "What is older than that will be deleted for good."
 
 
 def _written(settings: Any, name: str, kind: object) -> str:
