@@ -106,6 +106,7 @@ def every_trace(live, tokens, job):
 
 
 def test_marked_values_appear_nowhere_through_preemption_and_failure(live):
+    live.cold = True
     live.up()
     with api(live) as owner:
         owner.post(f"/users/{OWNER}", json=SHARED_ACCOUNT).raise_for_status()

@@ -105,6 +105,7 @@ def pry(live: Live, more_secrets: dict[str, str], more_files: list[Path]) -> Non
 
 def test_a_job_reads_no_secret_of_the_servers_or_of_another_users():
     with open_folder() as folder, Live(folder) as live:
+        live.cold = True
         live.env["SERVERS"] = "hunter2"
         live.up()
         pry(live, {}, [])
@@ -113,6 +114,7 @@ def test_a_job_reads_no_secret_of_the_servers_or_of_another_users():
 @needs_ray_hosts
 def test_a_job_on_a_ray_node_reads_none_of_those_nor_rays_token():
     with open_folder() as folder, RayCluster(folder) as cluster:
+        cluster.cold = True
         cluster.env["SERVERS"] = "hunter2"
         cluster.up(CLUSTER, "--listen", cluster.addresses["head"], "--insecure")
         cluster.join("n1")

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import rota
 from rota._home import Home
 from rota._supervisor.records import RunFolder
 from rota._supervisor.workplace import Workplace
+from tests.support import warm
 from tests.support.runs import PATIENCE, is_running, until
 
 CLUSTER = """\
@@ -40,7 +40,9 @@ class Live:
         self.folder.mkdir()
         self.home = Home(folder / "home")
         self.system = folder / "etc-rota"
-        self.program = [str(Path(sys.executable).with_name("rota"))]
+        self.program = warm.ROTA
+        self.cold = False  # set it to look at the processes' command lines or environments: see warm.py
+        warm.Parents.start()
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("ROTA_")} | {
             "ROTA_HOME": str(self.home.path),
             "ROTA_SYSTEM_DIR": str(self.system),
@@ -73,7 +75,7 @@ class Live:
         return subprocess.CompletedProcess(command.args, command.returncode, out, err)
 
     def spawn(self, *arguments: object, **variables: str) -> subprocess.Popen:
-        command = subprocess.Popen(
+        command = (subprocess.Popen if self.cold else warm.Popen)(
             [*self.program, *map(str, arguments)],
             cwd=self.folder,
             env=self.env | variables,
