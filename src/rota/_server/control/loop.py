@@ -3,10 +3,8 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
-from functools import partial
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from rota._api.records import Farewell
@@ -15,7 +13,7 @@ from rota._executors.base import CardsSeen, NodeNews, Report
 from rota._health.messages import Answer
 from rota._model.limits import LimitSettings
 from rota._server.control.controller import Controller
-from rota._server.control.turns import CALLERS_TURNS
+from rota._server.control.turns import ChargingThreads, callers_turn
 from rota._server.jobs.reports import Reports
 
 T = TypeVar("T")
@@ -32,7 +30,7 @@ class ControlLoop:
         self._controller = controller
         self.store = controller.store  # any thread may read it
         self._events = asyncio.get_running_loop()
-        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="control")
+        self._thread = ChargingThreads(max_workers=1, thread_name_prefix="control")
         self._watchers_by_job: dict[int, set[asyncio.Event]] = defaultdict(set)
         self._rearm = asyncio.Event()  # the time to wake at may have moved
         self._reading = asyncio.Lock()
@@ -62,14 +60,14 @@ class ControlLoop:
                 await self._advance()
 
     async def call(self, work: Callable[[Controller], T]) -> T:
-        """Run `work` on the controller's thread, after all that this user asked for before, and one of each other's."""
-        async with _own_turn():
-            return await self._hand_over(work)
+        """Run `work` on the controller's thread, after what its user asked for before. Users take turns."""
+        async with callers_turn():
+            return await self._events.run_in_executor(self._thread, self._run, work)
 
     async def read(self, look: Callable[[Controller], T]) -> T:
         """As `call`, for what is polled. These go in one at a time, so a step never waits behind more than one."""
-        async with _own_turn(), self._reading:
-            return await self._hand_over(look)
+        async with callers_turn(), self._reading:
+            return await self._events.run_in_executor(self._thread, self._run, look)
 
     async def report(self, question: Callable[[Reports], T]) -> T:
         return await self.read(lambda controller: question(Reports(controller)))
@@ -102,11 +100,6 @@ class ControlLoop:
         self._thread.shutdown()
         self._controller.care.caretaker.close()
         self._controller.executor.close()
-
-    def _hand_over(self, work: Callable[[Controller], T]) -> Awaitable[T]:
-        if turns := CALLERS_TURNS.get():
-            return turns.run(self._thread, partial(self._run, work))
-        return self._events.run_in_executor(self._thread, self._run, work)
 
     def _run(self, work: Callable[[Controller], T]) -> T:
         if self.stopped.is_set():
@@ -156,10 +149,6 @@ class ControlLoop:
             logger.error("%s Trying again shortly.", error)
         except Exception:
             logger.exception("A step failed. Starting again from the store shortly.")
-
-
-def _own_turn() -> AbstractAsyncContextManager[None]:
-    return turns.next if (turns := CALLERS_TURNS.get()) else nullcontext()
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> bool:

@@ -7,6 +7,7 @@ import asyncio
 import re
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from enum import Enum, auto
 from functools import partial
 
@@ -27,15 +28,13 @@ _MOST_SIMULATIONS = 2  # the server makes one at a time, for everybody
 
 # A request costs one token, and these more.
 _BYTES_FOR_A_TOKEN = 32 << 10  # of JSON, either way
-_SECONDS_FOR_A_TOKEN = 0.005  # of the control thread
-_TOKENS_FOR_MEASURES = 10
-_TOKENS_FOR_A_SIMULATION = 20
+_SECONDS_FOR_A_TOKEN = 0.0025  # of processor time, on any thread but the event loop's
+_TOKENS_FOR_A_SIMULATION = 20  # which runs in another process
 _LONGEST_DEBT = 30.0  # seconds; a client waits that out
 
 _MAY_WAIT = re.compile(rf"{PREFIX}/jobs/[^/]+(/attempts/[^/]+/log)?")
 _WHY = re.compile(rf"{PREFIX}/jobs/[^/]+/why")
 _SIMULATED = frozenset({f"{PREFIX}/dry-run", f"{PREFIX}/budgets/preview"})
-_MEASURES = f"{PREFIX}/measures"
 _JSON = (b"content-type", b"application/json")
 
 
@@ -129,12 +128,7 @@ class Allowances:
             await self._refusal(error)(scope, receive, send)
             return
         try:
-            if scope["path"].startswith(_MEASURES):
-                allowance.spend(_TOKENS_FOR_MEASURES)
-            if kind is Kind.PLAIN:
-                async with allowance.worked_on:
-                    await self._app(scope, *_charging(allowance, receive, send))
-            else:
+            async with allowance.worked_on if kind is Kind.PLAIN else nullcontext():
                 await self._app(scope, *_charging(allowance, receive, send))
         finally:
             allowance.leave(kind)

@@ -1,5 +1,6 @@
 """What surrounds every route: the gate, the limits, and one form of error."""
 
+import asyncio
 import logging
 import math
 from collections.abc import Mapping
@@ -19,6 +20,7 @@ from rota._home import Home
 from rota._server.answers.forecaster import Forecaster
 from rota._server.answers.previewer import Previewer
 from rota._server.control.loop import ControlLoop
+from rota._server.control.turns import ChargingThreads
 from rota._server.jobs.ceilings import JobCeilings
 from rota._server.jobs.ensemble_board import EnsembleBoard
 from rota._server.jobs.intake import Caller
@@ -89,6 +91,7 @@ def create_app(control: ControlLoop, store: Store, home: Home) -> FastAPI:
         separate_input_output_schemas=False,  # a request that is also an answer keeps its one name
         telemetry={"auto_configure": False},  # a submitter's OTEL_ variables must not make the server call out
     )
+    asyncio.get_running_loop().set_default_executor(ChargingThreads())
     app.state.control = control
     app.state.home = home
     app.state.people = people
