@@ -87,6 +87,7 @@ class Ended:
     node_at_fault: str | None = None  # for LOST and NOT_LAUNCHED
     stalled: bool = False  # it was ended for showing no sign of life, which is a FAILURE
     checkpointed: bool = False  # there was a sign of a checkpoint during the attempt
+    signalled: bool = False  # the server's order to stop reached one of its ranks
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,7 @@ def judge(job: int, attempt: int, results: Sequence[Result]) -> Ended:
         exit=Exit.FAILURE,
         killed_after_grace=any(end.killed_after_grace for end in ends.values()),
         checkpointed=any(end.checkpointed for end in ends.values()),
+        signalled=any(end.stop_cause in (StopCause.ORDERED, StopCause.TERMINATED) for end in ends.values()),
     )
     for rank, result in enumerate(results):
         if result.start and result.start.restarts and not result.launched:

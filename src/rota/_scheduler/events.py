@@ -39,6 +39,7 @@ class AttemptEnded:
     exit: Exit
     at: float  # may be well before now, if the driver was away
     node: str | None = None  # the node at fault, for LOST and NOT_LAUNCHED; for FAILURE, where it began
+    signalled: bool = False  # an order to stop had reached it, whatever the clocks say
 
 
 @dataclass(frozen=True, slots=True)

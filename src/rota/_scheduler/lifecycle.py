@@ -179,7 +179,7 @@ def _judge(run: Run, event: AttemptEnded) -> tuple[Outcome, Reason]:
     stop = run.stop_reason
     if event.exit is Exit.FINISHED:
         return Outcome.COMPLETED, _SUCCEEDED
-    if event.exit is Exit.FAILURE and run.stopped_at is not None and event.at < run.stopped_at:
+    if event.exit is Exit.FAILURE and not event.signalled and run.stopped_at is not None and event.at < run.stopped_at:
         return Outcome.FAILED, _FAILED  # by itself, and the news crossed with the order to stop
     if isinstance(stop, Cancelled):
         return Outcome.CANCELLED, stop

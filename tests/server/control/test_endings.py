@@ -1,8 +1,11 @@
 import pytest
 
 from rota._executors.base import Ended
+from rota._executors.verdict import judge
 from rota._model.units import HOUR
 from rota._scheduler.events import Exit
+from rota._supervisor.handles import Result
+from rota._supervisor.records import End, StopCause
 
 
 def test_a_preempted_job_runs_again_with_the_same_environment(control):
@@ -44,6 +47,16 @@ def test_a_job_that_exits_0_when_stopped_for_good_is_no_success(control, state, 
     stop(control, job)
     control.end(job, Exit.SUCCESS, 0)
     assert (control.job(job).state, control.job(job).exit_code) == (state, 1)
+
+
+def test_a_job_that_dies_of_its_signal_is_preempted_even_if_the_clock_was_set_back(control):
+    victim = control.submit(gpus=8, min_runtime=0)
+    control.submit(gpus=8, project="b")
+    control.now -= 90
+    end = End(control.now, control.now, -15, StopCause.ORDERED)
+    control.executor.end(judge(victim, 1, [Result(control.now, None, end, launched=True)]))
+    control.controller.advance()
+    assert control.job(victim).state == "queued"
 
 
 def test_cancelling_an_ended_job_changes_nothing(control):

@@ -342,7 +342,7 @@ def _event_of(report: Report) -> Event:
     if isinstance(report, RanksLost):
         return MembersLost(report.job, report.attempt, report.node)
     node = report.failed_node if report.exit is Exit.FAILURE else report.node_at_fault
-    return AttemptEnded(report.job, report.attempt, report.exit, report.at, node)
+    return AttemptEnded(report.job, report.attempt, report.exit, report.at, node, report.signalled)
 
 
 def _job_of(decision: Decision) -> int | None:
