@@ -60,6 +60,8 @@ class Waiting:
 
     def reconsider(self, job: Job) -> None:
         """One of the things that held a job is gone."""
+        if job.failed_at is not None and job.retry_at(self._planner.settings) <= self._planner.now:
+            job.failed_at = None  # the store cannot tell a job that is held after its back-off from one held for it
         if job.state is JobState.HELD and job.array:
             self.arrays.seat(job, job.array)
         if job.state is JobState.HELD and not job.held_back:

@@ -4,7 +4,9 @@ import pytest
 
 from rota._errors import InputError
 from rota._model.units import HOUR
-from rota._scheduler.events import Exit
+from rota._scheduler.events import Exit, HoldRequested
+from rota._scheduler.scheduler import Scheduler
+from rota._server.jobs.orders import JobOrders
 from rota._store.database import StoreError
 from tests.support.control import emulated
 
@@ -127,3 +129,14 @@ def test_jobs_for_pretend_gpus_never_reach_real_ones(control):
     control.submit()
     with pytest.raises(InputError, match="was emulated"):
         control.start(replace(emulated(), emulated=False))
+
+
+def test_a_job_held_after_its_back_off_is_released_at_once_by_a_server_that_awaits_its_nodes(control):
+    job = control.submit(retries=1)
+    control.end(job, Exit.FAILURE, 1)
+    JobOrders(control.controller, "ada").hold(job)
+    control.pass_time(60)
+    scheduler = Scheduler(control.setup.cluster, control.now, control.store.snapshot(since=0))
+    scheduler.awaited = ("n0",)
+    scheduler.step(control.now, [HoldRequested(job, None)])
+    assert scheduler.state_of(job) == "queued"
