@@ -7,6 +7,7 @@ through rota.Client, and Slurm through sbatch. docs/figures.md has the method.
 """
 
 import argparse
+import multiprocessing
 import os
 import random
 import shutil
@@ -101,8 +102,7 @@ class Bench:
         count, signed = self._options.jobs, side.folder / "signed"
         lines = [f"{number:08}\n" for number in range(count)]
         signed.touch()
-        began = time.perf_counter()
-        self._submit_all(side, [f"echo {line.strip()} >> {signed}" for line in lines])
+        began, _ = self._submit_all(side, [f"echo {line.strip()} >> {signed}" for line in lines])
         wait_until(lambda: signed.stat().st_size >= count * len(lines[0]), "every job to run")
         wait_until(lambda: not side.unfinished(), "every job to end")
         took = time.perf_counter() - began
@@ -114,14 +114,17 @@ class Bench:
         """To a full cluster, so that nothing but submitting is timed."""
         count = count or self._options.jobs
         _fill(side, self._options.slots)
-        took = _seconds(partial(self._submit_all, side, ["true"] * count))
+        began, ended = self._submit_all(side, ["true"] * count)
         if (kept := side.unfinished() - 1) != count:
             sys.exit(f"{kept} jobs of {count} are in the queue.")
-        return count / took
+        return count / (ended - began)
 
-    def _submit_all(self, side: Side, scripts: list[str]) -> None:
-        with ThreadPoolExecutor(self._options.clients) as clients:
-            list(clients.map(side.submit, scripts))
+    def _submit_all(self, side: Side, scripts: list[str]) -> tuple[float, float]:
+        """When it began and ended. Each client is a process, which waits for one answer before it sends the next."""
+        with multiprocessing.get_context("fork").Pool(self._options.clients) as clients:
+            began = time.perf_counter()
+            clients.map(side.submit, scripts, chunksize=5)
+            return began, time.perf_counter()
 
 
 def _ms_to_start(side: Side, submit: Callable[[str], object]) -> float:

@@ -4,10 +4,10 @@ import os
 import socket
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import rota
@@ -80,13 +80,10 @@ class Rota:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.environment = ENVIRONMENT | {"ROTA_HOME": str(folder / "home"), "TMPDIR": str(folder)}
-        self._own = threading.local()
 
     @property
     def client(self) -> rota.Client:
-        if not hasattr(self._own, "client"):
-            self._own.client = rota.Client(home=self.environment["ROTA_HOME"])
-        return self._own.client
+        return _client(self.environment["ROTA_HOME"], os.getpid())
 
     def submit(self, script: str, slots: int = 1) -> None:
         cpus = slots if slots > 1 else None  # without it a job takes one slot and gets no cgroup, as on Slurm's side
@@ -100,6 +97,11 @@ class Rota:
 
     def run(self, *words: str) -> str:
         return subprocess.check_output([ROTA, *words], env=self.environment, cwd=self.folder, text=True)
+
+
+@cache
+def _client(home: str, _process: int) -> rota.Client:
+    return rota.Client(home=home)
 
 
 @contextmanager

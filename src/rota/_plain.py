@@ -9,26 +9,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
+from operator import attrgetter
 from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
-_Reader = Callable[[Any], Any]
+_Reader = _Writer = Callable[[Any], Any]
+
+_SCALARS = frozenset({NoneType, str, int, bool})  # most values, which are spared a call
 
 
 def to_plain(value: Any) -> Any:
     """Lists, dicts and scalars. An object with a `to_dict` method decides its own form."""
-    if value is None or isinstance(value, str | int):
-        return value.value if isinstance(value, Enum) else value  # pickled, a member would name its class
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None  # JSON has no infinity
-    if hasattr(value, "to_dict"):
-        return to_plain(value.to_dict())
-    if hasattr(value, "__dataclass_fields__"):
-        return {name: to_plain(getattr(value, name)) for name in _field_names(value.__class__)}
-    if isinstance(value, Mapping):
-        return {key: to_plain(item) for key, item in value.items()}
-    return [to_plain(item) for item in value]
+    return _writer(value.__class__)(value)
 
 
 def from_plain(cls: type[T], data: Any) -> T:
@@ -37,8 +30,31 @@ def from_plain(cls: type[T], data: Any) -> T:
 
 
 @cache
-def _field_names(cls: type) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(cls))
+def _writer(cls: type) -> _Writer:
+    if issubclass(cls, NoneType | str | int):
+        return attrgetter("value") if issubclass(cls, Enum) else _as_it_is  # pickled, a member would name its class
+    if issubclass(cls, float):
+        return lambda value: value if math.isfinite(value) else None  # JSON has no infinity
+    if hasattr(cls, "to_dict"):
+        return lambda value: to_plain(value.to_dict())
+    if is_dataclass(cls):
+        return _dataclass_writer(cls)
+    if issubclass(cls, Mapping):
+        return lambda value: {key: item if type(item) in _SCALARS else to_plain(item) for key, item in value.items()}
+    return lambda value: [item if type(item) in _SCALARS else to_plain(item) for item in value]
+
+
+def _dataclass_writer(cls: type) -> _Writer:
+    names = [field.name for field in fields(cls)]
+
+    def write(value: Any) -> dict[str, Any]:
+        plain = {}
+        for name in names:
+            item = getattr(value, name)
+            plain[name] = item if type(item) in _SCALARS else _writer(item.__class__)(item)
+        return plain
+
+    return write
 
 
 @cache
@@ -46,10 +62,10 @@ def _reader(annotation: Any) -> _Reader:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is UnionType:
         read = _reader(next(argument for argument in arguments if argument is not NoneType))
-        return lambda data: None if data is None else read(data)
+        return read if read is _as_it_is else lambda data: None if data is None else read(data)
     if origin in (tuple, Sequence):
         read_item = _reader(arguments[0])
-        return lambda data: tuple(map(read_item, data))
+        return tuple if read_item is _as_it_is else lambda data: tuple(map(read_item, data))
     if origin is Mapping and arguments[0] is int:  # JSON's keys are strings
         return lambda data: {int(key): item for key, item in data.items()}
     if isinstance(annotation, type) and issubclass(annotation, Enum):
@@ -57,10 +73,25 @@ def _reader(annotation: Any) -> _Reader:
         return lambda data: members.get(data, data)
     if isinstance(annotation, type) and is_dataclass(annotation):
         return _dataclass_reader(annotation)
-    return lambda data: data
+    return _as_it_is
 
 
 def _dataclass_reader(cls: type) -> _Reader:
     hints = get_type_hints(cls)
     readers = {field.name: _reader(hints[field.name]) for field in fields(cls)}
-    return lambda data: cls(**{key: readers[key](value) for key, value in data.items() if key in readers})
+    nested = [(name, read) for name, read in readers.items() if read is not _as_it_is]
+
+    def read(data: Mapping[str, Any]) -> Any:
+        values = {**data}
+        if not values.keys() <= readers.keys():
+            values = {name: value for name, value in values.items() if name in readers}
+        for name, read_value in nested:
+            if name in values:
+                values[name] = read_value(values[name])
+        return cls(**values)
+
+    return read
+
+
+def _as_it_is(value: Any) -> Any:
+    return value

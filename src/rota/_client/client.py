@@ -428,11 +428,13 @@ class Client:
         return _read(Farewell, self._connection.request("POST", "/server/stop"))
 
     def _situated(self, request: JobRequest) -> JobRequest:
-        # With no standby to wait for, this fails at once if there is no server, unlike a submission.
-        patience = _FAILOVER_SECONDS if len(self._connection.targets()) > 1 else 0
-        ask = partial(self._connection.request, "GET", "/server", repeatable=True)
-        projects = _read(ServerInfo, persist(ask, time.monotonic() + patience)).projects
-        project = request.project or (os.environ.get("ROTA_PROJECT") or None if len(projects) > 1 else None)
+        project, usual = request.project or None, os.environ.get("ROTA_PROJECT") or None
+        # Asking also fails at once if there is no server and no standby to wait for, unlike a submission.
+        if not self._connection.has_answer or (usual and not project):
+            patience = _FAILOVER_SECONDS if len(self._connection.targets()) > 1 else 0
+            ask = partial(self._connection.request, "GET", "/server", repeatable=True)
+            if len(_read(ServerInfo, persist(ask, time.monotonic() + patience)).projects) > 1:
+                project = project or usual
         return replace(request, project=project, folder=request.folder or _current_folder())
 
     def _get(self, cls: type[T], path: str, /, **query: Any) -> T:

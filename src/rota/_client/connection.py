@@ -47,6 +47,7 @@ class Connection:
         self._home = home
         self._login = login
         self._leader: Target | None = None  # of several servers, the one that last answered
+        self.has_answer = False  # to its last request
         self._http_by_target: dict[Target, httpx.Client] = {}
 
     def close(self) -> None:
@@ -99,7 +100,7 @@ class Connection:
                 target,
                 method,
                 path,
-                params=query,
+                params=query or None,
                 content=None if body is None else json.dumps(body),  # httpx's own JSON fails on surrogates
                 headers={"Authorization": f"Bearer {target.token}", "Content-Type": "application/json", **headers},
                 timeout=httpx.Timeout(patience, connect=_CONNECT_SECONDS),
@@ -107,8 +108,9 @@ class Connection:
             if not response.is_success:
                 raise self.refusal(response.status_code, response.headers, response.content, target.url)
         except UnreachableError:
-            self._leader = None
+            self._leader, self.has_answer = None, False
             raise
+        self.has_answer = True
         return response
 
     @staticmethod

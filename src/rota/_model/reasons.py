@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from enum import StrEnum
 from typing import Any, ClassVar
 
@@ -29,8 +29,8 @@ class Reason(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON: `kind`, `text`, and the reason's own fields."""
-        inner = {name: value.to_dict() for name, value in vars(self).items() if isinstance(value, Reason)}
-        return {"kind": self.kind, "text": self.describe(), **asdict(self), **inner}
+        own = {name: value.to_dict() if isinstance(value, Reason) else value for name, value in vars(self).items()}
+        return {"kind": self.kind, "text": self.describe(), **own}
 
 
 def reason_from_dict(data: Mapping[str, Any]) -> Reason:

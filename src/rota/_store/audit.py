@@ -5,7 +5,8 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from rota._api.users import AuditEntry, AuditFilter, AuditPage
-from rota._plain import from_plain, to_plain
+from rota._plain import from_plain
+from rota._store.rows import audit_row
 from rota._store.schema import audit
 from rota._store.store import Store
 
@@ -16,7 +17,7 @@ class AuditLog:
 
     def add(self, entry: AuditEntry) -> AuditEntry:
         """The entry, with the id that it was given."""
-        row = {name: value for name, value in to_plain(entry).items() if name != "id"}
+        row = audit_row(entry)
         with self._store.transaction() as connection:
             return replace(entry, id=connection.execute(audit.insert().returning(audit.c.id), row).scalar_one())
 

@@ -1,6 +1,6 @@
 """Writes one step: into the journal, and then decision by decision into the tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, assert_never
@@ -27,12 +27,13 @@ from rota._scheduler.decisions import (
     Start,
     Stop,
 )
-from rota._scheduler.events import Event
+from rota._scheduler.events import Event, Submitted
 from rota._store.arrays import drop_environments
-from rota._store.rows import NewJob, Step, StoredAttempt
+from rota._store.rows import NewJob, Step, StoredAttempt, audit_row
 from rota._store.schema import (
     allocations,
     attempts,
+    audit,
     counters,
     environments,
     jobs,
@@ -44,7 +45,18 @@ from rota._store.schema import (
     steps,
 )
 
-_UPDATE_EACH = jobs.update().where(jobs.c.id == sa.bindparam("job")).values(revision=jobs.c.revision + 1)
+# Building a statement takes longer than running it, so those that every job needs are built once.
+_ADD_STEP, _ADD_JOB, _ADD_ATTEMPT = steps.insert(), jobs.insert(), attempts.insert()
+_ADD_ENVIRONMENT, _ADD_REQUEST, _ADD_ENTRY = environments.insert(), requests.insert(), audit.insert()
+_COUNT_JOBS = counters.update().where(counters.c.name == "job")
+_UPDATE_JOB = jobs.update().where(jobs.c.id == sa.bindparam("job")).values(revision=jobs.c.revision + 1)
+_UPDATE_ATTEMPT = attempts.update().where(
+    attempts.c.job_id == sa.bindparam("job"), attempts.c.number == sa.bindparam("attempt")
+)
+_SIGNAL_ATTEMPT = _UPDATE_ATTEMPT.values(stopped_at=sa.func.coalesce(attempts.c.stopped_at, sa.bindparam("now")))
+_STOP_JOB = _UPDATE_JOB.values(
+    state=JobState.STOPPING, since=sa.case((jobs.c.state == JobState.STOPPING, jobs.c.since), else_=sa.bindparam("now"))
+)
 
 
 class Recorder:
@@ -61,9 +73,10 @@ class Recorder:
     def record(self) -> None:
         events = [_tagged(entry) for entry in (*self._step.cues, *self._step.events)]
         decisions = [_tagged(decision) for decision in self._step.decisions]
-        self._execute(steps.insert(), {"at": self._now, "events": events, "decisions": decisions})
+        self._execute(_ADD_STEP, {"at": self._now, "events": events, "decisions": decisions})
         if self._step.new_jobs:
-            self._add_jobs(self._step.new_jobs)
+            submitted = (event["job"] for event in events if event["type"] == Submitted.__name__)
+            self._add_jobs(self._step.new_jobs, {spec["id"]: spec for spec in submitted})
         # An array moves or amends thousands of jobs at once, so those that follow each other share a statement.
         for kind, run in groupby(self._step.decisions, type):
             if kind is JobMoved:
@@ -76,21 +89,24 @@ class Recorder:
         if self._ended:
             drop_environments(self._connection, self._ended)
 
-    def _add_jobs(self, new: Sequence[NewJob]) -> None:
-        self._execute(counters.update().where(counters.c.name == "job"), {"value": new[-1].spec.id})
+    def _add_jobs(self, new: Sequence[NewJob], plain_specs: Mapping[int, Any]) -> None:
+        self._execute(_COUNT_JOBS, {"value": new[-1].spec.id})
         distinct = {id(job.program): job.program for job in new}  # an array's tasks share one
         programs = {key: to_plain(program) for key, program in distinct.items()}
-        self._execute(jobs.insert(), [self._row_of(job) | {"program": programs[id(job.program)]} for job in new])
+        self._execute(_ADD_JOB, [self._row_of(job, plain_specs[job.spec.id], programs[id(job.program)]) for job in new])
         pairs = [(job.spec.id, *pair) for job in new for pair in job.program.labels.items()]
         if pairs:
             self._execute(labels.insert(), [{"job_id": job, "key": key, "value": value} for job, key, value in pairs])
-        for job in new:
-            if job.spec.id == job.spec.first_id:
-                self._execute(environments.insert(), {"job_id": job.spec.id, "variables": to_plain(job.environment)})
-                if job.request:
-                    self._execute(requests.insert(), {"job_id": job.spec.id, "request": to_plain(job.request)})
+        firsts = {job.spec.id: job for job in new if job.spec.id == job.spec.first_id}.items()
+        self._execute(
+            _ADD_ENVIRONMENT, [{"job_id": id_, "variables": to_plain(job.environment)} for id_, job in firsts]
+        )
+        if kept := [{"job_id": id_, "request": to_plain(job.request)} for id_, job in firsts if job.request]:
+            self._execute(_ADD_REQUEST, kept)
+        if entries := [audit_row(job.audit_entry) for _, job in firsts if job.audit_entry]:
+            self._execute(_ADD_ENTRY, entries)
 
-    def _row_of(self, job: NewJob) -> dict[str, Any]:
+    def _row_of(self, job: NewJob, spec: Any, program: Any) -> dict[str, Any]:
         return {
             "id": job.spec.id,
             "name": job.name,
@@ -98,7 +114,8 @@ class Recorder:
             "owner": job.spec.user,
             "request_key": job.request_key,
             "request_digest": job.request_digest,
-            "spec": to_plain(job.spec),
+            "spec": spec,
+            "program": program,
             "emulated": job.emulated,
             "submitted_at": self._now,
             "state": JobState.QUEUED,
@@ -157,7 +174,7 @@ class Recorder:
             "start_reason": reason,
             "protected_until": start.protected_until,
         }
-        self._execute(attempts.insert(), row)
+        self._execute(_ADD_ATTEMPT, row)
         self._update_job(
             start.job,
             state=JobState.RUNNING,
@@ -188,11 +205,9 @@ class Recorder:
         self._update_job(change.job)
 
     def _stop(self, stop: Stop) -> None:
-        reason = to_plain(stop.reason)
-        first_signal = sa.func.coalesce(attempts.c.stopped_at, self._now)
-        self._update_attempt(stop.job, stop.attempt, stop_reason=reason, stopped_at=first_signal)
-        since = sa.case((jobs.c.state == JobState.STOPPING, jobs.c.since), else_=self._now)
-        self._update_job(stop.job, state=JobState.STOPPING, since=since, reason=reason)
+        reason, this = to_plain(stop.reason), {"job": stop.job, "now": self._now}
+        self._execute(_SIGNAL_ATTEMPT, {**this, "attempt": stop.attempt, "stop_reason": reason})
+        self._execute(_STOP_JOB, {**this, "reason": reason})
 
     def _close(self, closed: AttemptClosed) -> None:
         self._end_by_job[closed.job] = closed.end
@@ -215,17 +230,16 @@ class Recorder:
                     self._ended.append(row["job"])
                 else:
                     row.update(since=self._now, queued_at=self._now)
-            self._execute(_UPDATE_EACH, rows)
+            self._execute(_UPDATE_JOB, rows)
 
     def _amend(self, amendments: Iterable[JobAmended]) -> None:
-        self._execute(_UPDATE_EACH, [{"job": each.job, "spec": to_plain(each.spec)} for each in amendments])
+        self._execute(_UPDATE_JOB, [{"job": each.job, "spec": to_plain(each.spec)} for each in amendments])
 
     def _update_job(self, job_id: int, **values: Any) -> None:
-        self._execute(jobs.update().where(jobs.c.id == job_id).values(revision=jobs.c.revision + 1, **values))
+        self._execute(_UPDATE_JOB, {"job": job_id, **values})
 
     def _update_attempt(self, job_id: int, number: int, **values: Any) -> None:
-        this_attempt = (attempts.c.job_id == job_id) & (attempts.c.number == number)
-        self._execute(attempts.update().where(this_attempt).values(**values))
+        self._execute(_UPDATE_ATTEMPT, {"job": job_id, "attempt": number, **values})
 
 
 def _tagged(entry: Cue | Event | Decision) -> dict[str, Any]:

@@ -9,13 +9,14 @@ import sqlalchemy as sa
 from rota._api.batch import Batch
 from rota._api.code import Code
 from rota._api.resubmission import KeptRequest
+from rota._api.users import AuditEntry
 from rota._executors.base import Ended
 from rota._health.messages import Moves
 from rota._model.cluster import NodeSpec, NodeState
 from rota._model.jobs import JobSpec, JobState, Member, Outcome
 from rota._model.notices import NoticeSettings
 from rota._model.positions import Loss
-from rota._plain import from_plain
+from rota._plain import from_plain, to_plain
 from rota._scheduler.cues import Cue
 from rota._scheduler.decisions import Decision
 from rota._scheduler.events import Event
@@ -68,6 +69,7 @@ class NewJob:
     request_key: str | None
     request_digest: str
     request: KeptRequest | None = None
+    audit_entry: AuditEntry | None = None  # of the request that made it
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,3 +185,8 @@ class NodeChange:
     at: float
     node: str
     state: NodeState
+
+
+def audit_row(entry: AuditEntry) -> dict[str, Any]:
+    """For a new entry, whose id the database chooses."""
+    return {name: value for name, value in to_plain(entry).items() if name != "id"}

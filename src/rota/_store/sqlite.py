@@ -117,6 +117,6 @@ def _engine(path: Path, *settings: str) -> sa.Engine:
 
     @sa.event.listens_for(engine, "begin")
     def begin(connection: sa.Connection) -> None:
-        connection.exec_driver_sql("BEGIN")
+        connection.connection.cursor().execute("BEGIN")  # it cannot fail, and SQLAlchemy would take longer over it
 
     return engine

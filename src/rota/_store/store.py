@@ -1,5 +1,6 @@
-"""The store as the server uses it. Each method is one transaction."""
+"""The store as the server uses it. Each method is one transaction, unless it is called `at_one_moment`."""
 
+import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -30,10 +31,23 @@ from rota._store.watch_notices import post_forfeits
 
 Writer = Callable[[sa.Connection], None]  # adds to a transaction
 
+# Building a statement takes longer than running it, so those that every job needs are built once.
+_JOB = sa.select(jobs).where(jobs.c.id == sa.bindparam("job"))
+_JOBS = sa.select(jobs).where(jobs.c.id.in_(sa.bindparam("ids")))
+_JOB_BY_KEY = sa.select(jobs).where(jobs.c.owner == sa.bindparam("user"), jobs.c.request_key == sa.bindparam("key"))
+_ATTEMPTS = sa.select(attempts).where(attempts.c.job_id == sa.bindparam("job")).order_by(attempts.c.number)
+_ENVIRONMENT = sa.select(environments.c.variables).where(environments.c.job_id == sa.bindparam("job"))
+_COUNTER = sa.select(counters.c.value).where(counters.c.name == sa.bindparam("name"))
+
+
+class _Moment(threading.local):
+    connection: sa.Connection | None = None
+
 
 class Store:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
+        self._moment = _Moment()
         self.term = 0  # rises each time that a server takes over the database; 0 until this one has
 
     def close(self) -> None:
@@ -76,15 +90,13 @@ class Store:
             connection.execute(behind.values(value=through))
 
     def job(self, job_id: int) -> StoredJob | None:
-        return next(iter(self._jobs(sa.select(jobs).where(jobs.c.id == job_id))), None)
+        return next(iter(self._jobs(_JOB, job=job_id)), None)
 
     def job_requested_as(self, user: str, key: str) -> StoredJob | None:
-        query = sa.select(jobs).where(jobs.c.owner == user, jobs.c.request_key == key)
-        return next(iter(self._jobs(query)), None)
+        return next(iter(self._jobs(_JOB_BY_KEY, user=user, key=key)), None)
 
     def jobs_by_id(self, ids: Sequence[int]) -> dict[int, StoredJob]:
-        queries = (sa.select(jobs).where(jobs.c.id.in_(batch)) for batch in in_batches(ids))
-        return {job.spec.id: job for query in queries for job in self._jobs(query)}
+        return {job.spec.id: job for batch in in_batches(ids) for job in self._jobs(_JOBS, ids=batch)}
 
     def matching_ids(self, wanted: JobFilter, before: int | None = None, limit: int | None = None) -> list[int]:
         """Newest first, and below `before`."""
@@ -116,14 +128,12 @@ class Store:
             return list(connection.scalars(sa.select(jobs.c.id).where(live).order_by(jobs.c.id)))
 
     def attempts(self, job_id: int) -> list[StoredAttempt]:
-        query = sa.select(attempts).where(attempts.c.job_id == job_id).order_by(attempts.c.number)
         with self.transaction() as connection:
-            return [StoredAttempt.from_row(row) for row in connection.execute(query)]
+            return [StoredAttempt.from_row(row) for row in connection.execute(_ATTEMPTS, {"job": job_id})]
 
     def environment(self, job_id: int) -> Environment:
         """A job's variables. They are kept only until it has ended for good."""
-        query = sa.select(environments.c.variables).where(environments.c.job_id == job_id)
-        return from_plain(Environment, self._scalar(query) or {})
+        return from_plain(Environment, self._scalar(_ENVIRONMENT, job=job_id) or {})
 
     def reasons_for_nodes_not_up(self) -> dict[str, PlainReason]:
         query = sa.select(nodes.c.name, nodes.c.reason).where(nodes.c.state != NodeState.UP).order_by(nodes.c.name)
@@ -150,25 +160,39 @@ class Store:
                 also(connection)
 
     def _next_id(self, counter: str) -> int:
-        last: int = self._scalar(sa.select(counters.c.value).where(counters.c.name == counter))
+        last: int = self._scalar(_COUNTER, name=counter)
         return last + 1
 
-    def _jobs(self, query: sa.Executable) -> list[StoredJob]:
+    def _jobs(self, query: sa.Executable, **parameters: object) -> list[StoredJob]:
         with self.transaction() as connection:
-            return [StoredJob.from_row(row) for row in connection.execute(query)]
+            return [StoredJob.from_row(row) for row in connection.execute(query, parameters)]
 
-    def _scalar(self, query: sa.Executable) -> Any:
+    def _scalar(self, query: sa.Executable, **parameters: object) -> Any:
         with self.transaction() as connection:
-            return connection.scalar(query)
+            return connection.scalar(query, parameters)
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
         """Once another server has taken over, it commits nothing and raises DeposedError, even if it only read."""
         term = self.term
-        with failing_as("The server cannot use its database"), self._engine.begin() as connection:
-            yield connection
-            if term:
-                fence(connection, term)
+        with failing_as("The server cannot use its database"):
+            if self._moment.connection:
+                yield self._moment.connection
+                return
+            with self._engine.begin() as connection:
+                yield connection
+                if term:
+                    fence(connection, term)
+
+    @contextmanager
+    def at_one_moment(self) -> Iterator[None]:
+        """This thread's reads share one transaction, as each would cost more than the read. Nothing may write."""
+        outer = self._moment.connection
+        with self.transaction() as self._moment.connection:
+            try:
+                yield
+            finally:
+                self._moment.connection = outer
 
 
 def _newest(states: Collection[JobState], before: int | None, limit: int) -> sa.Select[Any]:

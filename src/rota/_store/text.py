@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # PostgreSQL takes no NUL, and neither driver a lone surrogate
+_NOT_TEXT = frozenset({int, float, bool, type(None)})
 _STRING_OR_INFINITY = re.compile(r'("(?:[^"\\]++|\\.)*+")|Infinity')
 
 
@@ -38,5 +39,6 @@ def _escaped(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _escaped(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(map(_escaped, value))
+        # Every parameter of every statement comes by here, so numbers are spared a call.
+        return type(value)([each if type(each) in _NOT_TEXT else _escaped(each) for each in value])
     return value

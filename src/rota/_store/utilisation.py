@@ -11,14 +11,17 @@ from sqlalchemy.dialects import postgresql, sqlite
 from rota._api.utilisation import JobUtilisation, Series
 from rota._model.units import HOUR
 from rota._plain import from_plain, to_plain
+from rota._store.batches import in_batches
 from rota._store.postgres import is_postgres
 from rota._store.schema import utilisation, utilisation_hours, utilisation_spans
 
 MOST_STEPS = 120
 _MOST_SERIES = 50
 _SPANS = (168, 24)  # hours. Sums by week and by day keep a long period quick
-_IDS_PER_QUERY = 1000
 _HOLDER = ("project", "owner")
+_TRACES = (
+    sa.select(utilisation).where(utilisation.c.job_id.in_(sa.bindparam("jobs"))).order_by(*utilisation.primary_key)
+)
 
 Key = tuple[int, int]  # job, attempt
 
@@ -129,7 +132,11 @@ def busyness_by_holder(
 
 
 def job_utilisation(connection: sa.Connection, job: int) -> JobUtilisation:
-    traces, total = read_traces(connection, [job]), Busyness()
+    return utilisation_from(job, read_traces(connection, [job]))
+
+
+def utilisation_from(job: int, traces: Mapping[Key, Trace]) -> JobUtilisation:
+    total = Busyness()
     for trace in traces.values():
         total.add(sum(trace.measured), sum(trace.busy), trace.emulated)
     return JobUtilisation(
@@ -144,9 +151,7 @@ def job_utilisation(connection: sa.Connection, job: int) -> JobUtilisation:
 
 
 def read_traces(connection: sa.Connection, jobs: Sequence[int]) -> dict[Key, Trace]:
-    query = sa.select(utilisation).order_by(utilisation.c.job_id, utilisation.c.attempt)
-    batches = (jobs[first : first + _IDS_PER_QUERY] for first in range(0, len(jobs), _IDS_PER_QUERY))
-    rows = (row for batch in batches for row in connection.execute(query.where(utilisation.c.job_id.in_(batch))))
+    rows = (row for batch in in_batches(jobs) for row in connection.execute(_TRACES, {"jobs": batch}))
     return {(row.job_id, row.attempt): from_plain(Trace, row.record) for row in rows}
 
 

@@ -90,7 +90,8 @@ def inquire_about_request(controller: Controller, request: JobRequest, caller: C
     """Raises InputError just as submitting would."""
     check_request(request)
     scheduler = controller.scheduler()
-    first, *_ = Intake(controller.setup, scheduler, controller.store, controller.now()).admit(request, caller, key=None)
+    intake = Intake(controller.setup, scheduler, controller.store, controller.now())
+    first, *_ = intake.admit(request, caller, None, controller.store.next_job_id())
     spec = replace(first.spec, array=None)  # the first task always has a place, and the array's id is not yet taken
     named = controller.store.jobs_by_id([*spec.after, *spec.after_any])
     unmet = [*((Condition(Awaits.END, other),) for other, job in named.items() if not job.state.final), *spec.clauses]

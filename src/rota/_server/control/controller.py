@@ -8,10 +8,10 @@ from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from rota._api.request import JobRequest, check_request
+from rota._api.request import JobRequest
 from rota._care.base import Caretaker
 from rota._errors import InputError
-from rota._executors.base import Ended, Executor, RanksLost, Report
+from rota._executors.base import Ended, Executor, Launch, RanksLost, Report
 from rota._health.machine import Health
 from rota._health.messages import HealthEvent
 from rota._health.records import Away, Window
@@ -29,9 +29,11 @@ from rota._server.config.setup import Setup
 from rota._server.control.batch_launches import is_cancelled_script
 from rota._server.control.cues import Cues
 from rota._server.control.launches import launch_of
-from rota._server.control.step_log import log_decision
-from rota._server.jobs.intake import Caller, Intake, digest
+from rota._server.control.results import result_or_error
+from rota._server.control.step_log import ABOUT_ATTEMPTS, log_decision
+from rota._server.jobs.intake import Caller, Intake
 from rota._server.jobs.lookups import no_such_job
+from rota._server.jobs.submissions import NewJobs, Submission
 from rota._server.monitoring.tallies import Tallies
 from rota._server.nodes.cards import NodeCards
 from rota._server.nodes.care import NodeCare
@@ -156,15 +158,20 @@ class Controller:
 
     def submit(self, request: JobRequest, caller: Caller, key: str | None = None) -> int:
         """Commit a job or an array, and return its first id. A request repeated with the same key gets the same."""
-        check_request(request)
-        scheduler = self.scheduler()  # first, so that the jobs it waits for are seen as they are now
-        if key is not None and (earlier := self.store.job_requested_as(caller.name, key)):
-            if earlier.request_digest != digest(request):
-                raise InputError(f"That idempotency key made job {earlier.spec.id}, from a different request.")
-            return earlier.spec.id
-        jobs = Intake(self.setup, scheduler, self.store, self.now()).admit(request, caller, key)
-        self._step(scheduler, [Submitted(job.spec) for job in jobs], jobs)
-        return jobs[0].spec.id
+        (result,) = self.submit_all([Submission(request, caller, key)])
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def submit_all(self, submissions: Sequence[Submission]) -> list[int | Exception]:
+        """In one step, if each `can_share_a_step`. One that is refused gets its error, and holds up no other."""
+        scheduler = self.scheduler()  # first, so that the jobs they wait for are seen as they are now
+        with self.store.at_one_moment():
+            new = NewJobs(Intake(self.setup, scheduler, self.store, self.now()))
+            results = [result_or_error(new.add, submission) for submission in submissions]
+        if new.jobs:
+            self._step(scheduler, [Submitted(job.spec) for job in new.jobs], new.jobs)
+        return results
 
     def cancel(self, job_id: int, caller: Caller) -> None:
         """A job that has already ended is left as it is."""
@@ -175,7 +182,7 @@ class Controller:
     def cancel_all(self, job_ids: Collection[int], caller: Caller) -> None:
         """In one step, so that none starts on what another gives up. Later ones first, as they may wait for others."""
         scheduler = self.scheduler()
-        live = [job_id for job_id, job in self.store.jobs_by_id(list(job_ids)).items() if not job.state.final]
+        live = {job_id for job_id in job_ids if scheduler.state_of(job_id)}
         self._step(scheduler, [CancelRequested(job_id, caller.name) for job_id in sorted(live, reverse=True)])
 
     def order(self, orders: Sequence[HealthEvent]) -> None:
@@ -302,26 +309,36 @@ class Controller:
             self.store.record(Step(now, events, decisions, new_jobs, ended, moves, nodes, notices, cues))
         for _ in endings:
             self._endings.popleft()
-        for decision in decisions:
-            self._act(scheduler, decision)
+        self._act(scheduler, decisions)
         self.care.act(moves, decisions, scheduler)
         self.roster.retry(lambda node: not scheduler.departures(node))
         self.tallies.count_step(began, decisions)
         self._scheduler = scheduler
 
-    def _act(self, scheduler: Scheduler, decision: Decision) -> None:
-        log_decision(decision, self.job)
-        match decision:
-            case Start(job):
-                self.tallies.count_start(stored := self.job(job))
-                self._launch(stored)
-            case MembersChanged(job, attempt):
-                if (stored := self.job(job)).state is JobState.RUNNING and stored.attempt_count == attempt:
-                    self._launch(stored)
-            case Stop(job, attempt):
-                self.executor.stop(job, attempt, terminate=is_cancelled_script(self.job(job)))
-            case NodeMoved(node, NodeState.DOWN):
-                self._clear_failed_node(scheduler, node)
+    def _act(self, scheduler: Scheduler, decisions: Sequence[Decision]) -> None:
+        jobs, launches = self._look_up(decisions)
+        for decision in decisions:
+            log_decision(decision, jobs.__getitem__)
+            match decision:
+                case Start(job):
+                    self.tallies.count_start(jobs[job])
+                    self.executor.launch(launches[job])
+                case MembersChanged(job, attempt):
+                    if jobs[job].state is JobState.RUNNING and jobs[job].attempt_count == attempt:
+                        self._launch(jobs[job])
+                case Stop(job, attempt):
+                    self.executor.stop(job, attempt, terminate=is_cancelled_script(jobs[job]))
+                case NodeMoved(node, NodeState.DOWN):
+                    self._clear_failed_node(scheduler, node)
+
+    def _look_up(self, decisions: Sequence[Decision]) -> tuple[dict[int, StoredJob], dict[int, Launch]]:
+        """The jobs whose attempts were decided on, and the launches of those that start."""
+        if not (ids := {decision.job for decision in decisions if isinstance(decision, ABOUT_ATTEMPTS)}):
+            return {}, {}
+        with self.store.at_one_moment():
+            jobs = self.store.jobs_by_id(list(ids))
+            starting = (jobs[decision.job] for decision in decisions if isinstance(decision, Start))
+            return jobs, {job.spec.id: launch_of(job, self.store, self.setup.cluster, self.atlas) for job in starting}
 
     def _clear_failed_node(self, scheduler: Scheduler, node: str) -> None:
         """The executor then reports each attempt as LOST, or only its ranks there if it restarts members."""

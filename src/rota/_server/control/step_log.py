@@ -9,9 +9,11 @@ from rota._store.rows import StoredJob
 
 logger = logging.getLogger(__name__)
 
+ABOUT_ATTEMPTS = (Start, MembersChanged, ProtectionEnded, Stop, AttemptClosed)  # the decisions that get a line
+
 
 def log_decision(decision: Decision, find: Callable[[int], StoredJob]) -> None:
-    if not logger.isEnabledFor(logging.INFO):
+    if not (isinstance(decision, ABOUT_ATTEMPTS) and logger.isEnabledFor(logging.INFO)):
         return
     members: tuple[Member, ...] = ()
     match decision:
@@ -25,8 +27,6 @@ def log_decision(decision: Decision, find: Callable[[int], StoredJob]) -> None:
             text = f"Stopping job {job}, attempt {attempt}. {reason.describe()}"
         case AttemptClosed(job, attempt, outcome):
             text = f"Job {job}, attempt {attempt}, has ended: {outcome.replace('_', ' ')}."
-        case _:
-            return
     spec, nodes = find(job).spec, [member.node for member in members if not member.lost]
     fields = {"job": job, "attempt": attempt, "user": spec.user, "project": spec.project, "nodes": nodes or None}
     logger.info("%s", text, extra=fields)

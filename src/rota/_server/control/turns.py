@@ -30,6 +30,12 @@ def callers_turn() -> AbstractAsyncContextManager[None]:
     return turns.lock if (turns := CALLERS_TURNS.get()) else nullcontext()
 
 
+def charge_caller(seconds: float) -> None:
+    """For their part of work that was done for several."""
+    if turns := CALLERS_TURNS.get():
+        turns.charge(seconds)
+
+
 class ChargingThreads(ThreadPoolExecutor):
     def submit(self, work: Callable[P, T], /, *arguments: P.args, **options: P.kwargs) -> Future[T]:
         if (turns := CALLERS_TURNS.get()) is None:

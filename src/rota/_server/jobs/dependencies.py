@@ -90,6 +90,8 @@ class Resolver:
     def applied_to(self, spec: JobSpec) -> JobSpec:
         """A clause that is met already is left out."""
         request, targets = self._request, self._targets
+        if not targets:
+            return spec
         plain = [(Awaits.SUCCESS, other) for other in request.after] + [
             (Awaits.END, other) for other in request.after_any
         ]

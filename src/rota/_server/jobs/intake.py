@@ -60,11 +60,12 @@ class Intake:
     store: Store
     now: float
 
-    def admit(self, request: JobRequest, caller: Caller, key: str | None) -> list[NewJob]:
+    def admit(self, request: JobRequest, caller: Caller, key: str | None, job_id: int) -> list[NewJob]:
         """The job, or an array's tasks, as they would be recorded; or an InputError. Nothing is changed."""
-        job = self._job(request, caller, key)
+        job = self._job(request, caller, key, job_id)
         resolver = Resolver(self.store, self.now, request, caller.name, job.name)
-        job = replace(job, program=replace(job.program, dependency=resolver.as_written()))
+        if dependency := resolver.as_written():
+            job = replace(job, program=replace(job.program, dependency=dependency))
         if request.array is None:
             resolver.check_size(1)
             return [replace(job, spec=resolver.applied_to(job.spec))]
@@ -72,13 +73,13 @@ class Intake:
         resolver.check_size(size := len(plan.indexes))
         limit = 1 if resolver.singleton else plan.limit  # the tasks have one name too
         tasks = (ArrayTask(array_id, index, size, limit) for index in plan.indexes)
-        specs = (replace(job.spec, id=job_id, array=task) for job_id, task in enumerate(tasks, array_id + 1))
+        specs = (replace(job.spec, id=task_id, array=task) for task_id, task in enumerate(tasks, array_id + 1))
         return [
             replace(job, spec=resolver.applied_to(spec), request_key=key if spec.id == spec.first_id else None)
             for spec in specs
         ]
 
-    def _job(self, request: JobRequest, caller: Caller, key: str | None) -> NewJob:
+    def _job(self, request: JobRequest, caller: Caller, key: str | None, job_id: int) -> NewJob:
         """Without its dependencies."""
         if not self.setup.cluster.nodes:
             raise InputError(f"{self.setup.why_no_gpus} Until then no job can be taken.")
@@ -86,7 +87,7 @@ class Intake:
         request = with_batch_terms(request, self.setup.cluster)
         policy, roles = self.setup.cluster.policy, [_completed(role, request) for role in request.roles]
         spec = JobSpec(
-            id=self.store.next_job_id(),
+            id=job_id,
             project=request.project or _only_project(request, self.setup.cluster),
             user=caller.name,
             shape=self._shape(request, roles),

@@ -20,7 +20,7 @@ from rota._server.jobs.summaries import Summaries, present_reasons
 from rota._server.jobs.summaries import reason_record as reason_record
 from rota._server.retention.answers import check_log_is_kept
 from rota._store.rows import StoredAttempt, StoredJob
-from rota._store.utilisation import job_utilisation
+from rota._store.utilisation import job_utilisation, utilisation_from
 from rota._supervisor.records import KILL_WAIT
 
 
@@ -52,13 +52,16 @@ class Reports:
         )
 
     def job(self, job_id: int) -> records.Job:
-        job = self._controller.job(job_id)
-        attempts = self._store.attempts(job_id)
+        with self._store.at_one_moment():
+            job, attempts, used = self._controller.job(job_id), [], utilisation_from(job_id, {})
+            if job.attempt_count:
+                attempts = self._store.attempts(job_id)
+                with self._store.transaction() as connection:
+                    used = job_utilisation(connection, job_id)
         summary = self._summaries.of(job, present_reasons(self._controller, self._scheduler, [job_id]))
         spec, role = job.spec, job.spec.shape.roles[0]
-        summary = replace(summary, warnings=(*summary.warnings, *self._code_warnings(job, attempts)))
-        with self._store.transaction() as connection:
-            used = job_utilisation(connection, job_id)
+        if code_warnings := self._code_warnings(job, attempts):
+            summary = replace(summary, warnings=(*summary.warnings, *code_warnings))
         terminated = is_cancelled_script(job)
         return records.Job(
             **{field.name: getattr(summary, field.name) for field in fields(summary)},

@@ -13,17 +13,16 @@ from starlette.requests import HTTPConnection
 from rota._api import LARGEST_ID, LARGEST_PAGE, LOG_COMPLETE_HEADER, LONGEST_WAIT, PREFIX, history, records
 from rota._api.request import JobRequest
 from rota._model.jobs import JobState
-from rota._model.units import counted
 from rota._plain import to_plain
 from rota._server.answers import exports
 from rota._server.answers.forecaster import Forecaster
 from rota._server.answers.inquiries import Inquiry, inquire_about_job, inquire_about_request
 from rota._server.control.controller import Controller
 from rota._server.control.loop import ControlLoop, wait_for
-from rota._server.jobs.ceilings import JobCeilings
 from rota._server.jobs.reports import Reports
 from rota._server.web.access import Everyone, JobKeeper, LogReader, Operator, Public, Who, admit, as_seen_by
-from rota._server.web.audit import CHANGES_NOTHING, Audit
+from rota._server.web.audit import CHANGES_NOTHING, Audit, OwnAudit
+from rota._server.web.job_desk import JobDesk
 from rota._server.web.sharing import Shared
 
 # A log is a file that another process writes, so a waiting request looks again: soon, then less often.
@@ -56,12 +55,12 @@ async def _forecaster(request: Request) -> Forecaster:
     return forecaster
 
 
-async def _ceilings(request: Request) -> JobCeilings:
-    ceilings: JobCeilings = request.app.state.ceilings
-    return ceilings
+async def _desk(request: Request) -> JobDesk:
+    desk: JobDesk = request.app.state.job_desk
+    return desk
 
 
-Ceilings = Annotated[JobCeilings, Depends(_ceilings)]
+Desk = Annotated[JobDesk, Depends(_desk)]
 Control = Annotated[ControlLoop, Depends(_control)]
 Forecasts = Annotated[Forecaster, Depends(_forecaster)]
 JobId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
@@ -101,25 +100,14 @@ async def stop_server(control: Control, _caller: Operator) -> Response:
 
 @router.post("/jobs", response_model=records.Job, status_code=201)
 async def submit_job(
-    control: Control,
+    desk: Desk,
     caller: Who,
-    people: Everyone,
-    audit: Audit,
-    ceilings: Ceilings,
+    audit: OwnAudit,
     request: JobRequest,
     idempotency_key: Annotated[str | None, Header(pattern=r"^[!-~]{1,200}$")] = None,
 ) -> Response:
     """Submit a job. The answer comes once it is on disk. A request repeated with its key gets the same job."""
-
-    def submit(controller: Controller) -> records.Job:
-        complete, submitter = people.submission(caller.name, request, controller.setup.cluster.project_shares())
-        ceilings.check(controller, caller.user, request, idempotency_key)
-        job_id = controller.submit(complete, submitter, idempotency_key)
-        return Reports(controller).job(job_id)
-
-    job = await control.call(submit)
-    audit.describe(f"job {job.id}", f"{job.name}, project {job.project}, {counted(job.gpus, 'GPU')}")
-    return answer(job, 201)
+    return answer(await desk.submit(request, caller, idempotency_key, audit), 201)
 
 
 @router.get("/jobs/{job_id}", response_model=records.Job)

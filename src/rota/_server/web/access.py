@@ -15,7 +15,7 @@ from rota._errors import AuthError
 from rota._model.jobs import JobSpec
 from rota._server.control.loop import ControlLoop
 from rota._server.users.people import Bearer, ForbiddenError, People
-from rota._server.web.audit import changes_nothing
+from rota._server.web.audit import changes_nothing, commits_own_entry
 from rota._server.web.gate import Visit, visit_of
 
 JobId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
@@ -85,7 +85,7 @@ async def admit(connection: HTTPConnection) -> None:
         raise ForbiddenError("This route does not say who may use it, so nobody may.")
     visit = visit_of(connection.scope)
     if visit and connection.scope.get("method") != "GET" and changes_nothing not in declared:
-        await visit.change.begin(_entry(connection, visit, route.name))
+        await visit.change.begin(_entry(connection, visit, route.name), left_to_route=commits_own_entry in declared)
 
 
 def as_seen_by(caller: Bearer, job: records.Job) -> records.Job:

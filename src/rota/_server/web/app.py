@@ -21,7 +21,6 @@ from rota._server.answers.forecaster import Forecaster
 from rota._server.answers.previewer import Previewer
 from rota._server.control.loop import ControlLoop
 from rota._server.control.turns import ChargingThreads
-from rota._server.jobs.ceilings import JobCeilings
 from rota._server.jobs.ensemble_board import EnsembleBoard
 from rota._server.jobs.intake import Caller
 from rota._server.process import separation
@@ -47,6 +46,7 @@ from rota._server.web.access import admit
 from rota._server.web.allowances import Allowances
 from rota._server.web.description import CODE_BY_STATUS, DescribedApi
 from rota._server.web.gate import Gate
+from rota._server.web.job_desk import JobDesk
 from rota._server.web.sessions import Sessions
 from rota._server.web.sizes import within_sizes
 from rota._store.audit import AuditLog
@@ -96,7 +96,7 @@ def create_app(control: ControlLoop, store: Store, home: Home) -> FastAPI:
     app.state.home = home
     app.state.people = people
     app.state.audit_log = AuditLog(store)
-    app.state.ceilings = JobCeilings()
+    app.state.job_desk = JobDesk(control, people)
     app.state.ensembles = EnsembleBoard(control)
     app.state.forecaster = Forecaster(control)
     app.state.previewer = Previewer()
