@@ -1,7 +1,7 @@
 """The use that standings are worked out from. However many attempts a window has, a bounded number is read."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -55,5 +55,5 @@ def read_usage(connection: sa.Connection, since: float) -> list[Usage]:
     return [usage for usage in (*summed, *(Usage(*row[:6]) for row in funded)) if usage.end >= since]
 
 
-def _portions(row: sa.Row[Any]) -> list[past.Portion]:
-    return list(past.portions_of(Usage(*row[:6]), row.protected_until))
+def _portions(row: Sequence[Any]) -> Iterator[past.Portion]:
+    return past.portions_of(Usage(*row[:6]), express_until=row[6])
