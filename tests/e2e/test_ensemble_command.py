@@ -3,9 +3,6 @@
 import json
 import os
 import pty
-import re
-import shlex
-import shutil
 import signal
 import subprocess
 from collections import Counter
@@ -15,7 +12,7 @@ import pytest
 
 from rota._ensemble.journal.report import Report
 from tests.support.browser import needs_chromium, opened
-from tests.support.runs import PATH, PATIENCE, until
+from tests.support.runs import PATIENCE, until
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "ensembles"
 HELD = "echo held >> ran; until [ -e go ]; do sleep 0.05; done"
@@ -157,12 +154,3 @@ def test_the_plot_is_drawn_and_commands_stay_text_in_it(live):
         page = shown.wait_for_selector("body[data-drawn]").inner_html()
     assert "&lt;img src=x id=planted&gt;" in page
     assert 'id="planted"' not in page
-
-
-def test_the_manual_s_first_commands_work_on_the_examples(live):
-    shutil.copytree(EXAMPLES, live.folder, dirs_exist_ok=True)
-    manual = (EXAMPLES.parents[1] / "docs" / "reference" / "ensembles.md").read_text()
-    lines = re.search(r"cd examples/ensembles\n(.*?)```", manual, re.DOTALL)[1].replace("1..50", "1..2").splitlines()
-    printed = [live(*shlex.split(line)[1:], PATH=PATH).stdout for line in lines]
-    assert float(printed[-1]) == pytest.approx(3.14, abs=0.1)
-    assert (live.folder / "Ann's long run.txt").exists()

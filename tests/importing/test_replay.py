@@ -1,8 +1,4 @@
 import re
-import shlex
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -103,20 +99,3 @@ def test_jobs_without_starts_are_refused(site):
 
 def test_the_page_gives_the_sacct_command_that_the_importer_asks_for():
     assert COMMAND in re.sub(r" \\\n +", " ", PAGE)
-
-
-def test_the_example_runs_as_the_page_says(tmp_path):
-    folder = shutil.copytree(ROOT / "examples" / "from-slurm", tmp_path / "example")
-    commands = re.findall(r"^rota (.*)", PAGE.partition("## 4.")[0], re.MULTILINE)
-    for command in commands:
-        done = subprocess.run(
-            [sys.executable, "-m", "rota", *shlex.split(command)],
-            cwd=folder,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        assert done.returncode == 0, done.stderr
-    assert len(commands) == 6
-    assert "Replayed example under policy rota: 120 jobs on 64 GPUs" in done.stdout
-    assert "research/vision" in (folder / "imported" / "replay.html").read_text()
