@@ -56,7 +56,8 @@ def test_a_head_that_never_ends_loses_its_connection(server, monkeypatch):
 
 
 def test_a_head_that_is_too_large_is_refused_in_words(server):
-    answer = server.owner.get("/server", headers={"Padding": "x" * sizes.LARGEST_HEAD})
+    with server.http(server.token) as http:  # the owner's idle connection may be being dropped
+        answer = http.get("/server", headers={"Padding": "x" * sizes.LARGEST_HEAD})
     assert (answer.status_code, answer.json()["error"]["code"]) == (431, "too_large")
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from rota._server.process.listening import Listener
 from rota._server.web.dashboard import with_dashboard
@@ -28,9 +29,9 @@ def http_server(listener: Listener, app: ASGIApp) -> uvicorn.Server:
             log_config=None,
             access_log=False,
             lifespan="off",
+            http=_Connection,
             ws="websockets-sansio",
             ws_max_size=2 * LARGEST_BODY,
-            h11_max_incomplete_event_size=2 * LARGEST_HEAD,  # so that a head just too large is refused in words
             proxy_headers=False,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
             **listener.tls,
@@ -42,6 +43,27 @@ def _allow_many_connections() -> None:
     """The usual 1,024 files would be used up by a few users' waiting requests, and then the store could open none."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+
+
+class _Connection(HttpToolsProtocol):
+    """httptools is much the quicker of Uvicorn's parsers, but would keep a head without end in memory."""
+
+    _held = 0  # bytes that have come since any were last passed on
+
+    def data_received(self, data: bytes) -> None:
+        self._held += len(data)
+        super().data_received(data)
+        # Twice, so that a head just too large is refused in Rota's own words.
+        if self._held > 2 * LARGEST_HEAD and not self.transport.is_closing():
+            self.send_400_response("The address and headers are too large.")
+
+    def on_headers_complete(self) -> None:
+        self._held = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._held = 0
+        super().on_body(body)
 
 
 class _HttpServer(uvicorn.Server):
