@@ -50,7 +50,11 @@ class Waiting:
     def restore(self, job: Job) -> None:
         """Put a job back where an earlier scheduler had it, which needs no telling."""
         if job.failed_at is not None:
-            self._await_retry(job)
+            # The store cannot tell a job that still backs off from one that something else has held since.
+            if (job.spec.hold or job.over_limit) and job.retry_at(self._planner.settings) <= self._planner.now:
+                job.failed_at = None
+            else:
+                self._await_retry(job)
         if job.array:
             self.arrays.restore(job, job.array)
         if job.held_back:
@@ -60,8 +64,6 @@ class Waiting:
 
     def reconsider(self, job: Job) -> None:
         """One of the things that held a job is gone."""
-        if job.failed_at is not None and job.retry_at(self._planner.settings) <= self._planner.now:
-            job.failed_at = None  # the store cannot tell a job that is held after its back-off from one held for it
         if job.state is JobState.HELD and job.array:
             self.arrays.seat(job, job.array)
         if job.state is JobState.HELD and not job.held_back:

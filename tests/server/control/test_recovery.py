@@ -4,7 +4,7 @@ import pytest
 
 from rota._errors import InputError
 from rota._model.units import HOUR
-from rota._scheduler.events import Exit, HoldRequested
+from rota._scheduler.events import AttemptEnded, Exit, HoldRequested
 from rota._scheduler.scheduler import Scheduler
 from rota._server.jobs.orders import JobOrders
 from rota._store.database import StoreError
@@ -140,3 +140,13 @@ def test_a_job_held_after_its_back_off_is_released_at_once_by_a_server_that_awai
     scheduler.awaited = ("n0",)
     scheduler.step(control.now, [HoldRequested(job, None)])
     assert scheduler.state_of(job) == "queued"
+
+
+def test_a_task_that_has_backed_off_keeps_its_place_in_line_through_a_restart(control):
+    first = control.submit(array="0-2%1", retries=1)
+    control.end(first, Exit.FAILURE, 1)
+    control.pass_time(60)
+    scheduler = Scheduler(control.setup.cluster, control.now, control.store.snapshot(since=0))
+    scheduler.awaited = ("n0",)
+    scheduler.step(control.now, [AttemptEnded(first + 1, 1, Exit.FINISHED, control.now)])
+    assert (scheduler.state_of(first), scheduler.state_of(first + 2)) == ("queued", "held")
