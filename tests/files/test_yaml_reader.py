@@ -114,6 +114,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" fo
         ("a: &a [*a]", "*a refers to no complete &a"),
         ("a: {<<: 1}", "'<<' merges only keys"),
         ("a: {{ template }}", "a key must be text"),
+        pytest.param("a: 1\nb: \udcff", r"line 2: YAML does not allow the character '\udcff'", id="surrogate"),
         ("é: 1\nb: \x07", r"line 2: YAML does not allow the character '\x07'"),
         pytest.param("[" * 100_000, "nesting is deeper than the limit of 64", id="deep"),
         pytest.param(LAUGHS, "with aliases expanded, there are more than 2,000,000", id="laughs"),

@@ -1,5 +1,6 @@
 """Filters, kept requests and the outbox behave alike in both databases."""
 
+from rota._api import LARGEST_ID
 from rota._api.selection import JobFilter
 from rota._model.notices import ChatSettings, NoticeSettings
 from rota._server.notices.posting import Postroom
@@ -27,6 +28,11 @@ def test_a_job_must_meet_every_part_and_every_label(control):
     assert found(control, label=["sweep"], project=["a"], state=["running"], user=["ada", "bo"]) == [1]
     assert found(control, user=["bo"]) == []
     assert control.store.matching_ids(JobFilter(label=["sweep"]), before=3, limit=1) == [2]
+
+
+def test_the_largest_id_may_be_asked_for_as_an_array(control):
+    control.submit(array="0-1")
+    assert found(control, array=[LARGEST_ID]) == []
 
 
 def test_a_node_has_the_jobs_that_run_or_ended_there(control):

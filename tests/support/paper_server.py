@@ -83,9 +83,8 @@ class PaperServer:
         return added.raise_for_status().json()["token"]["secret"]
 
     def set_limits(self, **limits: int) -> None:
-        self.owner.post(
-            "/config", json={"cluster": self.cluster | {"limits": limits}, "file": self.file}
-        ).raise_for_status()
+        config = {"cluster": self.cluster | {"limits": limits}, "file": self.file}
+        self.owner.post("/config", json=config).raise_for_status()
 
     async def _serve(self, listener: Listener, ready: Future) -> None:
         with closing(_Unstoppable(self.controller)) as control:

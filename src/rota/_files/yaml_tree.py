@@ -42,8 +42,8 @@ def tree_from_text(text: str, source: str) -> Node:
         return _Composer(yaml.parse(text, _LOADER), source).compose()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, source) from None
-    except yaml.reader.ReaderError as error:
-        character = chr(error.character)
+    except (yaml.reader.ReaderError, UnicodeEncodeError) as error:
+        character = text[error.start] if isinstance(error, UnicodeEncodeError) else chr(error.character)
         line = text.count("\n", 0, max(text.find(character), 0)) + 1
         raise InputError(f"{source}, line {line}: YAML does not allow the character {character!r}.") from None
 

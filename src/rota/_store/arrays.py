@@ -16,7 +16,8 @@ _INDEX = jobs.c.spec["array"]["index"].as_integer()
 
 
 def is_task_of(array_id: int) -> sa.ColumnElement[bool]:
-    return sa.and_(_among(range(array_id + 1, array_id + 1 + MOST_TASKS)), array_id == _ARRAY_ID)
+    named = sa.literal(array_id, sa.BigInteger)  # PostgreSQL would otherwise be told that it fits in 32 bits
+    return sa.and_(_among(range(array_id + 1, array_id + 1 + MOST_TASKS)), named == _ARRAY_ID)
 
 
 def read_array(connection: sa.Connection, array_id: int) -> JobArray | None:

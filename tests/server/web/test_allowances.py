@@ -1,8 +1,10 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -118,28 +120,39 @@ def test_a_limit_of_nothing_is_refused():
         cluster_from_dict(CLUSTER | {"limits": {"request_rate": 0}})
 
 
+def admitted(allowance, *kinds, cost=0):
+    """Of requests that come all at once, which are worked on."""
+
+    async def ask(kind):
+        with suppress(LimitError):
+            async with allowance.admitting(kind):
+                await asyncio.sleep(0)
+                allowance.spend(cost)
+                return True
+        return False
+
+    async def ask_all():
+        return await asyncio.gather(*map(ask, kinds))
+
+    return asyncio.run(ask_all())
+
+
 def test_an_allowance_refills_at_its_rate_and_only_up_to_its_burst():
-    allowance = Allowance("bob", lambda: LimitSettings(request_rate=2, request_burst=4))
+    clock = Mock()
+    allowance = Allowance("bob", lambda: LimitSettings(request_rate=2, request_burst=4), clock)
+    for clock.return_value, expected in ((10, 4), (11, 2), (1000, 4)):
+        assert sum(admitted(allowance, *[Kind.WAITING] * 10)) == expected
 
-    def taken_at(now):
-        for taken in count():
-            try:
-                allowance.enter(Kind.PLAIN, now)
-            except LimitError:
-                return taken
 
-    assert [taken_at(now) for now in (10, 11, 1000)] == [4, 2, 4]
+def test_requests_in_line_are_refused_once_those_ahead_have_used_up_the_rate():
+    allowance = Allowance("bob", LimitSettings, lambda: 1)
+    assert sum(admitted(allowance, *[Kind.PLAIN] * 100, cost=5000)) == 2
 
 
 def test_forecasts_are_limited_apart_from_other_requests():
-    allowance = Allowance("bob", LimitSettings)
-    allowance.enter(Kind.SIMULATION, 1)
-    allowance.enter(Kind.SIMULATION, 1)
-    with pytest.raises(LimitError, match="2 forecasts"):
-        allowance.enter(Kind.SIMULATION, 1)
-    allowance.enter(Kind.PLAIN, 1)
-    allowance.leave(Kind.SIMULATION)
-    allowance.enter(Kind.SIMULATION, 1)
+    allowance = Allowance("bob", LimitSettings, lambda: 1)
+    for _ in range(2):
+        assert admitted(allowance, *[Kind.SIMULATION] * 3, Kind.PLAIN) == [True, True, False, True]
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ Operators are never refused, so they can always get in, and a personal server ha
 import asyncio
 import re
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext
 from enum import Enum, auto
 from functools import partial
 
@@ -17,6 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from rota._api import PREFIX
 from rota._errors import LimitError, RotaError
 from rota._model.limits import LimitSettings
+from rota._model.units import counted
 from rota._server.control.loop import ControlLoop
 from rota._server.control.turns import CALLERS_TURNS, Turns
 from rota._server.users.people import People
@@ -56,40 +57,51 @@ def kind_of(scope: Scope) -> Kind:
 class Allowance:
     """One user's, over all their tokens and sessions."""
 
-    def __init__(self, name: str, limits: Callable[[], LimitSettings]) -> None:
+    def __init__(self, name: str, limits: Callable[[], LimitSettings], clock: Callable[[], float]) -> None:
         self.turns = Turns(lambda seconds: self.spend(seconds / _SECONDS_FOR_A_TOKEN))
-        self.worked_on = asyncio.Semaphore(_WORKED_ON_AT_ONCE)
         self.brake = Brake()
         self._name = name
         self._limits = limits
+        self._clock = clock
+        self._worked_on = asyncio.Semaphore(_WORKED_ON_AT_ONCE)
         self._bucket = Bucket()
         self._open = dict.fromkeys(Kind, 0)
 
-    def enter(self, kind: Kind, now: float) -> None:
-        """Raises LimitError; or else call `leave` once the request is over."""
-        limits, count = self._limits(), self._open[kind]
-        if seconds := self._bucket.fill(now, limits.request_rate, limits.request_burst):
-            raise LimitError(
-                f"{self._name} is over the limit of {limits.request_rate:,} requests a second, where a large or slow "
-                "one counts as several. It is limits.request_rate in the cluster file.",
-                seconds,
-            )
-        if kind is Kind.SIMULATION and count >= _MOST_SIMULATIONS:
-            raise LimitError(f"{self._name} is at the limit of {_MOST_SIMULATIONS} forecasts or previews at once.")
-        if count >= limits.open_requests:
-            which = "requests that wait for news, or lead into a job" if kind is Kind.WAITING else "unanswered requests"
-            raise LimitError(
-                f"{self._name} is at the limit of {limits.open_requests:,} {which}. "
-                "It is limits.open_requests in the cluster file."
-            )
+    @asynccontextmanager
+    async def admitting(self, kind: Kind) -> AsyncIterator[None]:
+        """Around the work on a request. Entering may wait in line, or raise LimitError."""
+        self._check_rate()
+        self._check_count(kind)
         self._open[kind] += 1
-        self.spend(1 + _TOKENS_FOR_A_SIMULATION * (kind is Kind.SIMULATION))
-
-    def leave(self, kind: Kind) -> None:
-        self._open[kind] -= 1
+        try:
+            async with self._worked_on if kind is Kind.PLAIN else nullcontext():
+                self._check_rate()  # those ahead of it may have been dear
+                self.spend(1 + _TOKENS_FOR_A_SIMULATION * (kind is Kind.SIMULATION))
+                yield
+        finally:
+            self._open[kind] -= 1
 
     def spend(self, tokens: float) -> None:
         self._bucket.take(tokens, _LONGEST_DEBT * self._limits().request_rate)
+
+    def _check_count(self, kind: Kind) -> None:
+        count, most = self._open[kind], self._limits().open_requests
+        if kind is Kind.SIMULATION and count >= _MOST_SIMULATIONS:
+            raise LimitError(f"{self._name} is at the limit of {_MOST_SIMULATIONS} forecasts or previews at once.")
+        if count >= most:
+            which = "requests that wait for news, or lead into a job" if kind is Kind.WAITING else "unanswered requests"
+            raise LimitError(
+                f"{self._name} is at the limit of {most:,} {which}. It is limits.open_requests in the cluster file."
+            )
+
+    def _check_rate(self) -> None:
+        limits = self._limits()
+        if seconds := self._bucket.fill(self._clock(), limits.request_rate, limits.request_burst):
+            raise LimitError(
+                f"{self._name} is over the limit of {counted(limits.request_rate, 'request')} a second, where a large "
+                "or slow one counts as several. It is limits.request_rate in the cluster file.",
+                seconds,
+            )
 
 
 class Allowances:
@@ -111,7 +123,7 @@ class Allowances:
             return
         user = visit.admitted.user
         if (allowance := self._by_user.get(user.name)) is None:
-            allowance = self._by_user[user.name] = Allowance(user.name, lambda: self._control.limits)
+            allowance = self._by_user[user.name] = Allowance(user.name, lambda: self._control.limits, time.monotonic)
         serve = self._app if user.operator else partial(self._serve_within, allowance)
         earlier = CALLERS_TURNS.set(allowance.turns)
         try:
@@ -120,18 +132,12 @@ class Allowances:
             CALLERS_TURNS.reset(earlier)
 
     async def _serve_within(self, allowance: Allowance, scope: Scope, receive: Receive, send: Send) -> None:
-        kind = kind_of(scope)
         try:
-            allowance.enter(kind, time.monotonic())
-        except LimitError as error:
+            async with allowance.admitting(kind_of(scope)):
+                await self._app(scope, *_charging(allowance, receive, send))
+        except LimitError as error:  # a route's own has been answered already, and does not come here
             await allowance.brake.before_refusing()
             await self._refusal(error)(scope, receive, send)
-            return
-        try:
-            async with allowance.worked_on if kind is Kind.PLAIN else nullcontext():
-                await self._app(scope, *_charging(allowance, receive, send))
-        finally:
-            allowance.leave(kind)
 
 
 def _charging(allowance: Allowance, receive: Receive, send: Send) -> tuple[Receive, Send]:
