@@ -13,6 +13,8 @@ from rota._store.schema import attempts, environments, jobs
 _UNFINISHED = jobs.c.state.in_([state for state in JobState if not state.final])
 _ARRAY_ID = jobs.c.spec["array"]["id"].as_integer()
 _INDEX = jobs.c.spec["array"]["index"].as_integer()
+_PLACES_IN_ARRAYS = sa.select(jobs.c.id, jobs.c.spec["array"]).where(jobs.c.id.in_(sa.bindparam("ids")))
+_DROP_ENVIRONMENT = environments.delete().where(environments.c.job_id == sa.bindparam("holder"))
 
 
 def is_task_of(array_id: int) -> sa.ColumnElement[bool]:
@@ -54,9 +56,8 @@ def drop_environments(connection: sa.Connection, ended: Sequence[int]) -> None:
     """Of jobs that have just ended. An array's one environment goes with the last of its tasks."""
     holders, arrays = [], {}
     for batch in in_batches(ended):
-        query = sa.select(jobs.c.id, jobs.c.spec).where(jobs.c.id.in_(batch))
-        for job_id, spec in connection.execute(query):
-            if task := spec.get("array"):
+        for job_id, task in connection.execute(_PLACES_IN_ARRAYS, {"ids": batch}):
+            if task:
                 arrays[task["id"]] = task
             else:
                 holders.append(job_id)
@@ -65,8 +66,7 @@ def drop_environments(connection: sa.Connection, ended: Sequence[int]) -> None:
         if not connection.scalar(sa.select(sa.exists().where(_among(tasks), _UNFINISHED))):
             holders.append(tasks[0])
     if holders:
-        doomed = environments.delete().where(environments.c.job_id == sa.bindparam("holder"))
-        connection.execute(doomed, [{"holder": holder} for holder in holders])
+        connection.execute(_DROP_ENVIRONMENT, [{"holder": holder} for holder in holders])
 
 
 def _among(ids: range) -> sa.ColumnElement[bool]:
