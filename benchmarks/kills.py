@@ -3,7 +3,8 @@
 python benchmarks/kills.py [--kills 200] [--seed 1]
 
 The nodes are emulated, and the processes are real. The seed fixes the jobs and the moments that are aimed at, and not
-how the processes interleave. If a promise is broken, the folder with the evidence is kept.
+how the processes interleave. If a promise is broken, the folder with the evidence is kept. Each server is forked from
+a parent that has done its imports, so no kill is spent on those.
 """
 
 import argparse

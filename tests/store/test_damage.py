@@ -6,9 +6,12 @@ from contextlib import closing
 
 import pytest
 
+from rota._home import Home
 from rota._store.backups import back_up
 from rota._store.database import StoreError, open_database
+from rota._store.restoring import restore_for
 from rota._store.sqlite import SqliteFile
+from rota._store.wal import log_of
 
 COMMITS = 10
 FRAME = 24 + 4096
@@ -72,6 +75,13 @@ def test_damage_is_refused_with_the_way_out_and_no_byte_is_changed(tmp_path, own
             use(path)
         assert (path.read_bytes() if path.exists() else None) == database
         assert (tmp_path / "rota.db-wal").read_bytes() == log
+
+
+def test_a_database_restored_from_itself_has_the_commits_before_the_damage_to_its_log(tmp_path, own):
+    path = lay_out(tmp_path, own[0], log := flipped(own[1], 32 + 3 * FRAME + 100))
+    restored = restore_for(Home(tmp_path), path, None, replace=True)
+    assert restored.contents.next_job_id == 4
+    assert log_of(restored.kept).read_bytes() == log
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """A real server, killed again and again under load. `witnesses.py` judges what came of it."""
 
+import json
+import math
 import random
 import subprocess
 import threading
@@ -12,10 +14,17 @@ from functools import partial
 from itertools import count
 from typing import TypeVar
 
+import psutil
+
 import rota
+from rota._api.startup import Settings, StartRequest
+from rota._files.cluster_file import cluster_to_dict, read_cluster
+from rota._plain import to_plain
+from rota._ray.processes import living_in_session
 from rota._store.choice import last_term
+from tests.support import warm
 from tests.support.live import Live
-from tests.support.runs import PATH, PATIENCE, until
+from tests.support.runs import PATH, PATIENCE, is_running, until
 from tests.support.witnesses import SCRIPT, Order, Verdict, judge
 
 T = TypeVar("T")
@@ -40,6 +49,7 @@ class Ordeal:
         self._seed = seed
         self._chance = random.Random(seed)
         self._over = threading.Event()
+        self._give_up_at = math.inf
         self._seconds_to = {RECOVERING: 0.0, SERVING: 0.0}  # from the moment before, when it was last seen
         self.orders: list[Order] = []
         self.kills: Counter[str] = Counter()  # by what the server was really doing
@@ -53,19 +63,17 @@ class Ordeal:
             try:
                 for moment in moments:
                     self._kill_at(moment)
+                server, term = self._start()
+                self._await(SERVING, server, term)
             finally:
+                self._give_up_at = time.monotonic() + PATIENCE
                 self._over.set()
-            server, term = self._start()
-            self._await(SERVING, server, term)
             for client in clients:
                 client.result()
         for order in self.orders:
             with suppress(TimeoutError, rota.NotFoundError):  # which the judge will name
                 self._live.client.wait(order.id, PATIENCE)
-        verdict = judge(self._live, self.orders)
-        server.kill()
-        server.wait()
-        return verdict
+        return judge(self._live, self.orders)
 
     def _kill_at(self, moment: str) -> None:
         server, term = self._start()
@@ -78,16 +86,20 @@ class Ordeal:
         self.kills[self._moment(term)] += 1
         self._check_alive(server)
         server.kill()
-        server.wait()
+        until(lambda: not (is_running(server) or self._live.home.claimed()))
 
-    def _start(self) -> tuple[subprocess.Popen, int]:
-        live, term = self._live, last_term(self._live.home)
-        command = [*live.program, "up", "--config", "cluster.yaml", "--emulate"]
+    def _start(self) -> tuple[psutil.Process, int]:
+        """As `rota up --detach` does, but without waiting until it is ready. Returns the term from before it too."""
+        live, term, file = self._live, last_term(self._live.home), self._live.folder / "cluster.yaml"
+        request = StartRequest(Settings(cluster_to_dict(read_cluster(file)), str(file), True))
         with (live.root / "server.log").open("ab") as log:
-            server = subprocess.Popen(command, cwd=live.folder, env=live.env, stdout=log, stderr=log)
-        return server, term
+            streams = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log}
+            starter = warm.Popen(warm.PROGRAMS["server"], env=live.env, start_new_session=True, **streams)
+        starter.communicate(json.dumps(to_plain(request)).encode())
+        session = map(psutil.Process, living_in_session(starter.pid))
+        return min(session, key=psutil.Process.create_time), term
 
-    def _await(self, moment: str, server: subprocess.Popen, term: int) -> None:
+    def _await(self, moment: str, server: psutil.Process, term: int) -> None:
         for index in range(1, MOMENTS.index(moment) + 1):
             began = time.monotonic()
             while MOMENTS.index(self._moment(term)) < index:  # `until` would look too seldom to catch a recovery
@@ -102,10 +114,9 @@ class Ordeal:
             return STARTING
         return SERVING if self._live.home.address() else RECOVERING
 
-    def _check_alive(self, server: subprocess.Popen) -> None:
-        assert server.poll() is None, (
-            f"the server ended by itself: {(self._live.root / 'server.log').read_text()[-2000:]}"
-        )
+    def _check_alive(self, server: psutil.Process) -> None:
+        log = self._live.root / "server.log"
+        assert is_running(server), f"the server ended by itself: {log.read_text()[-2000:]}"
 
     def _be_a_client(self, number: int) -> None:
         chance = random.Random(f"{self._seed}.{number}")
@@ -120,7 +131,7 @@ class Ordeal:
                     victim = chance.choice(unfinished)
                     victim.cancelled_at = min(victim.cancelled_at, time.time())
                     with suppress(rota.InputError):  # it has ended
-                        _persist(partial(client.cancel, victim.id))
+                        self._persist(partial(client.cancel, victim.id))
                 while len(unfinished) >= _UNFINISHED and not self._over.wait(0.05):
                     if self._submit(client, again := chance.choice(unfinished)).ended_at:
                         unfinished.remove(again)
@@ -140,9 +151,18 @@ class Ordeal:
             folder=str(self._live.folder),
             inherited_env={"PATH": PATH},
         )
-        job = _persist(partial(client.submit, request, key=order.name))
+        job = self._persist(partial(client.submit, request, key=order.name))
         order.acknowledged.append(job.id)
         return job
+
+    def _persist(self, request: Callable[[], T]) -> T:
+        while True:
+            try:
+                return request()
+            except rota.UnreachableError:
+                if time.monotonic() > self._give_up_at:
+                    raise
+                time.sleep(0.03)
 
 
 def _draw_order(name: str, chance: random.Random) -> Order:
@@ -158,14 +178,3 @@ def _draw_order(name: str, chance: random.Random) -> Order:
         resumable=chance.random() < 0.8,
         manner=chance.choice(("polite", "polite", "polite", "stubborn", "daemon")),
     )
-
-
-def _persist(request: Callable[[], T]) -> T:
-    deadline = time.monotonic() + 3 * PATIENCE  # several servers in a row may die before they serve
-    while True:
-        try:
-            return request()
-        except rota.UnreachableError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.03)
