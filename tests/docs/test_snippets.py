@@ -27,13 +27,15 @@ PLACEHOLDER = re.compile(r"\b[A-Z]+\b|\.\.\.|[\[\]]")
 
 @pytest.fixture(scope="module")
 def refusal():
-    """Gives what the command line says against a line of shell, with each command's body taken out."""
+    """Gives what the command line says against a line of shell, with each command's body taken out."""    def exit_if_given(_context, _parameter, value):
+        if value:
+            raise typer.Exit
 
     def disarm(command):
         command.callback = None
         for parameter in command.params:
-            if parameter.is_eager or "completion" in parameter.name:  # these act while being parsed
-                parameter.callback = None
+            if parameter.is_eager or "completion" in parameter.name:  # these act and exit while being parsed
+                parameter.callback = exit_if_given
         for inner in getattr(command, "commands", {}).values():
             disarm(inner)
         return command
