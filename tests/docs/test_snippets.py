@@ -27,7 +27,9 @@ PLACEHOLDER = re.compile(r"\b[A-Z]+\b|\.\.\.|[\[\]]")
 
 @pytest.fixture(scope="module")
 def refusal():
-    """Gives what the command line says against a line of shell, with each command's body taken out."""    def exit_if_given(_context, _parameter, value):
+    """Gives what the command line says against a line of shell, with each command's body taken out."""
+
+    def exit_if_given(_context, _parameter, value):
         if value:
             raise typer.Exit
 
