@@ -155,7 +155,7 @@ def test_a_job_reads_host_ranges_as_rota_writes_them(parts):
 def test_the_docs_class_every_option_as_the_code_does():
     page = (Path(__file__).parents[2] / "docs/reference/sbatch.md").read_text()
     listed = {}
-    for section in page.split("\n### ")[1:]:
+    for section in page.partition("\n## Stand-ins")[0].split("\n### ")[1:]:
         title, _, body = section.partition("\n## ")[0].partition("\n")
         listed[title] = {
             name for row in re.findall(r"^\|(.*?)\|", body, re.M) for name in re.findall(r"`--([\w-]+)", row)
