@@ -18,9 +18,19 @@ class AttemptFolder:
     def __init__(self, root: Path, job: int, attempt: int) -> None:
         self._job = job
         self._path = root / f"{job}.{attempt}"
-        self._withdrawn = self._path / "withdrawn"
-        self.peers_file = self._path / "peers.json"
-        self.plan_file = self._path / "plan.json"  # on a node of many
+
+    @property
+    def peers_file(self) -> Path:
+        return self._path / "peers.json"
+
+    @property
+    def plan_file(self) -> Path:
+        """On a node of many."""
+        return self._path / "plan.json"
+
+    @property
+    def _withdrawn(self) -> Path:
+        return self._path / "withdrawn"
 
     def rank(self, rank: int) -> RunFolder:
         return RunFolder(self._path / str(rank))
@@ -79,8 +89,8 @@ def _noted_job(root: Path) -> int:
 
 def _note_job(root: Path, job: int) -> None:
     """In place, so that a full disk does not stop it."""
-    if job > _noted_job(root):
-        highest = max(job, highest_job_in(root))
+    if job > (noted := _noted_job(root)):
+        highest = job if noted else max(job, highest_job_in(root))
         with suppress(OSError), os.fdopen(open_private(root / _HIGHEST, os.O_WRONLY | os.O_CREAT), "wb") as file:
             file.write(b"%20d\n" % highest)
 

@@ -19,6 +19,14 @@ def adopt_orphans(own_name: bytes) -> None:
         raise OSError(ctypes.get_errno(), "the system does not let a supervisor adopt orphans")
 
 
+def stand_down(own_name: bytes) -> None:
+    """Once no child is left: stop heeding signals, so that those which end any process end this one."""
+    signal.set_wakeup_fd(-1)
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+    _prctl(_PR_SET_NAME, own_name, 0, 0, 0)
+
+
 def die_with_parent() -> None:
     _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL), 0, 0, 0)
 

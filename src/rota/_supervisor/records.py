@@ -9,6 +9,7 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -140,19 +141,25 @@ class Made:
 _Record = TypeVar("_Record", Start, End, Made)
 
 
+def _entry(name: str) -> "cached_property[Path]":
+    """Most users of a folder need one of its paths, and making them all took a third of a launch."""
+    return cached_property(lambda folder: folder.path / name)
+
+
 class RunFolder:
+    log = _entry("output.log")
+    control = _entry("control")
+    door = _entry("door")  # a Unix socket on which the supervisor takes requests, such as `rota exec`
+    scripts_log = _entry("scripts.log")  # the operator's, so kept out of the job's log
+    pulse = _entry("pulse")  # whether the run shows life, in a word
+    ready_mark = _entry("ready")  # the `before` script has succeeded
+    cleared_mark = _entry("cleared")  # someone has cleared up for a dead supervisor
+    _start = _entry("start.json")
+    _end = _entry("end.json")
+    _made = _entry("instance.json")
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.log = path / "output.log"
-        self.control = path / "control"
-        self.door = path / "door"  # a Unix socket on which the supervisor takes requests, such as `rota exec`
-        self.scripts_log = path / "scripts.log"  # the operator's, so kept out of the job's log
-        self.pulse = path / "pulse"  # whether the run shows life, in a word
-        self.ready_mark = path / "ready"  # the `before` script has succeeded
-        self.cleared_mark = path / "cleared"  # someone has cleared up for a dead supervisor
-        self._start = path / "start.json"
-        self._end = path / "end.json"
-        self._made = path / "instance.json"
 
     def has_started(self) -> bool:
         return self._start.exists()
@@ -214,9 +221,9 @@ class RunFolder:
                 times.append(path.stat().st_mtime)
         return max(times, default=None)
 
-    def sync(self) -> None:
+    def sync(self, *, only_end: bool = False) -> None:
         """Make the records survive a power cut. Kept apart from writing, so that nobody waits for it."""
-        for path in (self._start, self._end, self.path, *self.path.parents[:2]):
+        for path in (self._end, self.path, *(() if only_end else (self._start, *self.path.parents[:2]))):
             with suppress(OSError):
                 descriptor = os.open(path, os.O_RDONLY)
                 try:

@@ -41,6 +41,7 @@ from rota._supervisor.workplace import Workplace
 _INTERRUPTS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _GRACELESS = (StopCause.NODE_DOWN, StopCause.LEASE, StopCause.INSTANCE_GONE)  # the job may be about to start elsewhere
 _HEARTBEAT = 60.0  # seconds; how closely the end of a run lost to a reboot is known
+_PEERS_LAG = 30.0  # seconds; a peer's script may have begun later, and must time out before the wait for it does
 _RECHECK = 0.05  # seconds between looks at processes that may not be children, whose end raises no SIGCHLD
 
 
@@ -167,7 +168,7 @@ class Supervisor:
                 self._node_fault = errands.failure("before", self._script_status, timeout)
             if not (self._stop_cause or self._node_fault):
                 self._folder.ready_mark.touch(0o600)
-                self._wait_until(lambda: not any(map(_is_getting_ready, self._folder.peers())), timeout)
+                self._wait_until(lambda: not any(map(_is_getting_ready, self._folder.peers())), timeout + _PEERS_LAG)
         except OSError as error:
             self._node_fault = f"its before script could not be run ({error})"
 
@@ -348,7 +349,7 @@ class Supervisor:
         )
         self._folder.write_end(end)
         os.close(self._control)  # this is what tells the executor
-        self._folder.sync()
+        self._folder.sync(only_end=self._status is not None)  # if it ran, the rest was synced then
 
 
 def _allow_locked_memory() -> str:
