@@ -69,6 +69,7 @@ class Recorder:
         self._ending_by_attempt = {(ended.job, ended.attempt): ended for ended in reversed(step.endings)}
         self._end_by_job: dict[int, float] = {}
         self._ended: list[int] = []
+        self._closed: list[dict[str, Any]] = []  # written last and together, as nothing before reads them
 
     def record(self) -> None:
         events = [_tagged(entry) for entry in (*self._step.cues, *self._step.events)]
@@ -81,11 +82,15 @@ class Recorder:
         for kind, run in groupby(self._step.decisions, type):
             if kind is JobMoved:
                 self._move([each for each in run if isinstance(each, JobMoved)])
+            elif kind is Start:
+                self._start([each for each in run if isinstance(each, Start)])
             elif kind is JobAmended:
                 self._amend([each for each in run if isinstance(each, JobAmended)])
             else:
                 for decision in run:
                     self._apply(decision)
+        if self._closed:
+            self._execute(_UPDATE_ATTEMPT, self._closed)
         if self._ended:
             drop_environments(self._connection, self._ended)
 
@@ -128,7 +133,7 @@ class Recorder:
     def _apply(self, decision: Decision) -> None:
         match decision:
             case Start():
-                self._start(decision)
+                self._start([decision])
             case MembersChanged():
                 self._change_members(decision)
             case Stop():
@@ -160,30 +165,26 @@ class Recorder:
             case _:
                 assert_never(decision)
 
-    def _start(self, start: Start) -> None:
-        reason = to_plain(start.reason)
-        row = {
-            "job_id": start.job,
-            "number": start.attempt,
-            "members": to_plain(start.members),
-            "spares": list(start.spares),
-            "losses": [],
-            "units": start.units,
-            "express": start.express,
-            "started_at": self._now,
-            "start_reason": reason,
-            "protected_until": start.protected_until,
-        }
-        self._execute(_ADD_ATTEMPT, row)
-        self._update_job(
-            start.job,
-            state=JobState.RUNNING,
-            since=self._now,
-            reason=reason,
-            attempt_count=start.attempt,
-            promise=None,
-            voided=None,
-        )
+    def _start(self, starts: Sequence[Start]) -> None:
+        rows: list[dict[str, Any]] = [
+            {
+                "job_id": start.job,
+                "number": start.attempt,
+                "members": to_plain(start.members),
+                "spares": list(start.spares),
+                "losses": [],
+                "units": start.units,
+                "express": start.express,
+                "started_at": self._now,
+                "start_reason": to_plain(start.reason),
+                "protected_until": start.protected_until,
+            }
+            for start in starts
+        ]
+        self._execute(_ADD_ATTEMPT, rows)
+        running = {"state": JobState.RUNNING, "since": self._now, "promise": None, "voided": None}
+        own = ({"job": row["job_id"], "reason": row["start_reason"], "attempt_count": row["number"]} for row in rows)
+        self._execute(_UPDATE_JOB, [each | running for each in own])
 
     def _change_members(self, change: MembersChanged) -> None:
         query = sa.select(attempts).where(attempts.c.job_id == change.job, attempts.c.number == change.attempt)
@@ -211,14 +212,9 @@ class Recorder:
 
     def _close(self, closed: AttemptClosed) -> None:
         self._end_by_job[closed.job] = closed.end
-        self._update_attempt(
-            closed.job,
-            closed.attempt,
-            ended_at=closed.end,
-            outcome=closed.outcome,
-            charge=closed.charge,
-            ending=to_plain(self._ending_by_attempt.get((closed.job, closed.attempt))),
-        )
+        ending = to_plain(self._ending_by_attempt.get((closed.job, closed.attempt)))
+        facts = {"ended_at": closed.end, "outcome": closed.outcome, "charge": closed.charge, "ending": ending}
+        self._closed.append({"job": closed.job, "attempt": closed.attempt, **facts})
 
     def _move(self, moves: Iterable[JobMoved]) -> None:
         for final, run in groupby(moves, lambda moved: moved.state.final):

@@ -16,7 +16,10 @@ class Secrets:
 
     def __init__(self, store: Store, owner: str) -> None:
         self._store, self._owner = store, owner
-        self._theirs = secrets.c.owner == owner
+
+    @property
+    def _theirs(self) -> sa.ColumnElement[bool]:
+        return secrets.c.owner == self._owner
 
     def times_set(self) -> dict[str, float]:
         query = sa.select(secrets.c.name, secrets.c.set_at).where(self._theirs)

@@ -88,7 +88,7 @@ class Controller:
         """When to call `advance` next."""
         if self._scheduler is None:
             return self._stepped_at + _RETRY_SECONDS
-        if self._has_news:
+        if self._endings or self._has_node_news:
             return self._stepped_at
         return min(self._scheduler.wake_at, self.care.wake_at, max(self.roster.wake_at, self._stepped_at))
 
@@ -137,11 +137,11 @@ class Controller:
         elif not self._take_in_nodes(self._scheduler):
             self._step(self._scheduler)
 
-    def scheduler(self) -> Scheduler:
-        """The scheduler, in agreement with the store and told of every ending reported so far."""
+    def scheduler(self, *, endings_can_wait: bool = False) -> Scheduler:
+        """The scheduler, in agreement with the store and told of all that has been reported so far."""
         if self._scheduler is None:
             return self._rebuild()
-        if self._has_news or self.roster.wake_at <= self.now():
+        if self._has_node_news or self.roster.wake_at <= self.now() or (self._endings and not endings_can_wait):
             self.advance()
         return self._scheduler
 
@@ -165,7 +165,8 @@ class Controller:
 
     def submit_all(self, submissions: Sequence[Submission]) -> list[int | Exception]:
         """In one step, if each `can_share_a_step`. One that is refused gets its error, and holds up no other."""
-        scheduler = self.scheduler()  # first, so that the jobs they wait for are seen as they are now
+        # The jobs that they wait for must be seen as they are now. Other endings go into the same step.
+        scheduler = self.scheduler(endings_can_wait=not any(each.waits_for_others for each in submissions))
         with self.store.at_one_moment():
             new = NewJobs(Intake(self.setup, scheduler, self.store, self.now()))
             results = [result_or_error(new.add, submission) for submission in submissions]
@@ -214,8 +215,8 @@ class Controller:
         return changed
 
     @property
-    def _has_news(self) -> bool:
-        return bool(self._endings) or self.care.has_news or self.cards.has_news
+    def _has_node_news(self) -> bool:
+        return self.care.has_news or self.cards.has_news
 
     def _use(self, setup: Setup, earlier: Setup | None) -> None:
         self.setup, self.atlas = setup, Atlas(setup.cluster)

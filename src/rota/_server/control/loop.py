@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 # Timers follow the monotonic clock, and the scheduler the wall clock. This bounds the harm when they part.
 _LONGEST_SLEEP = 30.0
+_GATHERING = 0.03  # seconds after the timer's step, so that a burst of news shares the next. No request waits for it
 
 
 class ControlLoop:
@@ -58,6 +59,7 @@ class ControlLoop:
             else:
                 self._has_news = False
                 await self._advance()
+                await wait_for(self.stopped, _GATHERING)
 
     async def call(self, work: Callable[[Controller], T]) -> T:
         """Run `work` on the controller's thread, after what its user asked for before. Users take turns."""

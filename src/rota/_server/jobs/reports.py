@@ -27,10 +27,10 @@ from rota._supervisor.records import KILL_WAIT
 class Reports:
     """One view of the present. Make a new one for each request."""
 
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, *, endings_can_wait: bool = False) -> None:
         self._controller = controller
         self._store = controller.store
-        self._scheduler = controller.scheduler()
+        self._scheduler = controller.scheduler(endings_can_wait=endings_can_wait)
         self._setup = controller.setup  # only now, as nodes may just have joined
         self._now = controller.now()
         self._summaries = Summaries.at_present(controller)

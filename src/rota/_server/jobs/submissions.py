@@ -17,6 +17,10 @@ class Submission:
     key: str | None = None
     audit_entry: Callable[[NewJob], AuditEntry] | None = None  # for the job that it makes, if it makes one
 
+    @property
+    def waits_for_others(self) -> bool:
+        return bool(self.request.after or self.request.after_any or self.request.dependency)
+
 
 def can_share_a_step(request: JobRequest) -> bool:
     """A `singleton` must find earlier jobs in the store, and nobody else should wait or pay for an array."""

@@ -64,7 +64,7 @@ class JobDesk:
         for ask in asks:
             if ask.made_a_job:
                 ask.change.note_committed()
-        reports = Reports(controller)
+        reports = Reports(controller, endings_can_wait=True)
         with controller.store.at_one_moment():
             return [each if isinstance(each, Exception) else reports.job(each) for each in results]
 
