@@ -1,5 +1,7 @@
 """`sbatch` and `srun`, and what scripts call, through the installed stand-ins."""
 
+import time
+
 from tests.support.runs import PATIENCE, until
 
 
@@ -10,6 +12,12 @@ def test_sbatch_takes_a_script_a_wrapped_command_or_standard_input(site):
     (piped,) = site.lines(f"printf '#!/bin/sh\\ncat own.out' | sbatch --parsable --wait -d afterok:{job}")
     assert (site.folder / f"slurm-{piped}.out").read_text() == "given --wait\n"
     assert site.shell("sbatch -QW --array=1-3 --wrap 'exit $((SLURM_ARRAY_TASK_ID % 3))'", status=2).stdout == ""
+
+
+def test_a_script_is_told_its_account_and_the_long_listing_begins_with_the_date(site):
+    script = 'test "$SLURM_JOB_UID:$SLURM_JOB_GID" = "$(id -u):$(id -g)"'
+    date, headings, *_ = site.lines(f"sbatch -QW --wrap '{script}' && squeue -l")
+    assert time.strptime(date) and headings.split()[0] == "JOBID"
 
 
 def test_srun_runs_a_job_shows_its_output_and_exits_as_it_did(site):

@@ -169,6 +169,7 @@ def _set_up(plan: Plan) -> dict[str, str]:
         (programs / name).chmod(0o700)
     environment, hosts = starting_environment(), ",".join(node.host for node in plan.nodes)
     environment |= {"SLURM_JOB_NODELIST": hosts, "SLURM_NODELIST": hosts, "SLURMD_NODENAME": plan.own.host}
+    environment |= {"SLURM_JOB_UID": str(os.getuid()), "SLURM_JOB_GID": str(os.getgid())}
     environment["PATH"] = f"{programs}:{environment.get('PATH', os.defpath)}"
     remember(environment)
     return environment

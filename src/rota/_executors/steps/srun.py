@@ -107,7 +107,8 @@ class _Step:
 
     def _tasks(self, at: int, share: Share, total: int) -> list[Message]:
         common = {"SLURM_NODEID": str(at), "SLURM_GTIDS": ",".join(map(str, share.tasks))}
-        common["SLURM_GPUS_ON_NODE"] = str(len({gpu for gpus in share.gpus for gpu in gpus}))
+        if (held := {gpu for gpus in share.gpus for gpu in gpus}) or "SLURM_GPUS_ON_NODE" in self._environment:
+            common["SLURM_GPUS_ON_NODE"] = str(len(held))
         return [
             {
                 "id": task,

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -106,6 +107,8 @@ def main(words: list[str]) -> int:
             raise invalid(unknown)
         rows = sorted(chosen(client, given, states, named if names else None), key=lambda row: row.state != "PENDING")
         if "noheader" not in given:
+            if "long" in given:
+                print(time.ctime())  # scripts count on this line when they skip the headings
             print(prefix + "".join(column.fitted(column.field.heading) for column in columns))
         for row in rows if "array" in given else folded(rows):
             print(prefix + "".join(column.fitted(str(column.field.value(row))) for column in columns))
