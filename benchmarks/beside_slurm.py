@@ -27,7 +27,7 @@ from slurm_sides import ENVIRONMENT, SLURM_PROGRAMS, Rota, Slurm, running_rota, 
 
 ROWS = ("jobs", "start", "submissions", "queue", "memory")
 QUEUED = 1000
-STARTS = 15
+STARTS = 11
 LISTINGS = 11
 # Slurm's SchedulerParameters. Each row is run with those that may suit it, and Slurm's best figure counts.
 EAGER = "batch_sched_delay=0,sched_min_interval=0,default_queue_depth=1000"
@@ -54,9 +54,9 @@ class Bench:
     def start(self) -> bool:
         ours, theirs = self._both(lambda side: _ms_to_start(side, side.submit), min, EAGER)
         met = _compare("submission to start, ms", ours, theirs, at_most=0.5)
-        with self._side(running_rota) as side:
-            command = partial(side.run, "run", "--detach", "--gpus", "0", "--", "sh", "-c")
-            _compare("  the same by `rota run`", _ms_to_start(side, command), theirs)
+        # The bar is for batch jobs. srun waits for no round of Slurm's scheduler, and `rota run` must start Python.
+        ours, theirs = self._both(lambda side: _ms_to_start(side, side.run_attached), min, EAGER)
+        _compare("  by `rota run` and srun", ours, theirs)
         return met
 
     def submissions(self) -> bool:
@@ -135,7 +135,7 @@ def _ms_to_start(side: Side, submit: Callable[[str], object]) -> float:
         for _ in range(STARTS):
             wait_until(lambda: not side.unfinished(), "an idle cluster")
             heard = listener.submit(lambda: pipe.read_bytes() and time.perf_counter())
-            time.sleep(pauses.uniform(0.05, 1.05 if isinstance(side, Slurm) else 0.15))
+            time.sleep(pauses.uniform(0.05, 1.05))
             began = time.perf_counter()
             submit(f"echo > {pipe}")
             times.append(heard.result() - began)

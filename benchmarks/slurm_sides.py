@@ -13,7 +13,7 @@ from pathlib import Path
 import rota
 
 ROTA = Path(sys.executable).with_name("rota")
-SLURM_PROGRAMS = ("slurmctld", "slurmd", "sbatch", "squeue", "sinfo", "scancel", "munged")
+SLURM_PROGRAMS = ("slurmctld", "slurmd", "sbatch", "srun", "squeue", "sinfo", "scancel", "munged")
 # Both sides pass the submitter's environment to the job, so both get the same.
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8"}
 
@@ -69,6 +69,9 @@ class Slurm:
     def submit(self, script: str, slots: int = 1) -> None:
         self.run("sbatch", "--quiet", "--output=/dev/null", f"--cpus-per-task={slots}", "--wrap", script)
 
+    def run_attached(self, script: str) -> None:
+        self.run("srun", "--quiet", "sh", "-c", script)
+
     def unfinished(self) -> int:
         return len(self.run("squeue", "--noheader", "--format=%i").split())
 
@@ -92,11 +95,17 @@ class Rota:
         )
         self.client.submit(request)
 
+    def run_attached(self, script: str) -> None:
+        self.run("run", "--gpus", "0", "--", "sh", "-c", script)
+
     def unfinished(self) -> int:
         return self.client.queue_page(None, 1).total
 
     def run(self, *words: str) -> str:
-        return subprocess.check_output([ROTA, *words], env=self.environment, cwd=self.folder, text=True)
+        command = [ROTA, *words]
+        return subprocess.check_output(
+            command, env=self.environment, cwd=self.folder, text=True, stderr=subprocess.DEVNULL
+        )
 
 
 @cache
