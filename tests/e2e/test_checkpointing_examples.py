@@ -1,6 +1,5 @@
 """The scripts in examples/checkpointing, with the real libraries on the CPU, over two emulated nodes."""
 
-import importlib.util
 import re
 import time
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.pytorch import QUICK_START, needing
 from tests.support.runs import PATH, until
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "checkpointing"
@@ -25,15 +25,10 @@ budgets:
 ON_THE_CPU = ("env", "CUDA_VISIBLE_DEVICES=", "GLOO_SOCKET_IFNAME=lo", "OMP_NUM_THREADS=1", f"PATH={PATH}")
 
 
-def needing(*libraries):
-    missing = [name for name in libraries if not importlib.util.find_spec(name)]
-    return pytest.mark.skipif(bool(missing), reason=f"no {' or '.join(missing)}: pip install -e '.[test-torch]'")
-
-
 def train(live, script, *arguments, nodes):
     """With two workers in all."""
     command = (*ON_THE_CPU, "torchrun", EXAMPLES / script, *arguments, "--steps", STEPS)
-    return int(live("run", "--nodes", nodes, "--gpus", 2, "--free", "--detach", "--", *command).stdout)
+    return int(live("run", "--nodes", nodes, "--gpus", 2, "--free", "--detach", "--", *command, **QUICK_START).stdout)
 
 
 def a_worker(live, job):

@@ -1,10 +1,8 @@
 """What a researcher is told when a run goes wrong."""
 
 import sys
-from importlib.util import find_spec
 
-import pytest
-
+from tests.support.pytorch import QUICK_START, needs_torch
 from tests.support.runs import PATIENCE, until
 
 DEADLOCK = """
@@ -22,12 +20,12 @@ wait_for_peer()
 """
 
 
-@pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
+@needs_torch
 def test_two_ranks_that_wait_for_each_other_are_ended_and_their_stacks_saved(lab):
     lab.write("deadlock.py", DEADLOCK)
     terms = "project: vision\nnodes: 2\nstall_timeout: 3s\nretries: 0\ngrace: 0s\nenv: {GLOO_SOCKET_IFNAME: lo}"
     command = f"while sleep 0.2; do echo chatter; done & exec {sys.executable} deadlock.py"
-    job = int(lab("run", "-d", lab.write("hang.yaml", f"command: {command}\n{terms}")).stdout)
+    job = int(lab("run", "-d", lab.write("hang.yaml", f"command: {command}\n{terms}"), **QUICK_START).stdout)
     assert "It stalled: no rank showed a sign of life for 3s." in lab("wait", job, status=1).stderr
     assert f"at the end of `rota logs {job} --attempt 1`" in lab("show", job).stdout
     for rank in (0, 1):

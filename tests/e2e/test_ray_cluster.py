@@ -1,7 +1,6 @@
 """A real Ray cluster of a head and two nodes, each on a host of its own, all under a trace of system calls."""
 
 import contextlib
-import importlib.util
 import json
 import shutil
 import sys
@@ -10,13 +9,11 @@ import psutil
 import pytest
 
 from tests.support.live import held_until
+from tests.support.pytorch import QUICK_START, needs_torch
 from tests.support.ray_cluster import HEAD, PORT, RayCluster, needs_ray_hosts
 from tests.support.runs import PATIENCE, until
 
 pytestmark = needs_ray_hosts
-needs_torch = pytest.mark.skipif(
-    not importlib.util.find_spec("torch"), reason="PyTorch is not installed: pip install -e '.[test-torch]'"
-)
 
 TRAIN = """
 import pathlib, time, torch, torch.distributed as dist
@@ -106,7 +103,7 @@ def test_no_host_runs_rays_python_agents_for_which_rota_has_no_use(cluster):
 def test_a_gang_runs_an_all_reduce_over_two_nodes_and_resumes_from_its_checkpoint_after_preemption(cluster):
     cluster.write("train.py", TRAIN)
     flags = ("--project", "vision", "--nodes", 2, "--gpus", 2, "--min-runtime", 0, "--detach")
-    gang = int(cluster("run", *flags, "--", "torchrun", "train.py").stdout)
+    gang = int(cluster("run", *flags, "--", "torchrun", "train.py", **QUICK_START).stdout)
     until(lambda: all(f"rank {r} goes on from step 0 with sum 3" in cluster.log(gang, rank=r) for r in (0, 1)))
 
     assert cluster.outcomes(cluster.submit("true", project="language", gpus=4)) == ["completed"]

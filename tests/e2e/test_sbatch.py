@@ -1,9 +1,6 @@
 """`rota run train.sbatch`, on emulated nodes."""
 
-from importlib.util import find_spec
-
-import pytest
-
+from tests.support.pytorch import QUICK_START, needs_torch
 from tests.support.runs import PATH, PATIENCE, until
 
 TORCHRUN = """\
@@ -39,11 +36,11 @@ srun bash -c 'trap "echo saved; exit" USR1; exec 2> /dev/null; echo ready; while
 """
 
 
-@pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed: pip install -e '.[test-torch]'")
+@needs_torch
 def test_a_two_node_script_with_srun_torchrun_runs_unchanged(lab):
     lab.write("ddp.sbatch", TORCHRUN)
     lab.write("train.py", TRAIN)
-    said = lab("run", "ddp.sbatch", PATH=PATH).stdout
+    said = lab("run", "ddp.sbatch", PATH=PATH, **QUICK_START).stdout
     [output] = lab.folder.glob("ddp-*.out")
     for rank in (0, 1):
         assert f"rank {rank} has 3" in said

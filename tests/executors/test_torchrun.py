@@ -1,21 +1,18 @@
 """A bare `torchrun train.py`, with the real PyTorch on the CPU."""
 
-import importlib.util
-
 import pytest
 
 from rota._executors.base import Rank
 from rota._model.jobs import Member
 from rota._model.positions import Position
 from rota._scheduler.events import Exit
+from tests.support.pytorch import QUICK_START, needs_torch
 from tests.support.runs import PATH, bash, until
 
-pytestmark = pytest.mark.skipif(
-    not importlib.util.find_spec("torch"), reason="PyTorch is not installed: pip install -e '.[test-torch]'"
-)
+pytestmark = needs_torch
 
 TORCHRUN = ("torchrun", "train.py")
-ENVIRONMENT = {"PATH": PATH, "GLOO_SOCKET_IFNAME": "lo"}
+ENVIRONMENT = {"PATH": PATH, "GLOO_SOCKET_IFNAME": "lo"} | QUICK_START
 # torchrun's own patience, scaled down from 30 s as the checkpoint is from 60 s.
 IMPATIENT = {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": "1"}
 
