@@ -1,20 +1,22 @@
+import gc
 import signal
 from contextlib import closing
 
 import pytest
 
 from tests.support.control import Control
-from tests.support.live import Live
+from tests.support.live import CLUSTER, Live
 from tests.support.nvml import StandIn
 from tests.support.postgres import PostgresServer
 from tests.support.runs import Runs
 
-LONG = ("checkpointing_examples", "ensemble_nodes", "installing", "ray_attaching", "ray_faults", "ray_jobs", "standby")
+
+def pytest_configure():
+    gc.set_threshold(50_000)  # collecting tests makes millions of objects, and no garbage
 
 
-def pytest_itemcollected(item):
-    if item.path.parent.name == "e2e" and item.path.stem.removeprefix("test_") in LONG:
-        item.add_marker(pytest.mark.long)
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -77,6 +79,26 @@ def lab(_lab):
     """The `rota` command and an idle emulated cluster. Its server and its history are shared between tests."""
     yield _lab
     _lab.clear_queue()
+
+
+@pytest.fixture(scope="module")
+def site_cluster():
+    """A file of tests overrides this to give its `site` another cluster."""
+    return CLUSTER
+
+
+@pytest.fixture(scope="module")
+def _site(site_cluster, tmp_path_factory):
+    with Live(tmp_path_factory.mktemp("site")) as site:
+        site.up(site_cluster)
+        yield site
+
+
+@pytest.fixture
+def site(_site):
+    """Like `lab`, but only the tests of one file share it, so they may change its settings and users."""
+    yield _site
+    _site.clear_queue()
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.live import CLUSTER, Live, held_until
+from tests.support.live import CLUSTER, held_until
 from tests.support.runs import PATIENCE, until
 
 RUN = ("run", "--project", "vision")
@@ -10,17 +10,14 @@ RESUMES = 'if [ -e saved ]; then echo resumed; else trap "touch saved; exit" TER
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Live(tmp_path_factory.mktemp("orders")) as live:
-        live.up(CLUSTER + "policy: {retry_backoff: 0.1s}\n")
-        yield live
+def site_cluster():
+    return CLUSTER + "policy: {retry_backoff: 0.1s}\n"
 
 
 @pytest.fixture
-def rota(server):
-    yield server
-    server.client.unpause()
-    server.clear_queue()
+def rota(site):
+    yield site
+    site.client.unpause()
 
 
 def test_run_follows_a_job_across_retries_and_off_the_node_that_it_fails_on(rota):

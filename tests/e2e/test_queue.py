@@ -11,10 +11,7 @@ import subprocess
 import termios
 from contextlib import contextmanager
 
-import pytest
-
 import rota
-from tests.support.live import Live
 from tests.support.people import OWNER, SHARED_ACCOUNT, add_user, api
 from tests.support.runs import PATIENCE, until
 
@@ -51,64 +48,51 @@ def on_terminal(live, *arguments, lines=24, columns=100):
             os.close(theirs)
 
 
-@pytest.fixture(scope="module")
-def _desk(tmp_path_factory):
-    with Live(tmp_path_factory.mktemp("desk")) as live:
-        live.up()
-        yield live
-
-
-@pytest.fixture
-def desk(_desk):
-    yield _desk
-    _desk.clear_queue()
-
-
 def ids(live, *arguments):
     return [job["id"] for job in live.json(*arguments)]
 
 
-def test_jobs_are_found_by_label_name_project_and_state(desk):
-    desk.write("job.yaml", "command: 'true'\nproject: language/evals\nlabels: {sweep: lr, seed: 1}")
-    ended = int(desk("run", "job.yaml", "--label", "seed=2", "--name", "lr-0", "-d").stdout)
-    running = desk.submit(*SLEEP, name="lr-1", project="language/pretrain", labels={"sweep": "lr"})
-    desk.submit(*SLEEP, name="other")
-    desk.client.wait(ended, PATIENCE)
-    assert "sweep=lr seed=2" in desk("show", ended).stdout
-    assert ids(desk, "queue", "--all", "--mine", "--project", "language", "--name", "lr-*") == [running, ended]
-    assert ids(desk, "queue", "--state", "completed,failed", "--label", "sweep=lr") == [ended]
-    assert desk.client.queue(rota.JobFilter(project=["lang"])) == []
-    paged = desk.client.jobs(where=rota.JobFilter(label=["sweep"]), page_size=1)
+def test_jobs_are_found_by_label_name_project_and_state(site):
+    site.write("job.yaml", "command: 'true'\nproject: language/evals\nlabels: {sweep: lr, seed: 1}")
+    ended = int(site("run", "job.yaml", "--label", "seed=2", "--name", "lr-0", "-d").stdout)
+    running = site.submit(*SLEEP, name="lr-1", project="language/pretrain", labels={"sweep": "lr"})
+    site.submit(*SLEEP, name="other")
+    site.client.wait(ended, PATIENCE)
+    assert "sweep=lr seed=2" in site("show", ended).stdout
+    assert ids(site, "queue", "--all", "--mine", "--project", "language", "--name", "lr-*") == [running, ended]
+    assert ids(site, "queue", "--state", "completed,failed", "--label", "sweep=lr") == [ended]
+    assert site.client.queue(rota.JobFilter(project=["lang"])) == []
+    paged = site.client.jobs(where=rota.JobFilter(label=["sweep"]), page_size=1)
     assert [job.labels for job in paged] == [{"sweep": "lr"}, {"sweep": "lr", "seed": "2"}]
-    assert "Did you mean" in desk.refused("queue", "--state", "runing")
+    assert "Did you mean" in site.refused("queue", "--state", "runing")
 
 
-def test_a_filter_cancels_what_it_showed_and_only_when_agreed(desk):
-    shown = [desk.submit(*SLEEP, gpus=8, labels={"batch": "1"}) for _ in range(3)]
-    assert "nobody to ask" in desk.refused("cancel", "--label", "batch=1")
-    assert "printable" in desk.refused("cancel", "--name", "", "--yes")
-    with on_terminal(desk, "cancel", "--label", "batch=1") as terminal:
+def test_a_filter_cancels_what_it_showed_and_only_when_agreed(site):
+    shown = [site.submit(*SLEEP, gpus=8, labels={"batch": "1"}) for _ in range(3)]
+    assert "nobody to ask" in site.refused("cancel", "--label", "batch=1")
+    assert "printable" in site.refused("cancel", "--name", "", "--yes")
+    with on_terminal(site, "cancel", "--label", "batch=1") as terminal:
         terminal.expect("Cancel 3 jobs? [y/N]")
         os.write(terminal.descriptor, b"\n")
-        assert (terminal.command.wait(PATIENCE), len(desk.client.queue())) == (1, 3)
-    with on_terminal(desk, "cancel", "--label", "batch=1") as terminal:
+        assert (terminal.command.wait(PATIENCE), len(site.client.queue())) == (1, 3)
+    with on_terminal(site, "cancel", "--label", "batch=1") as terminal:
         terminal.expect("Cancel 3 jobs? [y/N]")
-        late = desk.submit(*SLEEP, gpus=8, labels={"batch": "1"})
+        late = site.submit(*SLEEP, gpus=8, labels={"batch": "1"})
         os.write(terminal.descriptor, b"y\n")
         terminal.expect("Cancelled 3 jobs.")
-    assert [desk.client.wait(job, PATIENCE).attempt_count for job in shown] == [1, 0, 0]
-    until(lambda: desk.client.job(late).state == "running")
+    assert [site.client.wait(job, PATIENCE).attempt_count for job in shown] == [1, 0, 0]
+    until(lambda: site.client.job(late).state == "running")
 
 
-def test_the_live_view_fits_redraws_in_place_and_outlasts_the_server(desk):
+def test_the_live_view_fits_redraws_in_place_and_outlasts_the_server(site):
     for _ in range(9):
-        desk.submit(*SLEEP, gpus=8, name="界" * 25)
-    with on_terminal(desk, "queue", "--watch", lines=10, columns=50) as terminal:
+        site.submit(*SLEEP, gpus=8, name="界" * 25)
+    with on_terminal(site, "queue", "--watch", lines=10, columns=50) as terminal:
         terminal.expect("And 4 more.")
-        desk.kill_server()
+        site.kill_server()
         terminal.expect("The server is away")
-        desk("up", "--detach")
-        desk.submit(*SLEEP, gpus=8)
+        site("up", "--detach")
+        site.submit(*SLEEP, gpus=8)
         terminal.expect("And 5 more.")
         terminal.command.send_signal(signal.SIGINT)
         terminal.expect("\x1b[?1049l")
@@ -119,32 +103,32 @@ def test_the_live_view_fits_redraws_in_place_and_outlasts_the_server(desk):
     assert ("\n" in text, "\x1b[2J" in text, text.count("NAME")) == (False, False, 1)
 
 
-def test_a_resubmitted_job_is_the_earlier_one_with_changes(desk):
+def test_a_resubmitted_job_is_the_earlier_one_with_changes(site):
     terms = {"gpus": 2, "time_limit": 600, "priority": 3, "labels": {"a": "1", "b": "2"}, "retries": 2}
-    first = desk.submit("printenv", "RATE", "SHELL_HAS", env={"RATE": "1"}, inherited_env={"SHELL_HAS": "old"}, **terms)
-    assert "--env RATE=VALUE" in desk.refused("resubmit", first)
+    first = site.submit("printenv", "RATE", "SHELL_HAS", env={"RATE": "1"}, inherited_env={"SHELL_HAS": "old"}, **terms)
+    assert "--env RATE=VALUE" in site.refused("resubmit", first)
     changes = ("--gpus", "4", "--label", "c=3", "--unset", "time-limit,label.a", "-e", "RATE=2")
-    assert desk("resubmit", first, *changes, SHELL_HAS="new").stdout == "2\nnew\n"
-    job = desk.client.job(first + 1)
+    assert site("resubmit", first, *changes, SHELL_HAS="new").stdout == "2\nnew\n"
+    job = site.client.job(first + 1)
     assert (job.gpus, job.time_limit, job.priority, job.labels) == (4, None, 3, {"b": "2", "c": "3"})
-    assert desk.client.request_of(job.id).request.retries == 2
-    assert desk("resubmit", first, "--unset", "env", "--", "pwd").stdout == f"{desk.folder}\n"
+    assert site.client.request_of(job.id).request.retries == 2
+    assert site("resubmit", first, "--unset", "env", "--", "pwd").stdout == f"{site.folder}\n"
 
 
-def test_a_snapshot_is_taken_anew_unless_the_same_code_is_asked_for(desk):
-    (folder := desk.root / "code").mkdir()
+def test_a_snapshot_is_taken_anew_unless_the_same_code_is_asked_for(site):
+    (folder := site.root / "code").mkdir()
     (folder / "version").write_text("old")
-    first = desk.submit("cat", "version", folder=str(folder), snapshot=True)
+    first = site.submit("cat", "version", folder=str(folder), snapshot=True)
     (folder / "version").write_text("new")
-    assert [desk("resubmit", first, *flags).stdout for flags in ([], ["--same-code"])] == ["new", "old"]
+    assert [site("resubmit", first, *flags).stdout for flags in ([], ["--same-code"])] == ["new", "old"]
 
 
-def test_each_role_is_given_its_own_variables_again(desk):
+def test_each_role_is_given_its_own_variables_again(site):
     roles = [rota.RoleRequest(name, env={"PART": "old"}) for name in ("a", "b")]
-    first = desk.submit("printenv", "PART", roles=roles)
-    job = int(desk("resubmit", first, "-e", "a:PART=1", "-e", "b:PART=2", "-d").stdout)
-    desk.client.wait(job, PATIENCE)
-    assert [desk.log(job, rank=rank) for rank in (0, 1)] == ["1\n", "2\n"]
+    first = site.submit("printenv", "PART", roles=roles)
+    job = int(site("resubmit", first, "-e", "a:PART=1", "-e", "b:PART=2", "-d").stdout)
+    site.client.wait(job, PATIENCE)
+    assert [site.log(job, rank=rank) for rank in (0, 1)] == ["1\n", "2\n"]
 
 
 def test_other_users_jobs_are_left_alone_unless_asked_for_and_allowed(live):

@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from tests.support.live import CLUSTER, Live, held_until
+from tests.support.live import CLUSTER, held_until
 from tests.support.runs import PATIENCE, until
 from tests.support.screens import BASH, PROMPT, Screen
 
@@ -10,16 +10,8 @@ DETACH = "\x1dd"
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Live(tmp_path_factory.mktemp("shell")) as site:
-        site.up(CLUSTER + "policy: {express_runtime: 12m}\n")
-        yield site
-
-
-@pytest.fixture
-def site(server):
-    yield server
-    server.clear_queue()
+def site_cluster():
+    return CLUSTER + "policy: {express_runtime: 12m}\n"
 
 
 def test_a_shell_is_a_real_terminal_through_the_express_lane(site):
