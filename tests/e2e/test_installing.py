@@ -3,9 +3,14 @@
 import shutil
 import subprocess
 import sys
+import sysconfig
+import tomllib
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 CHECKOUT = Path(__file__).parents[2]
 CLUSTER = "nodes: [{names: n1, gpus: 8}]\nbudgets: {a: {share: 1}}\nsimulation: {until: 1d}\n"
@@ -23,7 +28,7 @@ def repository(tmp_path_factory):
     if not shutil.which("git"):
         pytest.skip("git is not installed")
     copy = tmp_path_factory.mktemp("repository")
-    shutil.copytree(CHECKOUT / "src", copy / "src")
+    shutil.copytree(CHECKOUT / "src", copy / "src", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(CHECKOUT / name, copy)
     identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
@@ -34,10 +39,26 @@ def repository(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def venv(tmp_path_factory):
-    """Shared, so that the dependencies are installed once."""
+    """With Rota's declared dependencies and nothing else. They are copied, as pip would take a minute over them."""
     folder = tmp_path_factory.mktemp("venv")
     call(sys.executable, "-m", "venv", "--without-pip", folder)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+    declared = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    for name in needed_by(declared):
+        for file in metadata.files(name):
+            if ".." not in file.parts and file.locate().exists():
+                (packages / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(file.locate(), packages / file)  # with its time, so that its bytecode stays valid
     return folder
+
+
+def needed_by(requirements, extras=()):
+    """The names of the distributions, and of all that those need."""
+    names = set()
+    for each in map(Requirement, requirements):
+        if not each.marker or any(each.marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+            names |= {canonicalize_name(each.name)} | needed_by(metadata.requires(each.name) or (), each.extras)
+    return names
 
 
 def wheel(repository, folder):
@@ -55,7 +76,8 @@ def test_an_installed_rota_runs_and_simulates(live, repository, venv, source):
     call(*pip, "uninstall", "--yes", "rota")
     call(*pip, "install", "--no-compile", "-c", CHECKOUT / "constraints.txt", source(repository, live.root))
     live.program = [str(venv / "bin" / "rota")]
-    live.env.pop("PYTHONPATH", None)
+    for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
+        live.env.pop(name, None)
 
     where = live("run", "--", venv / "bin" / "python", "-c", "from rota import job; print(job.__file__)")
     assert Path(where.stdout).is_relative_to(venv)
