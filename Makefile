@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint seeds bench
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -24,6 +24,12 @@ lint: .venv/installed
 test: lint
 	$(BIN)/python -m compileall -q src  # for the many commands that tests start, where bytecode is not written
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m '$(ONLY)'
+
+# The control plane under simulated faults. `make test` runs only the first few seeds.
+SEEDS ?= 10000
+
+seeds: .venv/installed
+	$(BIN)/python -m tests.control_plane --seeds $(SEEDS)
 
 # SUITE holds the scenarios, their referee and the fault trace; docs/figures.md says what each run measures.
 SUITE ?= ../shared
