@@ -170,6 +170,10 @@ class Scheduler:
         """None once it has ended for good."""
         return found.state if (found := self._jobs.get(job)) else None
 
+    def spec_of(self, job: int) -> JobSpec:
+        """Of an unfinished job."""
+        return self._jobs[job].spec
+
     def lineup(self) -> Lineup:
         """After the running jobs: those with a promise by its time, the rest in the policy's order, then the held."""
         claims = sorted([*self._planner.holding, *self._planner.fleet.reservations], key=lambda claim: claim.start_by)

@@ -79,13 +79,16 @@ class Recorder:
             submitted = (event["job"] for event in events if event["type"] == Submitted.__name__)
             self._add_jobs(self._step.new_jobs, {spec["id"]: spec for spec in submitted})
         # An array moves or amends thousands of jobs at once, so those that follow each other share a statement.
-        for kind, run in groupby(self._step.decisions, type):
+        amended = [
+            {"job": each["job"], "spec": each["spec"]} for each in decisions if each["type"] == JobAmended.__name__
+        ]
+        if amended:  # no other decision reads or writes a spec
+            self._execute(_UPDATE_JOB, amended)
+        for kind, run in groupby((each for each in self._step.decisions if not isinstance(each, JobAmended)), type):
             if kind is JobMoved:
                 self._move([each for each in run if isinstance(each, JobMoved)])
             elif kind is Start:
                 self._start([each for each in run if isinstance(each, Start)])
-            elif kind is JobAmended:
-                self._amend([each for each in run if isinstance(each, JobAmended)])
             else:
                 for decision in run:
                     self._apply(decision)
@@ -153,7 +156,7 @@ class Recorder:
             case Allocated(allocation):
                 self._execute(allocations.insert(), to_plain(allocation))
             case JobAmended():
-                self._amend([decision])
+                pass  # written first, and together
             case ProtectionExtended(job, attempt, until):
                 self._update_attempt(job, attempt, protected_until=until, express=False, forfeit=None)
                 self._update_job(job)
@@ -227,9 +230,6 @@ class Recorder:
                 else:
                     row.update(since=self._now, queued_at=self._now)
             self._execute(_UPDATE_JOB, rows)
-
-    def _amend(self, amendments: Iterable[JobAmended]) -> None:
-        self._execute(_UPDATE_JOB, [{"job": each.job, "spec": to_plain(each.spec)} for each in amendments])
 
     def _update_job(self, job_id: int, **values: Any) -> None:
         self._execute(_UPDATE_JOB, {"job": job_id, **values})

@@ -7,13 +7,14 @@ from typing import Any
 import sqlalchemy as sa
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # PostgreSQL takes no NUL, and neither driver a lone surrogate
+_encode = json.JSONEncoder(check_circular=False).encode
 _NOT_TEXT = frozenset({int, float, bool, type(None)})
 _STRING_OR_INFINITY = re.compile(r'("(?:[^"\\]++|\\.)*+")|Infinity')
 
 
 def to_json(value: Any) -> str:
     """In ASCII, which carries any string. The `json` type of PostgreSQL keeps that as written, keys in order."""
-    return strict_json(json.dumps(value))
+    return strict_json(_encode(value))
 
 
 def strict_json(text: str) -> str:

@@ -46,12 +46,12 @@ class JobOrders:
 
     def hold_all(self, job_ids: Sequence[int], note: str = "") -> None:
         """In one step, those of them that wait."""
-        note, specs = _checked(note), [job.spec for job in self._all(job_ids) if job.state in _WAITING]
+        note, specs = _checked(note), self._specs(job_ids, _WAITING)
         self.controller.order_jobs(*(HoldRequested(spec.id, self._hold_on(spec, note)) for spec in specs))
 
     def release_all(self, job_ids: Sequence[int]) -> None:
         """In one step, or none of them."""
-        holds = {job.spec.id: job.spec.hold for job in self._all(job_ids) if job.spec.hold and not job.state.final}
+        holds = {spec.id: spec.hold for spec in self._specs(job_ids, list(JobState)) if spec.hold}
         for job_id, hold in holds.items():
             self._check_may_release(job_id, hold)
         self.controller.order_jobs(*(HoldRequested(job_id, None) for job_id in holds))
@@ -113,9 +113,10 @@ class JobOrders:
             raise InputError(f"Job {job_id} is stopping for good, so it cannot be {verb}. {why.describe()}")
         return job
 
-    def _all(self, job_ids: Sequence[int]) -> list[StoredJob]:
-        self.controller.scheduler()  # first, so that they are seen as they are now
-        return [job for _, job in sorted(self.controller.store.jobs_by_id(job_ids).items())]
+    def _specs(self, job_ids: Sequence[int], states: Sequence[JobState]) -> list[JobSpec]:
+        """Of those that are unfinished, and in one of the states."""
+        scheduler = self.controller.scheduler()
+        return [scheduler.spec_of(job_id) for job_id in sorted(set(job_ids)) if scheduler.state_of(job_id) in states]
 
     def _check_may_release(self, job_id: int, hold: Hold) -> None:
         if hold.operator and not self.operator:
