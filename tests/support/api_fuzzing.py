@@ -13,14 +13,21 @@ from pathlib import Path
 from urllib.parse import quote, urlencode
 
 from rota._store.database import Database
-from tests.support.api_samples import PARTS, SERVED, USER, Samples
-from tests.support.paper_server import PaperServer
+from tests.support.api_samples import PARTS, USER, Samples
+from tests.support.paper_server import CLUSTER, PaperServer
 from tests.support.people import OWNER, SHARED_ACCOUNT
 
+PLENTY = 10**9
+SERVED = CLUSTER | {
+    "policy": {"lookback": "7d", "express_gpus": 8},
+    "notices": {"chat": {"url_file": "/no/such/file"}},
+    "limits": {"request_rate": PLENTY, "request_burst": PLENTY},
+}
 CHECKS = (
     *("not_a_server_error", "status_code_conformance", "content_type_conformance"),
     *("response_headers_conformance", "response_schema_conformance"),
 )
+_ROOT = Path(__file__).parents[2]
 # What a database or Python may choke on. Schemathesis sends only strict JSON, so some of these it never could.
 _AWKWARD = {
     "string": ["", "a\0b", "\ud800", "\udcff", "²", "%_\\", "9" * 5000, "x" * 20_000],
@@ -35,7 +42,8 @@ class Fuzzing:
         server.owner.post(f"/users/{OWNER}", json=SHARED_ACCOUNT).raise_for_status()
         self.tokens = {"operator": server.home.token(), "user": server.add_user(USER, manages=["a"])}
         [self._token_id] = [each["id"] for each in server.owner.get(f"/tokens?user={USER}").json()["tokens"]]
-        self._sample_arguments = [server.url, *self.tokens.values(), server.file]
+        config = {"cluster": SERVED, "file": server.file}
+        self._sample_arguments = [server.url, *self.tokens.values(), config, SHARED_ACCOUNT]
         self.statuses = Counter[tuple[str, int]]()  # how often each operation has given each
         self.document = server.owner.get("/openapi.json").json()
         self.operations = [
@@ -49,20 +57,23 @@ class Fuzzing:
         names = {operation["operationId"] for *_, operation in self.operations}
         return names - {name for name, status in self.statuses if status < 300}
 
-    def run_schemathesis(self, role: str, seed: int, examples: int, phases: str) -> subprocess.CompletedProcess:
+    def run_schemathesis(
+        self, role: str, seed: int, examples: int, phases: str, mode: str = "all"
+    ) -> subprocess.CompletedProcess:
         """It contacts only the server: the document is a file, it follows no redirect, and it is given no proxy."""
         folder = self._server.home.path
         (folder / "openapi.json").write_text(json.dumps(self.document))
         run = {"samples": self._sample_arguments, "seed": seed, "user": USER, "token_id": self._token_id}
         environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")} | {
-            "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *sys.path]),
+            "PYTHONPATH": str(_ROOT),
+            "HYPOTHESIS_STORAGE_DIRECTORY": str(_ROOT / ".hypothesis"),  # its tables of Unicode take seconds to make
             "SCHEMATHESIS_HOOKS": "tests.support.api_hooks",
             "ROTA_FUZZING": json.dumps(run),
         }
         command = [
             *(sys.executable, "-m", "schemathesis.cli", "run", "openapi.json", f"--url={self._server.url}"),
             *(f"--header=Authorization: Bearer {self.tokens[role]}", f"--checks={','.join(CHECKS)}"),
-            *(f"--seed={seed}", f"--max-examples={examples}", f"--phases={phases}", "--mode=all"),
+            *(f"--seed={seed}", f"--max-examples={examples}", f"--phases={phases}", f"--mode={mode}"),
             *("--max-redirects=0", "--request-timeout=60", "--generation-database=none", "--no-shrink"),
             *("--generation-with-security-parameters=false", "--suppress-health-check=all", "--warnings=off"),
         ]

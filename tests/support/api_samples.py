@@ -1,4 +1,7 @@
-"""A request that each operation accepts, about things that exist, so that a bad one can differ from it in one place."""
+"""A request that each operation accepts, about things that exist, so that a bad one can differ from it in one place.
+
+Schemathesis loads this, so it imports nothing of Rota: Hypothesis would search all of that source for constants.
+"""
 
 import base64
 import hashlib
@@ -6,16 +9,9 @@ import json
 import secrets
 import time
 
-from tests.support.paper_server import CLUSTER, http_to
-from tests.support.people import SHARED_ACCOUNT
+import httpx
 
 USER = "bob"  # who manages a, works in a/x, and is no operator
-PLENTY = 10**9
-SERVED = CLUSTER | {
-    "policy": {"lookback": "7d", "express_gpus": 8},
-    "notices": {"chat": {"url_file": "/no/such/file"}},
-    "limits": {"request_rate": PLENTY, "request_burst": PLENTY},
-}
 JOB = {"command": ["train"], "project": "a/x", "gpus": 0, "folder": "/work"}
 # For the records that only occur within others.
 PARTS = {
@@ -35,9 +31,19 @@ _ON_WAITING_JOBS = ("hold_job", "release_job", "edit_job", "explain_job")
 class Samples:
     """It makes things on the server as they are needed, and again once a request has used them up."""
 
-    def __init__(self, url: str, owner_token: str, user_token: str, file: str) -> None:
-        self._owner, self._user = http_to(url, owner_token), http_to(url, user_token)
-        self._config = {"cluster": SERVED, "file": file}
+    def __init__(self, url: str, owner_token: str, user_token: str, config: dict, account: dict) -> None:
+        self._owner, self._user = (
+            httpx.Client(
+                base_url=f"{url}/api/v1",
+                headers={"Authorization": f"Bearer {token}"},
+                trust_env=False,
+                verify=False,
+                timeout=60,
+            )
+            for token in (owner_token, user_token)
+        )
+        self._config = config
+        self._account = account
         self._made: dict[str, dict[str, object]] = {}
 
     def close(self) -> None:
@@ -69,7 +75,7 @@ class Samples:
             "protect_job": {"duration": 86400},
             "set_secret": {"name": "HF_TOKEN", "value": "a value"},
             "upload_snapshot": _ARCHIVE,
-            "add_user": {"name": _new_name(), **SHARED_ACCOUNT},
+            "add_user": {"name": _new_name(), **self._account},
         }.get(operation, {})
 
     def after_change(self, operation: str, answer: bytes) -> None:

@@ -23,6 +23,7 @@ from rota._server.control.controller import Controller
 from rota._server.control.loop import ControlLoop
 from rota._server.process.http_server import http_server
 from rota._server.process.listening import Listener
+from rota._server.routes.measures import keep_books
 from rota._server.web.app import create_app
 from rota._store.database import Database, connect, upgrade
 from rota._store.sqlite import SqliteFile
@@ -75,7 +76,8 @@ class PaperServer:
         self._stack.close()
 
     def http(self, token: str) -> httpx.Client:
-        return http_to(self.url, token)
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        return httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, trust_env=False, verify=False, timeout=60)
 
     def add_user(self, name: str, **fields: object) -> str:
         """Their token."""
@@ -94,14 +96,10 @@ class PaperServer:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(http.serve([listener.socket]))
                 tasks.create_task(control.keep_time())
+                tasks.create_task(keep_books(control))
                 ready.set_result(lambda: events.call_soon_threadsafe(ControlLoop.stop, control))
                 await control.stopped.wait()
                 http.should_exit = True
-
-
-def http_to(url: str, token: str) -> httpx.Client:
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-    return httpx.Client(base_url=f"{url}/api/v1", headers=headers, trust_env=False, verify=False, timeout=60)
 
 
 class _Unstoppable(ControlLoop):

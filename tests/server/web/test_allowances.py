@@ -7,6 +7,8 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 import rota
 from rota._errors import InputError, LimitError
@@ -90,6 +92,9 @@ def test_a_client_that_may_not_wait_for_news_asks_without_waiting(server, new_us
         while (refusal := http.get(f"/jobs/{held['id']}?wait=0")).is_success:
             pass
         assert refusal.status_code == 429 and "limits.open_requests" in refusal.text
+        door = f"{server.url.replace('http', 'ws')}/api/v1/jobs/{running['id']}/door"
+        with pytest.raises(InvalidStatus, match="429"):
+            connect(door, additional_headers={"Authorization": f"Bearer {http.token}"}, proxy=None)
         changes = client.watch(running["id"], timeout=30)
         next(changes)
         http.post(f"/jobs/{running['id']}/cancel").raise_for_status()

@@ -4,8 +4,6 @@ import pytest
 
 from tests.support.api_fuzzing import fuzzing
 
-ON_MANY_MACHINES = {"declare_nodes_off", "remove_nodes"}
-
 
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
@@ -18,5 +16,6 @@ def test_awkward_values_cause_no_server_error(api):
 
 
 def test_schemathesis_finds_no_server_error_and_no_answer_that_is_not_as_described(api):
-    done = api.run_schemathesis("operator", seed=1, examples=3, phases="fuzzing")
+    done = api.run_schemathesis("operator", seed=1, examples=3, phases="fuzzing", mode="positive")
     assert done.returncode == 0, done.stdout + done.stderr
+    assert len(api.never_accepted()) < len(api.operations) / 5

@@ -192,3 +192,17 @@ def test_a_page_says_when_the_server_is_away_and_is_still_signed_in_when_it_retu
     submit(site, "true", name="afterwards", hold=True)
     expect(page.locator(".job-link")).to_contain_text("afterwards")
     expect(page.locator("#away")).to_be_hidden()
+
+
+def test_a_page_over_a_limit_says_so_and_keeps_what_it_shows(site, visitor):
+    visitor.hurry()
+    visitor.tolerate("status of 429")
+    submit(site, "true", name="shown", hold=True)
+    page = visitor.sign_in(site, path="/queue")
+    expect(shown := page.locator(".job-link", has_text="shown")).to_be_visible()
+    refusal = {"error": {"code": "too_many", "message": "ada is over the limit."}}
+    page.route("**/api/v1/queue*", lambda asked: asked.fulfill(status=429, headers={"Retry-After": "9"}, json=refusal))
+    expect(page.locator("#away")).to_contain_text("ada is over the limit.")
+    expect(shown).to_be_visible()
+    page.unroute_all(behavior="ignoreErrors")
+    expect(page.locator("#away")).to_be_hidden()
