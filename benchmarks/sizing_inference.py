@@ -8,7 +8,7 @@ docs/source/performance.md at 3d917e1b. An FP8 run is taken to have an FP8 cache
 from dataclasses import replace
 from statistics import fmean
 
-from rota._sizing.catalogue_file import load_catalogue
+from rota._sizing.catalogue_file import read_catalogue
 from rota._sizing.equipment import named_hardware
 from rota._sizing.inference.plan import plan_service
 from rota._sizing.inference.replica import MATRIX_EFFICIENCY
@@ -33,7 +33,7 @@ FP8 = {"weight_bits": 8, "cache_bits": 8, "matrix_speedup": 2}
 
 def errors_of(row: tuple[str, str, int], efficiency: float) -> list[float]:
     model, card, tensor = row
-    shape, hardware = find_model(model).shape, named_hardware(load_catalogue(), card)
+    shape, hardware = find_model(model).shape, named_hardware(read_catalogue(), card)
     rate = hardware.card.matmul_tflops * efficiency / MATRIX_EFFICIENCY
     hardware = replace(hardware, card=replace(hardware.card, matmul_tflops=rate))
     return [
@@ -47,7 +47,7 @@ def mean_error(models: set[str], efficiency: float) -> float:
 
 
 def main() -> None:
-    catalogue, models = load_catalogue(), {model for model, _, _ in OUTPUT_TOKENS_S}
+    catalogue, models = read_catalogue(), {model for model, _, _ in OUTPUT_TOKENS_S}
     print("error in throughput, for", " ".join(f"{prompt}/{output}" for prompt, output in LENGTHS))
     for row in OUTPUT_TOKENS_S:
         print("{:12} {} tp {}".format(*row), *(f"{error:+5.0%}" for error in errors_of(row, MATRIX_EFFICIENCY)))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rota._sizing.catalogue_file import load_catalogue
+from rota._sizing.catalogue_file import read_catalogue
 from rota._sizing.constants import DEFAULT_CONSTANTS
 from rota._sizing.equipment import named_hardware
 from rota._sizing.models import find_model
@@ -28,7 +28,7 @@ CHANGES = {
 
 
 def main() -> None:
-    reference = named_hardware(load_catalogue(), "GB300")
+    reference = named_hardware(read_catalogue(), "GB300")
     print(f"{reference.card}\n{reference.bus}\n{reference.network}")
     for name, change in CHANGES.items():
         case = USUAL | change

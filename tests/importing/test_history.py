@@ -112,3 +112,11 @@ def test_the_command_says_what_it_did_and_its_folder_simulates(live, tmp_path):
     assert "rota import KIND FILE" in live("import", history, status=2).stderr
     assert json.loads(live("import", "csv", history, "--json").stdout)["read"]["jobs"] == 3
     assert "physics" in live("simulate", "imported", "--out", "result", "--no-report").stdout
+
+
+def test_a_cluster_file_under_its_other_name_is_not_passed_over(tmp_path):
+    (out := tmp_path / "out").mkdir()
+    (out / "cluster.yml").write_text("nodes: [{names: mine, gpus: 8}]\n")
+    with pytest.raises(InputError, match=r"cluster\.yml would clash with cluster\.yaml"):
+        imported(tmp_path, "csv", "submit,duration,gpus\n0,10,1\n", fresh=False)
+    assert [path.name for path in out.iterdir()] == ["cluster.yml"]

@@ -54,6 +54,7 @@ class Folder:
         self.findings = findings
         self.manifest = read_manifest(path)
         self._staging, self._names, self._force = staging, names, force
+        self._check_for_clash(CLUSTER)
         self._first_text = _read_text(path / CLUSTER) if (path / CLUSTER).exists() else ""
         self._text = self._first_text or f"version: {VERSION}\n"
         self._edited: set[str] = set()
@@ -105,9 +106,7 @@ class Folder:
         """Refuse now, before a long read, if `put_file` would."""
         if name not in self._names and self._is_foreign(name):
             self._give_up(name, str(self.path / name))
-        for other in self.path.glob(f"{name.partition('.')[0]}.*"):
-            if other.name != name and is_scenario_file(other):
-                raise InputError(f"{other} would clash with {name}. Move it away, or use another folder.")
+        self._check_for_clash(name)
 
     @contextmanager
     def put_file(self, name: str, *, keeps_edits: bool = False) -> Iterator[TextIO]:
@@ -130,6 +129,12 @@ class Folder:
         (self._staging / name).unlink(missing_ok=True)
         self.manifest.checksums.pop(name, None)
         self._list(name)
+
+    def _check_for_clash(self, name: str) -> None:
+        """A scenario cannot have both jobs.csv and jobs.tsv, or both cluster.yaml and cluster.yml."""
+        for other in self.path.glob(f"{name.partition('.')[0]}.*"):
+            if other.name != name and is_scenario_file(other):
+                raise InputError(f"{other} would clash with {name}. Move it away, or use another folder.")
 
     def _list(self, name: str) -> None:
         if name not in self._names:

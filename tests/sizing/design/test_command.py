@@ -120,6 +120,15 @@ def test_a_file_that_a_person_wrote_is_kept(size, tmp_path):
     assert read_cluster(tmp_path / "out" / "cluster-new.yaml").nodes
 
 
+def test_an_edit_to_the_file_that_went_beside_is_kept_too(size, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    for name in ("bom.csv", "bom-new.csv"):
+        (out / name).write_text("my prices\n")
+    size(DESIGN)
+    assert [(out / name).read_text() for name in ("bom.csv", "bom-new.csv")] == ["my prices\n"] * 2
+    assert rows(out / "bom-new-2.csv")[0]["item"].startswith("H100")
+
+
 def test_unmet_needs_exit_with_1_and_still_give_the_nearest_design(size, needs, tmp_path):
     needs.write_text(NEEDS.replace("H100", "H100, nodes: 2"))
     size(DESIGN, status=1)
