@@ -18,12 +18,11 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Many tests wait for real processes, so three workers keep two cores busy. A file's tests share costly fixtures.
+# Many tests wait for real processes, so four workers keep two cores busy. A file's tests share costly fixtures.
 # By default files with few tests go last; here those are the slow ones, and a core would idle at the end.
-# ONLY='not long' leaves out the slowest files, and ONLY=long runs only those.
 test: lint
-	$(BIN)/python -m compileall -q src  # for the many commands that tests start, where bytecode is not written
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m '$(ONLY)'
+	$(BIN)/python -m compileall -q src tests/support  # for the many commands that tests start, where bytecode is not written
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # The control plane under simulated faults. `make test` runs only the first few seeds.
 SEEDS ?= 10000
