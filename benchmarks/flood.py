@@ -1,6 +1,6 @@
 """How much one user's flood of requests slows another user, and how quickly it is refused.
 
-python benchmarks/flood.py [--seconds 2] [--rounds 3]
+python benchmarks/flood.py [--seconds 3] [--rounds 3]
 """
 
 import argparse
@@ -36,12 +36,12 @@ FLOODS = {
     "submissions, with the rate lifted": (SUBMIT, NO_LIMIT, 4),
 }
 REFUSAL_BAR = 0.5  # of the time that a submission takes
-PAUSE = 0.03  # between the other user's requests, which keeps them within the rate
+PAUSE = 0.1  # between the other user's requests, which keeps them within the rate
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=2)
+    parser.add_argument("--seconds", type=float, default=3)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with TemporaryDirectory() as folder, Live(Path(folder)) as live:
