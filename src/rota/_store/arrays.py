@@ -13,7 +13,7 @@ from rota._store.schema import attempts, environments, jobs
 _UNFINISHED = jobs.c.state.in_([state for state in JobState if not state.final])
 _ARRAY_ID = jobs.c.spec["array"]["id"].as_integer()
 _INDEX = jobs.c.spec["array"]["index"].as_integer()
-_PLACES_IN_ARRAYS = sa.select(jobs.c.id, jobs.c.spec["array"]).where(jobs.c.id.in_(sa.bindparam("ids")))
+_SPECS = sa.select(jobs.c.id, jobs.c.spec).where(jobs.c.id.in_(sa.bindparam("ids")))
 _DROP_ENVIRONMENT = environments.delete().where(environments.c.job_id == sa.bindparam("holder"))
 
 
@@ -56,8 +56,8 @@ def drop_environments(connection: sa.Connection, ended: Sequence[int]) -> None:
     """Of jobs that have just ended. An array's one environment goes with the last of its tasks."""
     holders, arrays = [], {}
     for batch in in_batches(ended):
-        for job_id, task in connection.execute(_PLACES_IN_ARRAYS, {"ids": batch}):
-            if task:
+        for job_id, spec in connection.execute(_SPECS, {"ids": batch}):
+            if task := spec.get("array"):
                 arrays[task["id"]] = task
             else:
                 holders.append(job_id)

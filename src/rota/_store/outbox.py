@@ -17,7 +17,8 @@ from rota._store.batches import in_batches
 from rota._store.rows import Step, StoredAttempt
 from rota._store.schema import attempts, jobs, notices
 
-_OCCASIONS = sa.select(jobs.c.id, jobs.c.program["notify"]).where(jobs.c.id.in_(sa.bindparam("ids")))
+# Whole, as PostgreSQL cannot look inside JSON that holds a lone surrogate, which a command may.
+_PROGRAMS = sa.select(jobs.c.id, jobs.c.program).where(jobs.c.id.in_(sa.bindparam("ids")))
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,8 +89,8 @@ def post_news(connection: sa.Connection, step: Step) -> None:
 
 def _asking_for_notices(connection: sa.Connection, ids: list[int]) -> set[int]:
     """A cancelled array ends thousands of jobs in one step."""
-    rows = (row for batch in in_batches(ids) for row in connection.execute(_OCCASIONS, {"ids": batch}))
-    return {job for job, occasions in rows if occasions}
+    rows = (row for batch in in_batches(ids) for row in connection.execute(_PROGRAMS, {"ids": batch}))
+    return {job for job, program in rows if program.get("notify")}
 
 
 def _post_end(connection: sa.Connection, at: float, moved: JobMoved, detail: str) -> None:
