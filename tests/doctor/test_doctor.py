@@ -67,6 +67,7 @@ def test_a_fresh_machine_with_no_gpu_is_fine_and_is_left_as_it_was(live):
 
 def test_a_running_server_is_found_sound(lab):
     assert said(lab.home.path) == {}
+    assert "cluster" not in said(lab.home.path, Status.NOTE)
     fine = said(lab.home.path, Status.OK)
     assert "2 nodes and 8 emulated GPUs" in fine["server"]
     assert "passes the full check" in fine["database"]

@@ -43,7 +43,7 @@ def cluster_file(site: Site) -> Iterator[Said]:
         if in_force and cluster_to_dict(written) != cluster_to_dict(in_force):
             yield note("It differs from what is in force.", f"rota config apply {shlex.quote(str(path))}")
     cluster = in_force or written
-    yield from _fit(site, cluster, path)
+    yield from _fit(site, cluster)
     on_server = {"health.repair": cluster.scripts.repair, "health.notify": cluster.scripts.notify}
     if site.has_server or not site.node_folders:
         yield from _commands(on_server | {"faults.fence": cluster.faults.fence}, path.parent)
@@ -55,10 +55,10 @@ def cluster_file(site: Site) -> Iterator[Said]:
         yield from _scratch(cluster)
 
 
-def _fit(site: Site, cluster: "ClusterSpec", path: Path) -> Iterator[Said]:
+def _fit(site: Site, cluster: "ClusterSpec") -> Iterator[Said]:
     from rota._server.config.setup import mismatch
 
-    if not (cluster.nodes and site.machine) or (site.settings and site.settings.emulated):
+    if not (cluster.nodes and site.machine) or site.emulated:
         return
     names = {folder.name for folder in site.node_folders} or {site.machine.node.name}
     is_alone = len(cluster.nodes) == 1 and not site.node_folders  # it then stands for this machine, by any name

@@ -57,6 +57,7 @@ class Site:
     settings: "Settings | None" = None  # of the last server here
     accounts: dict[str, str] = field(default_factory=dict)  # by user
     machine: "Machine | None" = None
+    emulated: bool = False  # the last server's GPUs, or those of a node here, are pretend ones
 
     @property
     def has_server(self) -> bool:

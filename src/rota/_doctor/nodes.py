@@ -24,6 +24,7 @@ def ray(site: Site) -> Iterator[Said]:
         if found := keeper.running(folder):
             heads.add((found.plan.host, found.plan.port))
             tokens.add(Path(found.plan.token_file))
+            site.emulated |= bool(found.plan.agent and found.plan.agent.emulated_gpus is not None)
             yield ok(f"{what} is running.")
             if (started := found.plan.ray_version) != installed:
                 fix = "Every machine needs the same version. Install it everywhere, and restart the head and the nodes."

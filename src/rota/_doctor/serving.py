@@ -39,6 +39,7 @@ def database(site: Site) -> Iterator[Said]:
         yield note(f"The next server will back it up, and migrate it to schema {SCHEMA_VERSION}.")
     site.accounts = found.accounts
     site.settings = Setup.from_dict(found.setup).settings if found.setup else None
+    site.emulated = bool(site.settings and site.settings.emulated)
 
 
 def listening(site: Site) -> Iterator[Said]:
