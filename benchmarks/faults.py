@@ -15,15 +15,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rota._files.scenario import read_scenario
-from rota._import.fault_log import read_fault_log
+from rota._files.scenario_folder import write_folder
 from rota._import.findings import Findings
 from rota._import.placing_faults import scatter
+from rota._import.site_readers.fault_log import read_fault_log
 from rota._model.scenario import Fault
 from rota._simulator.output import RUNS, write_results
 from rota._simulator.summary import Summary, summarise
 from rota._simulator.trial import Trial
 from rota._workloads.description import read_description
-from rota._workloads.folder import write_folder
 from rota._workloads.generator import generate_jobs
 from rota._workloads.render import scenario_files
 

@@ -4,9 +4,9 @@ import pytest
 
 from rota._api.history import ServerState
 from rota._export.scenarios import export_history, export_present
+from rota._files.scenario_folder import write_folder
 from rota._plain import from_plain, to_plain
 from rota._server.answers import exports
-from rota._workloads.folder import write_folder
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rota._errors import InputError
-from rota._import.associations import read_associations
-from rota._import.budget_tree import budgets_from
 from rota._import.findings import Findings
+from rota._import.site_readers.associations import read_associations
+from rota._import.site_readers.budget_tree import budgets_from
 from rota._model.cluster import ClusterSpec
 from tests.support.reference import SAMPLES, needs
 from tests.support.sites import Site, sacct, skipped

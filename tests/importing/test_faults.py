@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from rota._errors import InputError
 from rota._files.scenario import read_scenario
-from rota._import.fault_log import read_fault_log
 from rota._import.findings import Findings
+from rota._import.site_readers.fault_log import read_fault_log
 from tests.support.reference import SAMPLES, needs
 from tests.support.sites import Site, sacct, skipped
 

@@ -5,7 +5,7 @@ import pytest
 
 from rota._errors import InputError
 from rota._import.hindsight import Replay
-from rota._import.slurm_jobs import COMMAND
+from rota._import.job_readers.slurm_jobs import COMMAND
 from rota._report.hindsight import render_hindsight
 from tests.support.sites import Site, sacct
 

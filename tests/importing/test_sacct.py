@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from rota._errors import InputError
-from rota._import.json_stream import JsonStream
-from rota._import.slurm_jobs import COMMAND, SlurmOptions, gpus_in_command, parse_tres
+from rota._import.job_readers.json_stream import JsonStream
+from rota._import.job_readers.slurm_jobs import COMMAND, SlurmOptions, gpus_in_command, parse_tres
 from rota._simulator.trial import Trial
 from tests.support.histories import imported
 from tests.support.reference import SAMPLES, needs

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from rota._errors import InputError
 from rota._import.findings import Findings
-from rota._import.topology import read_topology
+from rota._import.site_readers.topology import read_topology
 from tests.support.reference import SAMPLES, needs
 from tests.support.sites import Site, skipped
 

@@ -57,7 +57,7 @@ def test_a_new_card_may_be_like_another(extended):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("version: 2\nnew: 1", "reads version 1"),
+        ("version: 2\nnew: 1", "has version 2, but this Rota reads 1"),
         ("cards: {X: {memroy: 1 GB}}", "Did you mean 'memory'"),
         ("cards: {X: {bus_bandwidth: 900 GB/s}}", "line 1: cards.X.bus_bandwidth: .* one way or both"),
         ("cards: {X: {like: Y}, Y: {like: X}}", "cannot be like itself"),

@@ -2,9 +2,10 @@ from itertools import product
 
 import pytest
 
+from rota._errors import InputError
 from rota._sizing.machines import Network
 from rota._sizing.prediction import Link
-from rota._sizing.search import NothingFitsError, best_layouts, search
+from rota._sizing.search import best_layouts, search
 from rota._sizing.step import predict
 from rota._sizing.training import Batch, Layout, Recompute, Sharding
 from tests.support.training import LLAMA_8B, LLAMA_405B, MIXTRAL, hardware
@@ -42,19 +43,17 @@ def test_what_the_user_fixed_stays_fixed():
 
 @pytest.mark.parametrize(("shape", "sizes"), [(LLAMA_8B, range(1, 8)), (LLAMA_405B, range(8, 200, 8))])
 def test_when_nothing_fits_it_names_memory_and_the_fewest_cards_that_do(shape, sizes):
-    with pytest.raises(NothingFitsError, match="Memory is the limit") as refused:
+    with pytest.raises(InputError, match="Memory is the limit") as refused:
         search(shape, BATCH, sizes[0], hardware())
     fewest = next(gpus for gpus in sizes if best_layouts(shape, BATCH, gpus, hardware(), keep=1))
-    assert refused.value.fewest_gpus == fewest
     assert f"fewest cards that fit it are {fewest}." in str(refused.value)
 
 
 def test_cards_that_the_work_cannot_be_divided_among_are_refused():
-    with pytest.raises(NothingFitsError, match="can't be divided among 4 sequences"):
+    with pytest.raises(InputError, match="can't be divided among 4 sequences"):
         search(LLAMA_8B, Batch(4, 4096), 4099, hardware())
 
 
 def test_it_says_so_when_no_number_of_cards_would_do():
-    with pytest.raises(NothingFitsError, match="No number of these cards") as refused:
+    with pytest.raises(InputError, match="No number of these cards"):
         search(LLAMA_405B, BATCH, 64, hardware(), fixed={"sharding": Sharding.NONE, "pipeline": 1})
-    assert refused.value.fewest_gpus is None

@@ -35,7 +35,7 @@ def test_a_bus_needs_its_direction():
         (units.parse_power, "10.2 kW", 10_200),
         (units.parse_flops, "2.5 PFLOPS", 2.5e15),
         (units.parse_latency, "5\N{MICRO SIGN}s", 5e-6),
-        (units.parse_ratio, "3:2", 1.5),
+        (units.parse_oversubscription, "3:2", 1.5),
         (units.parse_share, "25%", 0.25),
     ],
 )
@@ -53,8 +53,8 @@ def test_other_quantities_are_read(parse, text, value):
         (units.parse_amount, "1.5"),
         (units.parse_amount, "1e99"),
         (units.parse_power, "40"),
-        (units.parse_ratio, "1:2"),
-        (units.parse_ratio, "1:0"),
+        (units.parse_oversubscription, "1:2"),
+        (units.parse_oversubscription, "1:0"),
         (units.parse_share, "50"),
     ],
 )

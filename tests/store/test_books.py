@@ -17,6 +17,7 @@ from rota._api.nodes import NodeOrder, ResumeOrder
 from rota._api.request import JobRequest
 from rota._executors.base import Ended
 from rota._export.scenarios import export_history
+from rota._files.scenario_folder import write_folder
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec, NodeState
 from rota._model.jobs import JobState
 from rota._model.units import HOUR, gpu_hours
@@ -25,7 +26,6 @@ from rota._server.answers import exports
 from rota._server.config.setup import Setup
 from rota._server.jobs.intake import Caller
 from rota._server.monitoring.measuring import Measurer
-from rota._workloads.folder import write_folder
 from tests.support.books import post_books
 from tests.support.reference import REFEREE, needs
 

@@ -122,7 +122,7 @@ TARGETS = [
     _parser("bandwidth", units.parse_adapters, "8x400 Gb/s both ways"),
     _parser("size", units.parse_bytes, "1.5e3 GiB"),
     _parser("count", units.parse_amount, "1,500,000 k"),
-    _parser("ratio", units.parse_ratio, "3:1"),
+    _parser("ratio", units.parse_oversubscription, "3:1"),
     _parser("growth", parse_growth, "50%"),
     _parser("share", parse_amount, "500h"),
     _parser("hours", parse_hours, "9-18"),

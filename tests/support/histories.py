@@ -8,13 +8,13 @@ from rota._files.scenario import read_scenario
 from rota._import.findings import Findings
 from rota._import.folder import open_folder
 from rota._import.history import Terms, import_history
-from rota._import.job_table import parse_mapping, read_job_table
+from rota._import.job_readers.job_table import parse_mapping, read_job_table
+from rota._import.job_readers.sacct import read_sacct
+from rota._import.job_readers.slurm_jobs import SlurmOptions
+from rota._import.job_readers.swf import read_swf
 from rota._import.past_jobs import Source
 from rota._import.recorded import read_recorded
-from rota._import.sacct import read_sacct
 from rota._import.selection import Selection
-from rota._import.slurm_jobs import SlurmOptions
-from rota._import.swf import read_swf
 
 
 class Imported:

@@ -1,5 +1,6 @@
 """A scenario's folder that a site's files are imported into, through the commands' own functions."""
 
+import inspect
 import io
 import json
 from contextlib import redirect_stdout
@@ -19,8 +20,10 @@ class Site:
             (self.home / f"{kind}.txt").write_text(source)
             source = self.home / f"{kind}.txt"
         command = getattr(import_site, kind, None) or getattr(import_jobs, kind)
+        given = inspect.signature(command).bind(file=source, out=self.folder, as_json=True, **flags)
+        given.apply_defaults()
         with redirect_stdout(io.StringIO()) as printed:
-            command(source, out=self.folder, as_json=True, **flags)
+            command(**given.arguments)
         return json.loads(printed.getvalue())
 
     @property

@@ -7,9 +7,9 @@ import pytest
 
 from rota._errors import InputError
 from rota._files.scenario import read_scenario
+from rota._files.scenario_folder import write_folder
 from rota._model.units import DAY, HOUR
 from rota._workloads.description import read_description
-from rota._workloads.folder import write_folder
 from rota._workloads.generator import generate_faults, generate_jobs
 from rota._workloads.render import scenario_files
 

@@ -1,8 +1,6 @@
 """A scenario as the text of its files, in the form that `read_scenario` takes."""
 
-import csv
-import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -11,7 +9,7 @@ from rota._files.nodes import write_memory
 from rota._files.roles import RULE_KEYS, write_roles
 from rota._files.settings import settings_to_dict
 from rota._files.slice_times import write_slice_times
-from rota._files.spreadsheet import guard_cell
+from rota._files.spreadsheet import table_text
 from rota._model.scenario import Fault, SimulationSettings, TraceJob
 
 _JOB_COLUMNS = ("submit", "project", "user", "gpus", "duration", "min_runtime", "resumable")
@@ -31,10 +29,10 @@ def cluster_text(cluster: Mapping[str, Any], settings: SimulationSettings) -> st
 def table_files(jobs: Sequence[TraceJob], faults: Sequence[Fault]) -> dict[str, str]:
     columns = [*_JOB_COLUMNS, *(name for name in _OPTIONAL_JOB_COLUMNS if any(getattr(job, name) for job in jobs))]
     job_rows = ([job.name, *[_field(job, name) for name in columns]] for job in jobs)
-    files = {"jobs.csv": _table(["id", *columns], job_rows)}
+    files = {"jobs.csv": table_text(["id", *columns], job_rows)}
     if faults:
         fault_rows = ((fault.node, fault.start, fault.until, fault.kind) for fault in faults)
-        files["faults.csv"] = _table(["node", "from", "until", "kind"], fault_rows)
+        files["faults.csv"] = table_text(["node", "from", "until", "kind"], fault_rows)
     return files
 
 
@@ -47,19 +45,3 @@ def _field(job: TraceJob, name: str) -> str | float:
     if name == "roles":
         return write_roles(job.roles)
     return "" if value is None or (name in ("nodes", "group", "slices") and not value) else value
-
-
-def _table(header: Sequence[str], rows: Iterable[Iterable[str | float]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(map(_cell, row) for row in rows)
-    return text.getvalue()
-
-
-def _cell(value: str | float) -> str | float:
-    if isinstance(value, str):
-        return guard_cell(value)
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    return int(value) if value % 1 == 0 else value

@@ -7,6 +7,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from rota._errors import InputError, suggest
 from rota._files.values import quote
 
+EARLIEST_UNIX_TIME = 5e8  # 1985; as seconds from a trace's start, it would be 16 years
+
 
 @dataclass(frozen=True, slots=True)
 class Clock:

@@ -1,7 +1,7 @@
 """Nodes and budgets made up from the jobs, so that a history can be simulated before the real ones are imported."""
 
 import heapq
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,16 +11,16 @@ from rota._files.host_ranges import MOST_NODES
 from rota._files.nodes import MOST_GPUS_IN_NODE
 from rota._import.folder import Folder
 from rota._import.past_jobs import PastJob
+from rota._import.placing_nodes import USUAL_GPUS
 from rota._model.units import HOUR, counted
 
-_USUAL_NODE = 8
 _LEAST_SHARE = 0.01
 
 
 def put_nodes_by_use(folder: Folder, jobs: Sequence[PastJob], gpus: int, gpus_per_node: int, reason: str) -> None:
     """`gpus`, which `reason` explains, and `gpus_per_node` are worked out if they are 0."""
     fullest = max((-(-job.gpus // job.nodes) for job in jobs if job.nodes), default=0)
-    each = gpus_per_node or min(fullest, MOST_GPUS_IN_NODE) or _USUAL_NODE
+    each = gpus_per_node or min(fullest, MOST_GPUS_IN_NODE) or USUAL_GPUS
     if gpus:
         count = -(-gpus // each)
     else:
@@ -54,7 +54,7 @@ def _peak(jobs: Sequence[PastJob]) -> int:
 
 
 def gpu_hours_by_project(jobs: Sequence[PastJob]) -> dict[str, float]:
-    seconds: dict[str, float] = Counter()  # type: ignore[assignment]
+    seconds: dict[str, float] = defaultdict(float)
     for job in jobs:
         seconds[job.project] += job.gpus * (job.duration or 0)
     return {project: round(total / HOUR, 4) for project, total in seconds.items()}

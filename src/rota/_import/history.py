@@ -9,7 +9,6 @@ from rota._files.budgets import DEFAULT_PROJECT
 from rota._files.spreadsheet import guard_cell
 from rota._files.values import parse_name
 from rota._import import recorded
-from rota._import.after_jobs import after_jobs
 from rota._import.agreement import LEFT_OUT, make_jobs_agree
 from rota._import.clock import Clock
 from rota._import.findings import Findings
@@ -17,6 +16,8 @@ from rota._import.folder import JOBS, Folder
 from rota._import.guesses import gpu_hours_by_project, put_budgets_by_use, put_nodes_by_use
 from rota._import.job_rows import COLUMNS, write_rows, write_seconds
 from rota._import.past_jobs import PastJob, Source
+from rota._import.placing_faults import place_faults
+from rota._import.placing_nodes import guess_nodes_from_topology
 from rota._import.selection import Selection, select
 from rota._model.settings import PolicySettings
 from rota._model.units import format_duration
@@ -60,7 +61,8 @@ def import_history(
     _guess_cluster(folder, jobs, source, selection, terms)
     _write_jobs(folder, jobs, shift, terms, report)
     del jobs
-    after_jobs(folder)
+    guess_nodes_from_topology(folder)
+    place_faults(folder)
     make_jobs_agree(folder)
 
 

@@ -1,6 +1,5 @@
 """Putting an imported log's faults on the scenario's nodes and clock, again whenever either changes."""
 
-import csv
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -12,9 +11,10 @@ from rota._files.table_reader import Column, read_table
 from rota._files.times import LONGEST_TIME
 from rota._files.values import one_of, parse_name, parse_number
 from rota._import.clock import Clock, find_zone
-from rota._import.fault_log import FaultLog, TimeBase
 from rota._import.folder import Folder
+from rota._import.job_rows import write_rows
 from rota._import.placing_nodes import guess_nodes_from_names
+from rota._import.site_readers.fault_log import FaultLog, TimeBase
 from rota._model.scenario import Fault, FaultKind
 from rota._model.units import DAY, NEVER
 from rota._plain import from_plain, to_plain
@@ -44,9 +44,8 @@ class _Logged:
 def keep_faults(folder: Folder, log: FaultLog, placing: Placing) -> None:
     folder.manifest.facts["faults"] = to_plain(placing)
     with folder.put_file(LOG) as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(("node", "start", "until", "kind"))
-        writer.writerows((f.node, f.start, "" if f.until == NEVER else f.until, f.kind) for f in log.faults)
+        rows = ((each.node, each.start, "" if each.until == NEVER else each.until, each.kind) for each in log.faults)
+        write_rows(file, ("node", "start", "until", "kind"), rows)
 
 
 def place_faults(folder: Folder) -> None:

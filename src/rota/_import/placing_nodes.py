@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from rota._files.nodes import nodes_to_list
 from rota._import.folder import Folder
-from rota._import.topology import Topology
+from rota._import.site_readers.topology import Topology
 from rota._model.cluster import NodeSpec
 from rota._model.units import counted
 from rota._plain import from_plain, to_plain
 
-_USUAL_GPUS = 8
+USUAL_GPUS = 8  # in a node
 
 
 def keep_topology(folder: Folder, topology: Topology, gpus_per_node: int | None) -> None:
@@ -32,7 +32,7 @@ def guess_nodes_from_topology(folder: Folder) -> None:
     if not folder.may_guess("nodes") or not (topology := _kept_topology(folder)):
         return
     earlier = max((node.gpus for node in folder.cluster().nodes), default=0)
-    gpus = folder.manifest.facts["topology"]["gpus_per_node"] or earlier or _USUAL_GPUS
+    gpus = folder.manifest.facts["topology"]["gpus_per_node"] or earlier or USUAL_GPUS
     folder.assume_nodes(
         f"The nodes are the {len(topology.labels_by_node):,} of the topology, with {counted(gpus, 'GPU')} each.",
         "rota import nodes, or topology --gpus-per-node",
@@ -42,9 +42,9 @@ def guess_nodes_from_topology(folder: Folder) -> None:
 
 def guess_nodes_from_names(folder: Folder, names: Sequence[str]) -> None:
     folder.assume_nodes(
-        f"The nodes are the {len(names):,} that failed, with {_USUAL_GPUS} GPUs each.", "rota import nodes"
+        f"The nodes are the {len(names):,} that failed, with {USUAL_GPUS} GPUs each.", "rota import nodes"
     )
-    put_nodes(folder, [NodeSpec(name, _USUAL_GPUS) for name in names], guessed=True)
+    put_nodes(folder, [NodeSpec(name, USUAL_GPUS) for name in names], guessed=True)
 
 
 def _kept_topology(folder: Folder) -> Topology | None:

@@ -6,15 +6,15 @@ from pathlib import Path
 from rota._errors import InputError
 from rota._files.budgets import budgets_to_dict
 from rota._import.agreement import make_jobs_agree
-from rota._import.associations import read_associations
-from rota._import.budget_tree import budgets_from
-from rota._import.fault_log import read_fault_log
 from rota._import.folder import Folder
 from rota._import.guesses import put_budgets_by_use
 from rota._import.placing_faults import Placing, keep_faults, place_faults
 from rota._import.placing_nodes import guess_nodes_from_topology, keep_topology, put_nodes
-from rota._import.slurm_nodes import read_slurm_nodes
-from rota._import.topology import read_topology
+from rota._import.site_readers.associations import read_associations
+from rota._import.site_readers.budget_tree import budgets_from
+from rota._import.site_readers.fault_log import read_fault_log
+from rota._import.site_readers.slurm_nodes import read_slurm_nodes
+from rota._import.site_readers.topology import read_topology
 
 
 def import_budgets(folder: Folder, path: Path, cluster: str | None) -> None:
@@ -22,9 +22,9 @@ def import_budgets(folder: Folder, path: Path, cluster: str | None) -> None:
     folder.put_section("budgets", budgets_to_dict(budgets))
     shares = folder.cluster().project_shares()
     folder.findings.read["projects"] = len(shares)
-    if penniless := [project for project, share in shares.items() if not share]:
+    if unfunded := [project for project, share in shares.items() if not share]:
         folder.findings.notes.append(
-            f"Projects with a share of 0 ({len(penniless):,}, such as {penniless[0]}) can run only free jobs."
+            f"Projects with a share of 0 ({len(unfunded):,}, such as {unfunded[0]}) can run only free jobs."
         )
     make_jobs_agree(folder)
 

@@ -1,1 +1,1 @@
-"""report.html: a simulation in pictures, in one file that needs no network."""
+"""The HTML pages that commands write. Each is one file that needs no network."""

@@ -1,4 +1,4 @@
-"""Putting the report together."""
+"""report.html: a simulation in pictures."""
 
 from itertools import cycle
 

@@ -137,9 +137,7 @@ class _Draft:
 
 @all_problems()
 def _lay_over(drafts: dict[type[Entry], list[_Draft]], document: YamlValue) -> None:
-    version = document["version"].optional(partial(parse_integer, least=1), VERSION)
-    if version > VERSION:
-        raise document["version"].error(f"this Rota reads version {VERSION}, not {version}. Upgrade it.")
+    document.check_version(VERSION)
     document.only("version", "sources", *(kind.section for kind in PARSERS))
     sources = {key: value.required(str) for key, value in document["sources"].mapping().items()}
     for kind, known in drafts.items():

@@ -29,7 +29,7 @@ class _Spread(NamedTuple):
 _FREE = Cost(0.0, Link.BUS, 0.0)
 
 
-class Fabric:
+class Interconnect:
     """The links among the `gpus` cards of one job."""
 
     def __init__(self, hardware: Hardware, constants: Constants, gpus: int) -> None:

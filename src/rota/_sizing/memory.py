@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rota._sizing.machines import Card
+from rota._sizing.machines import Card, known
 from rota._sizing.prediction import Memory
 from rota._sizing.training import VALUE_BYTES, Batch, Layout, Recompute, Shape, Sharding
 
@@ -20,6 +20,10 @@ class Weights(NamedTuple):
 
     def shard(self, layout: Layout) -> float:
         return (self.common + self.experts * layout.expert) / (layout.data * layout.context)
+
+
+def card_bytes(card: Card) -> float:
+    return 2**30 * known(card.memory_gb, "card.memory_gb", f"The memory of {card.name} (GB)")
 
 
 def stage_layers(shape: Shape, layout: Layout) -> int:

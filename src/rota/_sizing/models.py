@@ -102,7 +102,7 @@ def find_model(text: str) -> Model:
     if preset := find_preset(text):
         return preset
     if _SIZE.fullmatch(text.strip()):
-        return typical_model(parse_amount(text))
+        return _typical_model(parse_amount(text))
     if text.lower().endswith(".json") or "/" in text:
         raise NotFoundError(
             f"{text} does not exist. Rota contacts no hub: download the model's config.json and name that."
@@ -119,7 +119,7 @@ def find_preset(name: str) -> Model | None:
     return next((PRESETS[preset] for spelling, preset in spellings.items() if _plain(spelling) == wanted), None)
 
 
-def typical_model(parameters: int) -> Model:
+def _typical_model(parameters: int) -> Model:
     """A dense model in Llama 3's proportions: about 128 of width for each layer."""
     if not _SMALLEST <= parameters <= _LARGEST:
         raise InputError(f"a model's size must be from {format_amount(_SMALLEST)} to {format_amount(_LARGEST)}.")

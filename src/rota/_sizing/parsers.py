@@ -5,15 +5,17 @@ from typing import Any
 
 from rota._files.values import Parser, one_of, parse_integer
 from rota._sizing.machines import NetworkKind
-from rota._sizing.training import Recompute, Sharding
+from rota._sizing.training import Recompute, Shape, Sharding
 
 SHAPE_KEYS = ("layers", "hidden", "heads", "kv_heads", "ffn", "vocab", "experts", "experts_per_token", "expert_ffn")
+REQUIRED_SHAPE_KEYS = ("layers", "hidden", "heads", "vocab")
 _FIELD_BY_DEGREE = {"dp": "data", "tp": "tensor", "pp": "pipeline", "ep": "expert", "cp": "context"}
+MOST_SIZE = 100_000_000
 
 
 def parse_size(text: str) -> int:
     """A count of at least 1, written out: 8k could be 8,000 or 8,192."""
-    return parse_integer(text, least=1, most=100_000_000)
+    return parse_integer(text, least=1, most=MOST_SIZE)
 
 
 parse_attention = one_of({"fused": True, "plain": False}, "kind of attention")
@@ -26,6 +28,11 @@ LAYOUT_PARSERS: Mapping[str, Parser[Any]] = {
     "sharding": one_of({each.value: each for each in Sharding} | {"fsdp": Sharding.ZERO3}, "kind of sharding"),
     "recompute": one_of({each.value: each for each in Recompute}, "kind of recomputation"),
 }
+
+
+def shape_from(stated: Mapping[str, Any]) -> Shape:
+    """From fields of a Shape. Unless they say otherwise, its attention and feed-forward width are the classic ones."""
+    return Shape(**{"kv_heads": stated["heads"], "ffn": 4 * stated["hidden"], **stated})
 
 
 def layout_fields(stated: Mapping[str, Any]) -> dict[str, Any]:

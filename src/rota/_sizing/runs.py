@@ -1,7 +1,5 @@
 """A table of training runs: read it, predict each row, and write it back with the predictions."""
 
-import csv
-import io
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, field, make_dataclass, replace
 from functools import partial
@@ -9,12 +7,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rota._errors import InputError
-from rota._files.spreadsheet import guard_cell
+from rota._files.spreadsheet import table_text
 from rota._files.table_reader import Column, read_table
-from rota._files.values import Parser, one_of, parse_flag, parse_integer, parse_number, quote
+from rota._files.values import Parser, parse_count, parse_flag, parse_number, quote
 from rota._sizing.columns import column_names
-from rota._sizing.constants import DEFAULT_CONSTANTS, Constants
 from rota._sizing.machines import Hardware, Network, NetworkKind, UnknownFigureError
+from rota._sizing.parsers import (
+    LAYOUT_PARSERS,
+    MOST_SIZE,
+    SHAPE_KEYS,
+    parse_attention,
+    parse_network_kind,
+    parse_size,
+    shape_from,
+)
 from rota._sizing.prediction import Prediction
 from rota._sizing.step import predict
 from rota._sizing.training import Batch, Layout, Recompute, Shape, Sharding
@@ -22,7 +28,6 @@ from rota._sizing.training import Batch, Layout, Recompute, Shape, Sharding
 HardwareOf = Callable[[str, int], Hardware]  # from a GPU's name and the cards in a node
 
 PREDICTED = "predicted_step_s"
-_LARGEST_COUNT = 100_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +51,12 @@ def _parse_rate(text: str) -> float:
     return rate
 
 
-_count = partial(parse_integer, least=1, most=_LARGEST_COUNT)
-_count_or_zero = partial(parse_integer, least=0, most=_LARGEST_COUNT)
+_count_or_zero = partial(parse_count, most=MOST_SIZE)
 _REQUIRED = ("gpu", "gpus", "gpus_per_node", "layers", "hidden", "heads", "vocab", "seq", "global_batch")
-_OPTIONAL_SHAPE = ("gated", "head_size", "experts", "experts_per_token", "expert_ffn", "shared_ffn", "dense_layers")
+_SHAPE = (*SHAPE_KEYS, "gated", "head_size", "shared_ffn", "dense_layers")
 _NUMBERS: dict[str, Parser[Any]] = {
-    **dict.fromkeys((*_REQUIRED[1:], "kv_heads", "ffn", "micro_batch", "tp", "pp", "interleave", "dp"), _count),
-    **dict.fromkeys(("cp", "ep", "head_size", "expert_ffn"), _count),
+    **dict.fromkeys((*_REQUIRED[1:], "kv_heads", "ffn", "micro_batch", "tp", "pp", "interleave", "dp"), parse_size),
+    **dict.fromkeys(("cp", "ep", "head_size", "expert_ffn"), parse_size),
     **dict.fromkeys(("experts", "experts_per_token", "shared_ffn", "dense_layers"), _count_or_zero),
     "network_gbps": _parse_rate,
     "measured_busbw": _parse_rate,
@@ -63,15 +67,15 @@ _WORDS: dict[str, Parser[Any]] = {
     **dict.fromkeys(("source", "model", "gpu"), str),
     "gated": parse_flag,
     "sequence_parallel": parse_flag,
-    "sharding": one_of({**{kind.value: kind for kind in Sharding}, "fsdp": Sharding.ZERO3}, "kind of sharding"),
-    "recompute": one_of({kind.value: kind for kind in Recompute}, "kind of recomputation"),
-    "attention": one_of({"fused": True, "plain": False}, "kind of attention"),
-    "network": one_of({kind.value: kind for kind in NetworkKind}, "kind of network"),
+    "sharding": LAYOUT_PARSERS["sharding"],
+    "recompute": LAYOUT_PARSERS["recompute"],
+    "attention": parse_attention,
+    "network": parse_network_kind,
 }
 _NAMES = (*_REQUIRED, *(name for name in _WORDS | _NUMBERS if name not in _REQUIRED))
 
 
-def read_runs(path: str | Path, hardware_of: HardwareOf, constants: Constants = DEFAULT_CONSTANTS) -> list[Run]:
+def read_runs(path: str | Path, hardware_of: HardwareOf) -> list[Run]:
     """Every row with its prediction. All that is wrong is raised together, by line and column."""
     runs: list[Run] = []
     names = [*_NAMES, *(name for name in column_names(Path(path), _NAMES, _REQUIRED) if name not in _NAMES)]
@@ -81,13 +85,8 @@ def read_runs(path: str | Path, hardware_of: HardwareOf, constants: Constants = 
         return name
 
     def add(row: Any) -> None:
-        runs.append(
-            _run(
-                {name: cell for name, cell in zip(names, vars(row).values(), strict=True) if cell},
-                hardware_of,
-                constants,
-            )
-        )
+        cells = {name: cell for name, cell in zip(names, vars(row).values(), strict=True) if cell}
+        runs.append(_run(cells, hardware_of))
 
     parsers = _WORDS | _NUMBERS | {"gpu": parse_gpu}
     columns = [
@@ -100,32 +99,23 @@ def read_runs(path: str | Path, hardware_of: HardwareOf, constants: Constants = 
     return runs
 
 
-def predict_runs(path: str | Path, hardware_of: HardwareOf, constants: Constants = DEFAULT_CONSTANTS) -> str:
+def predict_runs(path: str | Path, hardware_of: HardwareOf) -> str:
     """The file's rows as CSV, with `predicted_step_s` added."""
-    runs = read_runs(path, hardware_of, constants)
+    runs = read_runs(path, hardware_of)
     header = column_names(Path(path), _NAMES, _REQUIRED)
     header = header or [name for name in _NAMES if any(name in run.cells for run in runs)]
     names = [name for name in header if name != PREDICTED]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*map(guard_cell, names), PREDICTED])
-    for run in runs:
-        writer.writerow([*(guard_cell(run.cells.get(name, "")) for name in names), f"{run.prediction.step_s:.6g}"])
-    return text.getvalue()
+    rows = ([*(run.cells.get(name, "") for name in names), f"{run.prediction.step_s:.6g}"] for run in runs)
+    return table_text([*names, PREDICTED], rows)
 
 
 def _parse_cell(parse: Parser[Any], text: str) -> _Cell:
     return _Cell(text, parse(text))
 
 
-def _run(cells: Mapping[str, _Cell], hardware_of: HardwareOf, constants: Constants) -> Run:
+def _run(cells: Mapping[str, _Cell], hardware_of: HardwareOf) -> Run:
     row = {name: cell.value for name, cell in cells.items()}
-    shape = Shape(
-        kv_heads=row.get("kv_heads", row["heads"]),
-        ffn=row.get("ffn", 4 * row["hidden"]),
-        **{name: row[name] for name in ("layers", "hidden", "heads", "vocab")},
-        **{name: row[name] for name in _OPTIONAL_SHAPE if name in row},
-    )
+    shape = shape_from({name: row[name] for name in _SHAPE if name in row})
     batch = Batch(row["global_batch"], row["seq"], fused_attention=row.get("attention", True))
     network = Network(
         row.get("network_gbps") or None,
@@ -135,7 +125,7 @@ def _run(cells: Mapping[str, _Cell], hardware_of: HardwareOf, constants: Constan
     hardware = hardware_of(row["gpu"], row["gpus_per_node"])
     hardware = replace(hardware, gpus_per_node=row["gpus_per_node"], network=network)
     try:
-        prediction = predict(shape, batch, _layout(row, batch), hardware, constants)
+        prediction = predict(shape, batch, _layout(row, batch), hardware)
     except UnknownFigureError as error:
         if error.figure == "network.gbit_s":
             raise InputError("the run spans several nodes, so it needs network_gbps or measured_busbw.") from None

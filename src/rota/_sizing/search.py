@@ -10,11 +10,11 @@ from typing import Any
 
 from rota._errors import InputError
 from rota._model.units import counted
-from rota._sizing.collectives import Fabric
+from rota._sizing.collectives import Interconnect
 from rota._sizing.compute import micro_batch_time
 from rota._sizing.constants import DEFAULT_CONSTANTS, Constants
-from rota._sizing.machines import Hardware, known
-from rota._sizing.memory import memory_needed, stage_layers
+from rota._sizing.machines import Hardware
+from rota._sizing.memory import card_bytes, memory_needed, stage_layers
 from rota._sizing.prediction import Memory, Prediction
 from rota._sizing.step import predict, time_step
 from rota._sizing.training import Batch, Layout, Recompute, Shape, Sharding
@@ -27,14 +27,6 @@ _MOST_INTERLEAVE = 8
 _LEAST_CONTEXT_TOKENS = 4096  # on a card; shorter pieces of a sequence starve the attention kernel
 
 
-class NothingFitsError(InputError):
-    """No layout on so many cards fits. `fewest_gpus` is the least that do, if any number does."""
-
-    def __init__(self, message: str, fewest_gpus: int | None) -> None:
-        super().__init__(message)
-        self.fewest_gpus = fewest_gpus
-
-
 def search(
     shape: Shape,
     batch: Batch,
@@ -45,7 +37,7 @@ def search(
     keep: int = 5,
     fixed: Fixed | None = None,
 ) -> list[Prediction]:
-    """The best layout and its runners-up, each a different split of the cards. Raises NothingFitsError."""
+    """The best layout and its runners-up, each a different split of the cards. If none fits, the error says why."""
     found = best_layouts(shape, batch, gpus, hardware, constants, keep=keep, fixed=fixed)
     if not found:
         raise _nothing_fits(shape, batch, gpus, hardware, fixed or {})
@@ -69,8 +61,8 @@ def best_layouts(
     """
     fixed = fixed or {}
     card = hardware.card
-    known(card.memory_gb, "card.memory_gb", f"The memory of {card.name} (GB)")
-    fabric = Fabric(hardware, constants, gpus)
+    card_bytes(card)  # or it would seem that nothing fits
+    interconnect = Interconnect(hardware, constants, gpus)
 
     def least_seconds(split: Layout) -> float:
         """No variant of a split beats its compute at the largest micro-batch."""
@@ -85,7 +77,7 @@ def best_layouts(
         if len(best) == keep and bound >= best[-1][0]:
             break
         timed = [
-            (time_step(shape, batch, layout, hardware, constants, fabric).seconds, layout)
+            (time_step(shape, batch, layout, hardware, constants, interconnect).seconds, layout)
             for layout in _fitting_variants(shape, batch, split, hardware, fixed, tight)
         ]
         if timed:
@@ -96,8 +88,7 @@ def best_layouts(
 def fewest_gpus(shape: Shape, batch: Batch, hardware: Hardware, fixed: Fixed | None = None) -> int | None:
     """The fewest cards with a layout that fits: any number within one node, and whole nodes beyond."""
     fixed = fixed or {}
-    card, node = hardware.card, hardware.gpus_per_node
-    capacity = 2**30 * known(card.memory_gb, "card.memory_gb", f"The memory of {card.name} (GB)")
+    capacity, node = card_bytes(hardware.card), hardware.gpus_per_node
 
     def fits(group: Layout, data: int) -> bool:
         return _least_memory(shape, batch, replace(group, data=data), hardware, fixed).total <= capacity
@@ -193,7 +184,7 @@ def _least_memory(shape: Shape, batch: Batch, split: Layout, hardware: Hardware,
     return min(needs, key=lambda memory: memory.total)
 
 
-def _nothing_fits(shape: Shape, batch: Batch, gpus: int, hardware: Hardware, fixed: Fixed) -> NothingFitsError:
+def _nothing_fits(shape: Shape, batch: Batch, gpus: int, hardware: Hardware, fixed: Fixed) -> InputError:
     fewest = fewest_gpus(shape, batch, hardware, fixed)
     needs = [_least_memory(shape, batch, s, hardware, fixed) for s in _splits(shape, batch, gpus, hardware, fixed)]
     if needs:
@@ -213,7 +204,7 @@ def _nothing_fits(shape: Shape, batch: Batch, gpus: int, hardware: Hardware, fix
         advice = "No number of these cards fits it. Try shorter sequences, a larger batch or cards with more memory."
     else:
         advice = f"The fewest cards that fit it are {fewest:,}."
-    return NothingFitsError(f"No layout fits {counted(gpus, 'card')}. {cause} {advice}", fewest)
+    return InputError(f"No layout fits {counted(gpus, 'card')}. {cause} {advice}")
 
 
 @lru_cache(maxsize=1024)

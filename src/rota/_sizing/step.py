@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rota._sizing.collectives import Cost, Fabric
+from rota._sizing.collectives import Cost, Interconnect
 from rota._sizing.compute import MicroBatch, micro_batch_time, model_flops, optimizer_time
 from rota._sizing.constants import DEFAULT_CONSTANTS, Constants
 from rota._sizing.machines import Hardware, known
@@ -29,8 +29,8 @@ def predict(
     shape: Shape, batch: Batch, layout: Layout, hardware: Hardware, constants: Constants = DEFAULT_CONSTANTS
 ) -> Prediction:
     layout.check(shape, batch)
-    fabric = Fabric(hardware, constants, layout.gpus)
-    compute_s, bubble_s, traffic = timing = time_step(shape, batch, layout, hardware, constants, fabric)
+    interconnect = Interconnect(hardware, constants, layout.gpus)
+    compute_s, bubble_s, traffic = timing = time_step(shape, batch, layout, hardware, constants, interconnect)
     network_s = sum((flow.exposed_s for flow in traffic if flow.link is Link.NETWORK), 0.0)
     bus_s = sum((flow.exposed_s for flow in traffic if flow.link is not Link.NETWORK), 0.0)
     input_s = 0.0
@@ -52,12 +52,12 @@ def predict(
         bottleneck=bottleneck(compute_s, bubble_s, input_s, traffic, layout, batch),
         likely_error=likely_error((bus_s + network_s) / (timing.seconds + input_s), validated=not doubts),
         validated=not doubts,
-        notes=(*sharp_note(hardware.network, traffic, counted=fabric.counts_sharp), *doubts),
+        notes=(*sharp_note(hardware.network, traffic, counted=interconnect.counts_sharp), *doubts),
     )
 
 
 def time_step(
-    shape: Shape, batch: Batch, layout: Layout, hardware: Hardware, constants: Constants, fabric: Fabric
+    shape: Shape, batch: Batch, layout: Layout, hardware: Hardware, constants: Constants, interconnect: Interconnect
 ) -> Timing:
     """As the slowest pipeline stage sees it."""
     micro = micro_batch_time(shape, batch, layout, hardware.card, constants)
@@ -68,8 +68,8 @@ def time_step(
     weights = weights_on_card(shape, layout)
     updated = sum(weights) if layout.working_sharding is Sharding.NONE else weights.shard(layout)
 
-    inner = tuple(_micro_batch_traffic(shape, batch, layout, constants, fabric, micro))
-    data = tuple(_data_traffic(shape, batch, layout, constants, fabric, stage_s))
+    inner = tuple(_micro_batch_traffic(shape, batch, layout, constants, interconnect, micro))
+    data = tuple(_data_traffic(shape, batch, layout, constants, interconnect, stage_s))
     slot_s = layers_s + sum(flow.exposed_s for flow in inner) / count
     return Timing(
         compute_s=count * stage_s + optimizer_time(updated, hardware.card, constants),
@@ -79,7 +79,7 @@ def time_step(
 
 
 def _micro_batch_traffic(
-    shape: Shape, batch: Batch, layout: Layout, constants: Constants, fabric: Fabric, micro: MicroBatch
+    shape: Shape, batch: Batch, layout: Layout, constants: Constants, interconnect: Interconnect, micro: MicroBatch
 ) -> Iterator[Traffic]:
     """What moves activations. The next operation waits for all of it, except for the keys and values."""
     count = layout.micro_batches(batch)
@@ -88,27 +88,27 @@ def _micro_batch_traffic(
     tokens = layout.micro_batch * batch.length / layout.context
     activation = VALUE_BYTES * tokens * shape.hidden
     if layout.tensor > 1:
-        cost = fabric.all_reduce(activation, layout.tensor)
+        cost = interconnect.all_reduce(activation, layout.tensor)
         yield _flow("tensor", "all-reduce", layout.tensor, per_layer * layer_runs, activation, cost)
     if layout.context > 1:
         size = 2 * VALUE_BYTES * layout.micro_batch * batch.length * shape.kv_width / layout.tensor
-        cost = fabric.gather(size, layout.context, layout.tensor)
+        cost = interconnect.gather(size, layout.context, layout.tensor)
         calls = (4 if layout.recompute is Recompute.FULL else 3) * layer_runs
         hidden_s = constants.overlap * min(calls * cost.seconds, layer_runs * micro.attention_s)
         yield _flow("context", "gather/scatter", layout.context, calls, size, cost, hidden_s)
     if layout.expert > 1:
         size = activation * shape.experts_per_token / layout.tensor
         calls = per_layer * layer_runs * shape.expert_layers / shape.layers
-        cost = fabric.all_to_all(size, layout.expert, layout.tensor)
+        cost = interconnect.all_to_all(size, layout.expert, layout.tensor)
         yield _flow("expert", "all-to-all", layout.expert, calls, size, cost)
     if layout.pipeline > 1:
         size = activation / layout.tensor
-        cost = fabric.send(size, layout.gpus // layout.pipeline, layout.pipeline)
+        cost = interconnect.send(size, layout.gpus // layout.pipeline, layout.pipeline)
         yield _flow("pipeline", "send", layout.pipeline, 2 * layout.interleave * count, size, cost)
 
 
 def _data_traffic(
-    shape: Shape, batch: Batch, layout: Layout, constants: Constants, fabric: Fabric, stage_s: float
+    shape: Shape, batch: Batch, layout: Layout, constants: Constants, interconnect: Interconnect, stage_s: float
 ) -> Iterator[Traffic]:
     """What moves weights and gradients. It runs beside the compute of the micro-batches that cause it."""
     weights = weights_on_card(shape, layout)
@@ -126,15 +126,15 @@ def _data_traffic(
         size = VALUE_BYTES * parameters
         calls: float
         if layout.working_sharding is Sharding.NONE:
-            collective, calls, cost = "all-reduce", 1, fabric.all_reduce(size, cards, stride)
+            collective, calls, cost = "all-reduce", 1, interconnect.all_reduce(size, cards, stride)
         elif layout.working_sharding is Sharding.ZERO3:
             layers = stage_layers(shape, layout)
             size /= layers
             collective, calls = "gather/scatter", 3 * layers * count
-            cost = fabric.gather(size, cards, stride, one_layer=True)
+            cost = interconnect.gather(size, cards, stride, one_layer=True)
         else:
             collective, calls = "gather/scatter", 2 if layout.working_sharding is Sharding.ZERO1 else count + 1
-            cost = fabric.gather(size, cards, stride)
+            cost = interconnect.gather(size, cards, stride)
         beside_s = min(calls * cost.seconds, window_s)
         window_s -= beside_s
         yield _flow("data", collective, cards, calls, size, cost, constants.overlap * beside_s)

@@ -7,6 +7,7 @@ from functools import cached_property
 from rota._errors import InputError
 
 VALUE_BYTES = 2  # weights, activations and gradients travel as 16-bit numbers
+DEGREES = ("data", "tensor", "pipeline", "context")  # the fields of a Layout whose product is its cards
 _MOST_LAYERS = 2000  # the search tries every depth of pipeline
 
 

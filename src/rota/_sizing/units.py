@@ -65,8 +65,8 @@ def parse_latency(text: str) -> float:
     return number * _SECONDS_BY_UNIT[unit]
 
 
-def parse_ratio(text: str) -> float:
-    """An oversubscription, from '3:1' or '3'."""
+def parse_oversubscription(text: str) -> float:
+    """From '3:1' or '3'."""
     down, colon, up = text.partition(":")
     ratio = parse_number(down, most=10_000) / (parse_number(up, least=0.01) if colon else 1)
     if ratio < 1:

@@ -86,7 +86,7 @@ def test_saving_replaces_a_calibration_but_no_other_file(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("version: 2\nnew: 1", "reads version 1, not 2"),
+        ("version: 2\nnew: 1", "has version 2, but this Rota reads 1"),
         ("version: 1\nbus_gbs: 1", "Did you mean 'bus_gb_s'"),
         ("version: 1\nbus_gb_s: 0", "line 2: bus_gb_s"),
         ("just text", "not a calibration"),

@@ -5,8 +5,7 @@ from typing import Any
 
 import typer
 
-from rota._cli.importing import jobs as import_jobs
-from rota._cli.importing import site as import_site
+from rota._cli.importing import jobs, site
 from rota._cli.quick import QuickGroup
 from rota._errors import InputError
 
@@ -27,10 +26,10 @@ class _Kinds(QuickGroup):
 
 app = typer.Typer(cls=_Kinds, help=_HELP, subcommand_metavar="KIND FILE")
 
-app.command()(import_jobs.sacct)
-app.command()(import_jobs.swf)
-app.command()(import_jobs.csv)
-app.command()(import_site.budgets)
-app.command()(import_site.nodes)
-app.command()(import_site.topology)
-app.command()(import_site.faults)
+app.command()(jobs.sacct)
+app.command()(jobs.swf)
+app.command()(jobs.csv)
+app.command()(site.budgets)
+app.command()(site.nodes)
+app.command()(site.topology)
+app.command()(site.faults)

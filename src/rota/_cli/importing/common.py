@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 DEFAULT_OUT = Path("imported")
 
-Source = Annotated[Path, typer.Argument(metavar="FILE", help="The file to read. It may be gzipped.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The file to read. It may be gzipped.")]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The scenario's folder, which every import adds to.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace what you have edited there, and keep a copy.")]
 Timezone = Annotated[

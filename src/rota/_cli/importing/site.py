@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rota._cli.common import AsJson, parsed, whole_number
-from rota._cli.importing.common import DEFAULT_OUT, Force, Out, Source, Timezone, print_findings
+from rota._cli.importing.common import DEFAULT_OUT, File, Force, Out, Timezone, print_findings
 from rota._errors import InputError
 
 
@@ -35,7 +35,7 @@ def budgets(
 
 
 def nodes(
-    file: Source,
+    file: File,
     out: Out = DEFAULT_OUT,
     force: Force = False,
     as_json: AsJson = False,
@@ -52,7 +52,7 @@ def nodes(
 
 
 def topology(
-    file: Source,
+    file: File,
     out: Out = DEFAULT_OUT,
     levels: Annotated[
         str, typer.Option(metavar="A,B", help="Widest first: a table's columns, or names for topology.conf's levels.")
@@ -76,7 +76,7 @@ def topology(
 
 
 def faults(
-    file: Source,
+    file: File,
     out: Out = DEFAULT_OUT,
     time_unit: Annotated[
         str | None, typer.Option(metavar="UNIT", help="Of times that are bare numbers: ms, s, m, h or d.")
@@ -92,10 +92,10 @@ def faults(
     """Nodes' faults from sacctmgr show event, or a CSV or JSON log."""
     from rota._files.values import one_of
     from rota._import.clock import find_zone
-    from rota._import.fault_log import SECONDS_IN_UNIT
     from rota._import.findings import Findings
     from rota._import.folder import open_folder
     from rota._import.site import import_faults
+    from rota._import.site_readers.fault_log import SECONDS_IN_UNIT
 
     unit = parsed("--time-unit", time_unit, one_of(SECONDS_IN_UNIT, "unit of time"))
     parsed("--timezone", timezone, find_zone)

@@ -21,8 +21,8 @@ def export(
     """Write the server's history, or its present state, as a scenario to simulate."""
     from rota._client.history import HistoryClient
     from rota._export.scenarios import export_history, export_present
+    from rota._files.scenario_folder import write_folder
     from rota._forecast.durations import MOST_ENDED
-    from rota._workloads.folder import write_folder
 
     with HistoryClient() as client:
         if now:

@@ -16,8 +16,8 @@ def generate(
     seed: Annotated[int, typer.Option(metavar="N", parser=whole_number, help="The same seed gives the same jobs.")] = 1,
 ) -> None:
     """Write a scenario to simulate, from a short description."""
+    from rota._files.scenario_folder import write_folder
     from rota._workloads.description import read_description
-    from rota._workloads.folder import write_folder
     from rota._workloads.generator import generate_faults, generate_jobs
     from rota._workloads.render import scenario_files
 

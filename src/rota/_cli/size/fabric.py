@@ -37,7 +37,7 @@ def fabric(
     from rota._sizing.catalogue_file import load_catalogue
     from rota._sizing.design.fabric import plan_fabric
     from rota._sizing.design.growth import grown, parse_growth
-    from rota._sizing.units import parse_ratio
+    from rota._sizing.units import parse_oversubscription
 
     if (switch is None) == (ports is None):
         raise InputError("Give either --switch or --ports, such as --switch QM9700 or --ports 64.")
@@ -47,7 +47,7 @@ def fabric(
         ports = entry.need("ports", entry.ports, "--ports")
     radix = parsed("--ports", str(ports), partial(parse_integer, least=4, most=_MOST_PORTS))
     assert radix is not None
-    ratio = parsed("--oversubscription", oversubscription, parse_ratio) or 1.0
+    ratio = parsed("--oversubscription", oversubscription, parse_oversubscription) or 1.0
     planned = plan_fabric(nodes, adapters, radix, ratio, grown(nodes, parsed("--growth", growth, parse_growth) or 1.0))
     if as_json:
         print_json(planned)

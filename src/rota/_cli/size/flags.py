@@ -103,8 +103,7 @@ class ModelFlags(FlagGroup):
 
     def find(self) -> "Model":
         from rota._sizing.models import Model, find_model
-        from rota._sizing.parsers import SHAPE_KEYS
-        from rota._sizing.training import Shape
+        from rota._sizing.parsers import REQUIRED_SHAPE_KEYS, SHAPE_KEYS, shape_from
 
         stated = self._values(**dict.fromkeys(SHAPE_KEYS, parse_size)) | ({"gated": True} if self.gated else {})
         if model := self._value("model", find_model):
@@ -113,10 +112,9 @@ class ModelFlags(FlagGroup):
             )
         if not stated:
             raise InputError("Give --model, or a shape with --layers, --hidden, --heads and --vocab.")
-        if missing := [_flag(name) for name in ("layers", "hidden", "heads", "vocab") if name not in stated]:
+        if missing := [_flag(name) for name in REQUIRED_SHAPE_KEYS if name not in stated]:
             raise InputError(f"Without --model, the shape also needs {' and '.join(missing)}.")
-        usual: dict[str, Any] = {"kv_heads": stated["heads"], "ffn": 4 * stated["hidden"]}
-        return Model("your shape", Shape(**usual | stated))
+        return Model("your shape", shape_from(stated))
 
 
 @dataclass(frozen=True)
@@ -273,7 +271,7 @@ class NetworkFlags(FlagGroup):
             "kind": kind,
             "measured_gb_s": _giga(self._value("network_busbw", units.parse_bandwidth)),
             "latency_s": self._value("network_latency", units.parse_latency),
-            "oversubscription": self._value("oversubscription", units.parse_ratio),
+            "oversubscription": self._value("oversubscription", units.parse_oversubscription),
             "share": self._value("network_share", units.parse_share),
             "sharp": self.sharp or None,
         }

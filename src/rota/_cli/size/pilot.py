@@ -96,25 +96,25 @@ def _assess(
     network: NetworkFlags,
 ) -> "PilotReport":
     from rota._sizing.pilot.calibration import Calibration
-    from rota._sizing.pilot.fitting import Workload
+    from rota._sizing.pilot.fitting import MeasuredJob
     from rota._sizing.pilot.report import assess
-    from rota._sizing.pilot.site import card_named_in, site_of
+    from rota._sizing.pilot.testbed import card_named_in, testbed_of
 
     catalogue = cards.catalogue()
     named = card_named_in(found.runs, catalogue)
     card = cards.card(catalogue, named.name if named else None) if cards.gpu or named else None
-    site = site_of(found, catalogue, card, parsed("--gpus-per-node", cards.gpus_per_node, parse_size))
-    workload = None
+    testbed = testbed_of(found, catalogue, card, parsed("--gpus-per-node", cards.gpus_per_node, parse_size))
+    job = None
     if model.given() or layout.given():
         if not found.steps:
             raise InputError("A model or a layout is of use only with step times, such as --step 16=2.4s.")
         trained = model.find()
-        seen = Calibration(gpus_per_node=site.gpus_per_node, bus_kind=site.bus_kind, bus_cards=site.bus_cards)
+        seen = Calibration(gpus_per_node=testbed.gpus_per_node, bus_kind=testbed.bus_kind, bus_cards=testbed.bus_cards)
         hardware = network.applied(cards.hardware(catalogue, card.name if card else None, calibration=seen))
         if sequences := found.steps[0].global_batch:
             batch = replace(batch, global_batch=str(sequences), batch_tokens=None)
-        workload = Workload(trained.shape, batch.batch(trained), layout.fixed(), hardware)
-    report = assess(found, site, _given_figures(cards, network), workload)
+        job = MeasuredJob(trained.shape, batch.batch(trained), layout.fixed(), hardware)
+    report = assess(found, testbed, _given_figures(cards, network), job)
     if card and named and named.name != card.name:
         return replace(report, notes=[*report.notes, f"nccl-tests ran on {named.name}, but --gpu is {card.name}."])
     return report
@@ -124,14 +124,14 @@ def _assess_run_table(found: "Measurements", cards: CardFlags, network: NetworkF
     from rota._sizing.machines import Card
     from rota._sizing.pilot.report import assess
     from rota._sizing.pilot.run_table import read_run_table
-    from rota._sizing.pilot.site import site_of
+    from rota._sizing.pilot.testbed import testbed_of
 
     catalogue = cards.catalogue()
-    found.steps, workload = read_run_table(found.run_tables[0], catalogue)
-    hardware = network.applied(workload.hardware)
-    site = site_of(found, catalogue, catalogue.card(hardware.card.name), hardware.gpus_per_node)
+    found.steps, job = read_run_table(found.run_tables[0], catalogue)
+    hardware = network.applied(job.hardware)
+    testbed = testbed_of(found, catalogue, catalogue.card(hardware.card.name), hardware.gpus_per_node)
     links = replace(hardware, card=Card("", None, None, None))  # the card's figures are the catalogue's
-    return assess(found, site, links, replace(workload, hardware=hardware))
+    return assess(found, testbed, links, replace(job, hardware=hardware))
 
 
 def _given_figures(cards: CardFlags, network: NetworkFlags) -> "Hardware":

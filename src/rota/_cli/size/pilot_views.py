@@ -8,15 +8,15 @@ from rota._cli.wording import ranges
 from rota._model.units import counted
 from rota._sizing.pilot.doubling import NEARLY_HALVED, Doubling, Verdict
 from rota._sizing.pilot.report import PilotReport, RunResult, StepResult
-from rota._sizing.pilot.site import Path, Topology
+from rota._sizing.pilot.testbed import Crossing, Topology
 from rota._sizing.units import format_bandwidth, format_bytes, format_seconds
 
 _STYLE_BY_VERDICT = {Verdict.PASSES: Style.GREEN, Verdict.MARGINAL: Style.YELLOW, Verdict.FAILS: Style.RED}
-_LINK_BY_PATH = {
-    Path.BUS: "the bus",
-    Path.HOST: "PCIe, between islands",
-    Path.NETWORK: "the network",
-    Path.DOMAINS: "the bus and the network, between domains of several nodes",
+_LINK_BY_CROSSING = {
+    Crossing.BUS: "the bus",
+    Crossing.HOST: "PCIe, between islands",
+    Crossing.NETWORK: "the network",
+    Crossing.DOMAINS: "the bus and the network, between domains of several nodes",
 }
 
 
@@ -75,10 +75,7 @@ def _print_topology(topology: Topology) -> None:
             ("bus", f"{topology.link}{f', {topology.kind}' if topology.kind else ''}{links}"),
             ("islands" if topology.kind else "sockets", islands),
             ("adapters", ", ".join(topology.adapters)),
-            (
-                "cards far from any",
-                ranges(topology.gpus_far_from_adapters),
-            ),
+            ("cards far from any", ranges(topology.gpus_far_from_adapters)),
         ]
     )
     print_line()
@@ -92,8 +89,8 @@ def _print_run(result: RunResult) -> None:
     print_fields(
         [
             ("cards", f"{run.ranks or 'an unknown number'}{f' x {run.gpu}' if run.gpu else ''}{nodes}"),
-            ("measures", result.path and _LINK_BY_PATH[result.path]),
-            ("transport", ", ".join(run.transports) or (run.network if result.path is Path.NETWORK else None)),
+            ("measures", result.crossing and _LINK_BY_CROSSING[result.crossing]),
+            ("transport", ", ".join(run.transports) or (run.network if result.crossing is Crossing.NETWORK else None)),
             ("library", run.version),
             ("sizes", f"{len(sizes)}, from {format_bytes(min(sizes))} to {format_bytes(max(sizes))}"),
             ("peak busbw", f"{run.busbw:.2f} GB/s each way, at {format_bytes(run.peak.size)}"),

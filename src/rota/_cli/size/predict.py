@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from rota._sizing.prediction import Prediction
     from rota._sizing.training import Batch, Shape
 
-_DEGREES = ("data", "tensor", "pipeline", "context")
 _WORTH_TUNING = 0.95  # of the step
 
 
@@ -105,6 +104,7 @@ def _predict_table(path: Path, cards: CardFlags, as_json: bool) -> None:
 
 def _card_count(gpus: int | None, nodes: int | None, fixed: dict[str, Any], hardware: "Hardware") -> int:
     from rota._sizing.search import MOST_GPUS
+    from rota._sizing.training import DEGREES
 
     if nodes is not None:
         in_nodes = nodes * hardware.gpus_per_node
@@ -113,7 +113,7 @@ def _card_count(gpus: int | None, nodes: int | None, fixed: dict[str, Any], hard
                 f"--gpus is {gpus}, but --nodes {nodes} of {hardware.gpus_per_node} cards hold {in_nodes}."
             )
         gpus = in_nodes
-    least = prod(fixed.get(degree, 1) for degree in _DEGREES)
+    least = prod(fixed.get(degree, 1) for degree in DEGREES)
     if gpus is None and "data" not in fixed:
         raise InputError("Give the size of the job: --gpus, --nodes, or a layout with --dp.")
     gpus = gpus or least
@@ -130,9 +130,9 @@ def _predictions(
     """The best first. A layout whose split and memory settings are all given is predicted even if it does not fit."""
     from rota._sizing import step
     from rota._sizing.search import best_layouts, search
-    from rota._sizing.training import Layout
+    from rota._sizing.training import DEGREES, Layout
 
-    group = prod(fixed.get(degree, 1) for degree in _DEGREES[1:])
+    group = prod(fixed.get(degree, 1) for degree in DEGREES[1:])
     as_given = replace(Layout(data=gpus // group), **fixed)
     whole = as_given.gpus == gpus and ("data" in fixed or {"tensor", "pipeline"} <= fixed.keys())
     if whole:

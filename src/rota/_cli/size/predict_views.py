@@ -89,7 +89,7 @@ def print_answer(answer: Answer) -> None:
         print_paragraph(sentence)
 
 
-def described_shape(shape: Shape) -> str:
+def _described_shape(shape: Shape) -> str:
     size = f"{units.format_amount(shape.parameters)} parameters"
     if shape.experts:
         active = units.format_amount(shape.active_parameters)
@@ -105,7 +105,7 @@ def _print_setting(answer: Answer) -> None:
     feed = hardware.input_tokens_s
     print_fields(
         [
-            ("model", f"{answer.model.name}: {described_shape(answer.model.shape)}"),
+            ("model", f"{answer.model.name}: {_described_shape(answer.model.shape)}"),
             ("batch", f"{batch.sequences:,} x {batch.length:,} = {batch.tokens:,} tokens"),
             ("cards", f"{gpus:,} x {hardware.card.name} in {counted(nodes, 'node')}"),
             ("bus", _bus(hardware) if gpus > 1 else None),

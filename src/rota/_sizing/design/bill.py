@@ -1,13 +1,11 @@
 """The bill of materials."""
 
-import csv
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from math import ceil
 
-from rota._files.spreadsheet import guard_cell
+from rota._files.spreadsheet import table_text
 from rota._model.units import DAY, counted
 from rota._sizing.design.cluster import Cluster
 from rota._sizing.design.fabric import Fabric
@@ -68,15 +66,13 @@ class Bill:
         return f"{cost} The longest lead time is {counted(last.lead_days or 0, 'day')}, for {last.item}{doubt}."
 
     def to_csv(self) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(("item", "quantity", "use", "unit_price", "price", "currency", "lead_time"))
+        rows = []
         for line in self.lines:
             prices = ("" if amount is None else f"{amount.normalize():f}" for amount in (line.unit_price, line.price))
             currency = "" if line.price is None else self.currency
             lead_time = "" if line.lead_days is None else f"{line.lead_days}d"
-            writer.writerow(map(guard_cell, (line.item, str(line.quantity), line.use, *prices, currency, lead_time)))
-        return text.getvalue()
+            rows.append((line.item, str(line.quantity), line.use, *prices, currency, lead_time))
+        return table_text(("item", "quantity", "use", "unit_price", "price", "currency", "lead_time"), rows)
 
 
 def bill_of(cluster: Cluster, prices: PriceList) -> Bill:

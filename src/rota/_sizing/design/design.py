@@ -161,9 +161,8 @@ def _near(candidates: Candidates, chosen: Cluster, scale: float, option: Option 
     """With about `scale` times the cards. Of the two sizes around that, one may divide much better."""
     wanted, have = scale * chosen.size.gpus, chosen.size.gpus
     side = [rung for rung in candidates.rungs if (rung[0].gpus > have if scale > 1 else rung[0].gpus < have)]
-    around = [rung for rung in side if rung[0].gpus <= wanted][-1:] + [rung for rung in side if rung[0].gpus > wanted][
-        :1
-    ]
+    below = [rung for rung in side if rung[0].gpus <= wanted]
+    around = side[max(0, len(below) - 1) : len(below) + 1]
     try:
         found = list(filter(None, (candidates.fastest(rung, option, limited=False) for rung in around)))
     except UnknownFigureError:  # such as the bus, which one card does without

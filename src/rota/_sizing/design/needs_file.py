@@ -19,7 +19,7 @@ from rota._sizing.design.sizes import MOST_NODES
 from rota._sizing.inference.service import Service, Split, parse_bits, parse_target
 from rota._sizing.models import Model, find_model
 from rota._sizing.parsers import parse_size
-from rota._sizing.training import Batch, Shape
+from rota._sizing.training import Batch
 
 VERSION = 1
 
@@ -74,7 +74,7 @@ def needs_from(document: YamlValue, catalogue: Catalogue) -> Needs:
         nodes=nodes,
         growth=hardware["growth"].optional(parse_growth, 1.0),
         network_kind=hardware["network"].optional(parsers.parse_network_kind, None),
-        oversubscription=hardware["oversubscription"].optional(units.parse_ratio, 1.0),
+        oversubscription=hardware["oversubscription"].optional(units.parse_oversubscription, 1.0),
         sharp=hardware["sharp"].optional(parse_flag, False),
         site=_read_site(document["site"]),
         existing_network=None if existing["network"].absent else _read_network(existing["network"]),
@@ -97,11 +97,10 @@ def _read_model(value: YamlValue) -> Model:
     if not value.is_mapping:
         return value.parse(_model_text(value), find_model)
     value.only(*parsers.SHAPE_KEYS, "gated")
-    for key in ("layers", "hidden", "heads", "vocab"):
+    for key in parsers.REQUIRED_SHAPE_KEYS:
         _asked(value[key], f"the model's {key}")
     stated = _given(value, **dict.fromkeys(parsers.SHAPE_KEYS, parse_size), gated=parse_flag)
-    stated = {"kv_heads": stated["heads"], "ffn": 4 * stated["hidden"]} | stated
-    return Model("your model", value.parse("", lambda _: Shape(**stated)))
+    return Model("your model", value.parse("", lambda _: parsers.shape_from(stated)))
 
 
 def _model_text(value: YamlValue) -> str:
@@ -194,7 +193,7 @@ def _read_network(section: YamlValue) -> ExistingNetwork:
         section,
         ports_per_node=_parse_few,
         free_ports=partial(parse_integer, least=0),
-        oversubscription=units.parse_ratio,
+        oversubscription=units.parse_oversubscription,
         share=units.parse_share,
     )
     return ExistingNetwork(

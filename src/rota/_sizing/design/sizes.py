@@ -22,7 +22,7 @@ class Size(NamedTuple):
 Rung = tuple[Size, ...]  # ways to use the same hardware, with the most cards first
 
 
-def round_counts(most: int) -> list[int]:
+def _round_counts(most: int) -> list[int]:
     """1 to 16, and then eight steps to each doubling."""
     return sorted({n for step in range(1, 17) for power in range(most.bit_length()) if (n := step << power) <= most})
 
@@ -57,11 +57,11 @@ def within(sizes: Iterable[Size], nodes: int, gpus_per_node: int) -> Rung:
 def _round_gpus(gpus_per_node: int, rack_nodes: int | None) -> Iterator[tuple[int, int | None]]:
     for power in range((gpus_per_node - 1).bit_length()):
         yield 1 << power, None
-    for nodes in round_counts(rack_nodes or MOST_NODES):
+    for nodes in _round_counts(rack_nodes or MOST_NODES):
         yield nodes * gpus_per_node, None
     if rack_nodes:
         even = 1 << (rack_nodes.bit_length() - 1)
-        for racks in round_counts(MOST_NODES // rack_nodes):
+        for racks in _round_counts(MOST_NODES // rack_nodes):
             yield racks * rack_nodes * gpus_per_node, None
             if racks > 1 and even < rack_nodes:
                 yield racks * even * gpus_per_node, even

@@ -19,9 +19,9 @@ from rota._sizing.machines import Hardware, NetworkKind
 from rota._sizing.placement import LEAF_LEVEL, advise
 from rota._sizing.prediction import Link, Prediction
 from rota._sizing.search import best_layouts, fewest_gpus
+from rota._sizing.training import DEGREES
 from rota._sizing.units import format_amount, format_bytes, format_card_memory, format_seconds
 
-_DEGREES = ("data", "tensor", "pipeline", "context")
 _TRIAL_WITHOUT_END = 7 * DAY
 _LARGEST_FACTOR = 100
 
@@ -35,14 +35,14 @@ class TrainingWork:
         self._work = work
         self._shape = bench.needs.model.shape
         self._links = storage_links
-        self._whole_layout = work.layout.keys() >= set(_DEGREES[:3])
+        self._whole_layout = work.layout.keys() >= set(DEGREES[:3])
         self._fixed = {"context": 1, **work.layout} if self._whole_layout else work.layout
         self._searched: dict[tuple[int, Hardware, Constants], Prediction | None] = {}
         self.target = work.tokens / work.within if work.tokens and work.within else work.tokens_s
 
     def sizes(self) -> list[Size]:
         bench, work, any_network = self._bench, self._work, self._links[0]
-        multiple = prod(self._fixed.get(degree, 1) for degree in _DEGREES)
+        multiple = prod(self._fixed.get(degree, 1) for degree in DEGREES)
         hardware, _ = bench.set_up(Size(1, bench.gpus_per_node, 1), any_network)
         if self._whole_layout:
             sizes = [holding(multiple, bench.gpus_per_node, bench.rack_nodes)]

@@ -7,7 +7,7 @@ from math import sqrt
 
 from rota._errors import InputError
 from rota._model.units import counted
-from rota._sizing.collectives import Fabric
+from rota._sizing.collectives import Interconnect
 from rota._sizing.constants import DEFAULT_CONSTANTS, Constants
 from rota._sizing.inference.pools import Loads, Phase, Pool
 from rota._sizing.inference.replica import Pass, Replica
@@ -110,7 +110,7 @@ class _Planner:
     ) -> None:
         self._shape = shape
         self._hardware = hardware
-        self._fabric = Fabric(hardware, constants, 2 * hardware.gpus_per_node)
+        self._interconnect = Interconnect(hardware, constants, 2 * hardware.gpus_per_node)
         if split:
             split.check(shape)
         splits = [split] if split else list(_splits(shape, hardware))
@@ -208,7 +208,7 @@ class _Planner:
     def _transfer_s(self, service: Service, cards: int) -> float:
         """Each card sends its part through its own share of the node's adapters."""
         size = service.prompt * service.cache_bytes(self._shape) / cards
-        return self._fabric.send(size, max(self._hardware.bus.cards, self._hardware.gpus_per_node)).seconds
+        return self._interconnect.send(size, max(self._hardware.bus.cards, self._hardware.gpus_per_node)).seconds
 
     def _finish(self, service: Service, pools: tuple[Pool, ...]) -> ServicePlan:
         rate = service.requests_s or pools[-1].full.requests_s * (1 - service.headroom)

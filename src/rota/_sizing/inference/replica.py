@@ -1,13 +1,14 @@
-"""One replica's memory, and the time of one pass through it. docs/reference/sizing.md gives the formulas."""
+"""One replica's memory, and the time of one pass through it. docs/reference/sizing-model.md gives the formulas."""
 
 from dataclasses import dataclass
 from math import ceil
 
-from rota._sizing.collectives import Cost, Fabric
+from rota._sizing.collectives import Cost, Interconnect
 from rota._sizing.compute import matmul_rate, memory_rate
 from rota._sizing.constants import Constants
 from rota._sizing.inference.service import Service, Split
-from rota._sizing.machines import Hardware, known
+from rota._sizing.machines import Hardware
+from rota._sizing.memory import card_bytes
 from rota._sizing.prediction import Link
 from rota._sizing.training import VALUE_BYTES, Shape
 
@@ -56,7 +57,7 @@ class Replica:
         self._shape = shape
         self._service = service
         self._scale = constants.compute_scale
-        self._fabric = Fabric(hardware, constants, split.gpus)
+        self._interconnect = Interconnect(hardware, constants, split.gpus)
         card = hardware.card
         self._flops_s = MATRIX_EFFICIENCY * matmul_rate(card, constants)
         self._bytes_s = _MEMORY_EFFICIENCY * memory_rate(card)
@@ -70,9 +71,7 @@ class Replica:
         embeddings = shape.embedding_parameters if split.pipeline == 1 else shape.vocab * shape.hidden
         in_layers = (shape.common_parameters + shape.expert_parameters / split.expert) * service.weight_bits / 8
         self.weights = (stage * in_layers + embeddings * VALUE_BYTES) / split.tensor
-        self.usable = (
-            _USABLE_MEMORY * 2**30 * known(card.memory_gb, "card.memory_gb", f"The memory of {card.name} (GB)")
-        )
+        self.usable = _USABLE_MEMORY * card_bytes(card)
         self.cache_per_token = stage * self._cache_bytes
         self.stages = 1 / stage  # the slowest sets the pace, so uneven ones count for less
 
@@ -116,13 +115,13 @@ class Replica:
         return decode_s + prompts * service.prompt**2 / 2 * shape.query_width * per_width
 
     def _traffic(self, tokens: float) -> list[tuple[int, Cost]]:
-        shape, split, fabric = self._shape, self.split, self._fabric
+        shape, split, interconnect = self._shape, self.split, self._interconnect
         size = tokens * shape.hidden * VALUE_BYTES
-        traffic = [(2 * shape.layers, fabric.all_reduce(size, split.tensor))]
+        traffic = [(2 * shape.layers, interconnect.all_reduce(size, split.tensor))]
         if split.expert > 1:
             routed = size * shape.experts_per_token / split.tensor
-            traffic.append((2 * shape.expert_layers, fabric.all_to_all(routed, split.expert, split.tensor)))
+            traffic.append((2 * shape.expert_layers, interconnect.all_to_all(routed, split.expert, split.tensor)))
         if split.pipeline > 1:
-            cost = fabric.send(size / split.tensor, split.tensor * split.expert, split.pipeline)
+            cost = interconnect.send(size / split.tensor, split.tensor * split.expert, split.pipeline)
             traffic.append((split.pipeline - 1, cost))
         return traffic

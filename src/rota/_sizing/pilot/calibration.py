@@ -11,7 +11,7 @@ from rota._errors import InputError
 from rota._files.staging import replacing
 from rota._files.values import Parser, one_of, parse_integer, parse_name, parse_number
 from rota._files.yaml_problems import all_problems
-from rota._files.yaml_reader import YamlValue, read_yaml
+from rota._files.yaml_reader import read_yaml
 from rota._sizing.catalogue import Card, Catalogue
 from rota._sizing.constants import DEFAULT_CONSTANTS, Constants
 from rota._sizing.machines import Bus, BusKind, Hardware, NetworkKind
@@ -81,9 +81,9 @@ class Calibration:
         )
         return replace(hardware, bus=bus, network=measured if network else hardware.network)
 
-    def constants(self, constants: Constants = DEFAULT_CONSTANTS, *, network: bool = True) -> Constants:
+    def constants(self, *, network: bool = True) -> Constants:
         traffic_scale = self.traffic_scale if network else None
-        return _updated(constants, compute_scale=self.compute_scale, traffic_scale=traffic_scale)
+        return _updated(DEFAULT_CONSTANTS, compute_scale=self.compute_scale, traffic_scale=traffic_scale)
 
 
 def _cut_down(bus: Bus, cards: int) -> Bus:
@@ -122,15 +122,10 @@ def read_calibration(path: str | Path) -> Calibration:
     document = read_yaml(path)
     if not document.is_mapping or document["version"].absent:
         raise InputError(f"{path} is not a calibration: it has no version. Make one with `rota size pilot --out`.")
-    _check_version(document["version"])
+    document.check_version(VERSION)
     document.only("version", *_PARSER_BY_KEY)
     values: dict[str, Any] = {key: document[key].optional(parse, None) for key, parse in _PARSER_BY_KEY.items()}
     return Calibration(**values)
-
-
-def _check_version(version: YamlValue) -> None:
-    if (number := version.required(_count)) != VERSION:
-        raise version.error(f"this Rota reads version {VERSION}, not {number}. Upgrade Rota.")
 
 
 def write_calibration(calibration: Calibration, path: Path) -> None:

@@ -34,7 +34,7 @@ _KEY_BY_FIGURE = {
 
 
 @dataclass(frozen=True, slots=True)
-class Workload:
+class MeasuredJob:
     """What ran. A step's own batch and layout replace these."""
 
     shape: Shape
@@ -105,15 +105,15 @@ class _Fit(NamedTuple):
         return self.solution.squares + sum(float(move / each.spread) ** 2 for each, move in moves)
 
 
-def fit_steps(findings: Findings, steps: Sequence[Step], workload: Workload) -> bool:
+def fit_steps(findings: Findings, steps: Sequence[Step], job: MeasuredJob) -> bool:
     """Add what the steps determine. False if they leave unknown a bandwidth without which nothing can be predicted."""
     base = findings.calibration
-    needed = _unknown_links(base, steps, workload)
-    optional = list(_adjustable(base, steps, workload, {each.key for each in needed}))
+    needed = _unknown_links(base, steps, job)
+    optional = list(_adjustable(base, steps, job, {each.key for each in needed}))
     choices = [(*needed, *some) for count in range(len(optional) + 1) for some in combinations(optional, count)]
     # One step can't tell slow cards from a slow link, so an unknown link is never fitted alone.
     choices = [each for each in choices if 0 < len(each) <= len(steps) and (not needed or optional[0] in each)]
-    fits = [fit for each in choices if (fit := _fit(base, steps, workload, each)).determined]
+    fits = [fit for each in choices if (fit := _fit(base, steps, job, each)).determined]
     if not fits:
         remedy = "The steps can't tell it from a bandwidth that is not known. Add runs of nccl-tests, or more sizes."
         findings.lack("compute_scale", remedy if needed else _UNPINNED)
@@ -129,12 +129,12 @@ def fit_steps(findings: Findings, steps: Sequence[Step], workload: Workload) -> 
     return True
 
 
-def _unknown_links(base: Calibration, steps: Sequence[Step], workload: Workload) -> list[_Parameter]:
+def _unknown_links(base: Calibration, steps: Sequence[Step], job: MeasuredJob) -> list[_Parameter]:
     needed: list[_Parameter] = []
     for step in steps:
         while True:
             try:
-                workload.predict(step, _with(base, {each.key: each.start for each in needed}))
+                job.predict(step, _with(base, {each.key: each.start for each in needed}))
                 break
             except UnknownFigureError as error:
                 if error.figure not in _KEY_BY_FIGURE:
@@ -143,10 +143,10 @@ def _unknown_links(base: Calibration, steps: Sequence[Step], workload: Workload)
     return needed
 
 
-def _adjustable(base: Calibration, steps: Sequence[Step], workload: Workload, taken: set[str]) -> Iterator[_Parameter]:
+def _adjustable(base: Calibration, steps: Sequence[Step], job: MeasuredJob, taken: set[str]) -> Iterator[_Parameter]:
     """Compute; and the slowest link that the steps cross, or if that was measured, what training gets of it."""
     yield _Parameter("compute_scale", 1.0, 0.3)
-    hardware = base.hardware(workload.hardware)
+    hardware = base.hardware(job.hardware)
     bus, network = hardware.bus, hardware.network
     if max(step.gpus for step in steps) > max(hardware.gpus_per_node, hardware.domain_gpus):
         key, measured, rate = "network_gb_s", network.measured_gb_s, network.gbit_s and network.gbit_s / 8
@@ -159,12 +159,12 @@ def _adjustable(base: Calibration, steps: Sequence[Step], workload: Workload, ta
         yield _Parameter(key, rate * efficiency, 1.5, rate * _FASTEST_LINK)
 
 
-def _fit(base: Calibration, steps: Sequence[Step], workload: Workload, parameters: tuple[_Parameter, ...]) -> _Fit:
+def _fit(base: Calibration, steps: Sequence[Step], job: MeasuredJob, parameters: tuple[_Parameter, ...]) -> _Fit:
     """In logarithms, so that figures stay positive and each step counts alike."""
 
     def residuals(point: Vector) -> Vector:
         trial = _with(base, _values(parameters, point))
-        return np.log([workload.predict(step, trial).step_s / step.step_s for step in steps]) / _NOISE
+        return np.log([job.predict(step, trial).step_s / step.step_s for step in steps]) / _NOISE
 
     # Compute hides a fast link, which leaves no slope to follow, so each link starts slow as well.
     starts = {"compute_scale": [0.0], "traffic_scale": [0.0, 2.0]}

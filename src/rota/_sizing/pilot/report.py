@@ -7,17 +7,17 @@ from typing import Any
 from rota._plain import to_plain
 from rota._sizing.compute import model_flops
 from rota._sizing.machines import Hardware, NetworkKind
-from rota._sizing.pilot import faults
+from rota._sizing.pilot import alarms
+from rota._sizing.pilot.alarms import Alarm, Symptom
 from rota._sizing.pilot.calibration import Calibration
 from rota._sizing.pilot.doubling import Doubling, Verdict, doublings, lost_shares
-from rota._sizing.pilot.faults import Alarm, Fault
 from rota._sizing.pilot.findings import Findings
-from rota._sizing.pilot.fitting import Workload, fit_steps
+from rota._sizing.pilot.fitting import MeasuredJob, fit_steps
 from rota._sizing.pilot.inputs import Measurements
 from rota._sizing.pilot.links import calibrate_links
 from rota._sizing.pilot.nccl_runs import NcclRun
-from rota._sizing.pilot.site import Path, Site, Topology
 from rota._sizing.pilot.steps import Step
+from rota._sizing.pilot.testbed import Crossing, Testbed, Topology
 
 _POOR_FIT = 0.1
 _MOSTLY = 0.6
@@ -27,11 +27,11 @@ _MOSTLY = 0.6
 class RunResult:
     run: NcclRun
     nodes: int | None
-    path: Path | None
+    crossing: Crossing | None
 
     def to_dict(self) -> dict[str, Any]:
         run = self.run
-        shown = {"nodes": self.nodes, "link": self.path, "busbw_gb_s": run.busbw, "latency_s": run.latency}
+        shown = {"nodes": self.nodes, "link": self.crossing, "busbw_gb_s": run.busbw, "latency_s": run.latency}
         plain: dict[str, Any] = to_plain(run)
         rows = plain.pop("rows")
         return plain | shown | {"levelled_off": run.levelled_off, "rows": rows}
@@ -61,40 +61,42 @@ class PilotReport:
     notes: Sequence[str]
 
 
-def assess(found: Measurements, site: Site, given: Hardware, workload: Workload | None) -> PilotReport:
+def assess(found: Measurements, testbed: Testbed, given: Hardware, job: MeasuredJob | None) -> PilotReport:
     """`given` holds only what the user says of the hardware, since a pilot is seldom on the reference network."""
     network, steps = given.network, found.steps
-    findings = Findings(Calibration(gpu=site.card.name if site.card else None, gpus_per_node=site.gpus_per_node))
-    calibrate_links(findings, found.runs, site)
+    findings = Findings(
+        Calibration(gpu=testbed.card.name if testbed.card else None, gpus_per_node=testbed.gpus_per_node)
+    )
+    calibrate_links(findings, found.runs, testbed)
     _take_given(findings, given)
     findings.lack("compute_scale", "Give step times, with --model and the layout that they ran in.")
-    alarms = list(faults.topology_alarms(site))
+    warnings = list(alarms.topology_alarms(testbed))
     for run in found.runs:
-        alarms += faults.run_alarms(run, site, network, found.runs)
-        findings.notes += (f"{run.place}: {note}" for note in _run_notes(run, site))
+        warnings += alarms.run_alarms(run, testbed, network, found.runs)
+        findings.notes += (f"{run.place}: {note}" for note in _run_notes(run, testbed))
     check = "Look above it in the log for an error. A test that hangs often has the wrong NCCL_SOCKET_IFNAME."
-    alarms += (Alarm(Fault.NO_RESULTS, place, "This run printed no result.", check) for place in found.empty_runs)
+    warnings += (Alarm(Symptom.NO_RESULTS, place, "This run printed no result.", check) for place in found.empty_runs)
     measured = findings.calibration
-    if workload and fit_steps(findings, steps, workload):
-        results = [_modelled(step, workload, findings.calibration) for step in steps]
-        alarms += faults.fitted_link_alarms(measured, findings.calibration, site, network)
-        alarms += _fit_alarms(results)
+    if job and fit_steps(findings, steps, job):
+        results = [_modelled(step, job, findings.calibration) for step in steps]
+        warnings += alarms.fitted_link_alarms(measured, findings.calibration, testbed, network)
+        warnings += _fit_alarms(results)
         findings.notes.append("Communication is the measured step less the model's compute and bubble.")
     else:
         results = _unmodelled(steps, findings)
-    if workload:
-        alarms += _speed_alarms(steps, workload)
+    if job:
+        warnings += _speed_alarms(steps, job)
     tests = doublings(steps)
     findings.notes += _hollow_passes(tests, results)
     return PilotReport(
-        topologies=site.topologies,
-        runs=[RunResult(run, site.nodes(run), site.path(run)) for run in found.runs],
+        topologies=testbed.topologies,
+        runs=[RunResult(run, testbed.nodes(run), testbed.crossing(run)) for run in found.runs],
         steps=results,
         doublings=tests,
         calibration=findings.calibration,
         determined=findings.basis_by_key,
         undetermined=findings.remedy_by_key,
-        warnings=alarms,
+        warnings=warnings,
         notes=findings.notes,
     )
 
@@ -116,9 +118,9 @@ def _take_given(findings: Findings, given: Hardware) -> None:
             findings.determine(key, value, "as given")
 
 
-def _run_notes(run: NcclRun, site: Site) -> Iterator[str]:
+def _run_notes(run: NcclRun, testbed: Testbed) -> Iterator[str]:
     yield from run.notes
-    path = site.path(run)
+    crossing = testbed.crossing(run)
     if not run.finished:
         yield f"It ends early, after the row for {run.rows[-1].size:,} bytes."
     if run.groups > 1:
@@ -127,22 +129,23 @@ def _run_notes(run: NcclRun, site: Site) -> Iterator[str]:
         yield "Only an all-reduce, all-gather or reduce-scatter with large sizes is used to calibrate."
     elif run.ranks is None:
         yield "It does not show how many cards ran, so it is not used. Keep the list of ranks."
-    elif path is None and run.ranks != 1:
+    elif crossing is None and run.ranks != 1:
         yield "It names no hosts, so it is not used. Give --gpus-per-node."
-    if path is Path.HOST:
-        yield f"It spans islands of {site.bus_cards} cards, so it ran at the speed of PCIe, not of {site.bus_name}."
-    if run.gpu_direct is False and not faults.uses_sockets(run):
+    if crossing is Crossing.HOST:
+        cards, bus = testbed.bus_cards, testbed.bus_name
+        yield f"It spans islands of {cards} cards, so it ran at the speed of PCIe, not of {bus}."
+    if run.gpu_direct is False and not alarms.uses_sockets(run):
         yield (
             "GPUDirect RDMA was off, so data passed through the host's memory. Check nvidia-peermem, "
             "NCCL_NET_GDR_LEVEL, and that each card's adapter is near it."
         )
 
 
-def _modelled(step: Step, workload: Workload, calibration: Calibration) -> StepResult:
-    prediction = workload.predict(step, calibration)
+def _modelled(step: Step, job: MeasuredJob, calibration: Calibration) -> StepResult:
+    prediction = job.predict(step, calibration)
     without_traffic_s = prediction.step_s - prediction.bus_s - prediction.network_s
     share = max(0.0, 1 - without_traffic_s / step.step_s) if step.gpus > 1 else 0.0
-    before = workload.uncalibrated_s(step)
+    before = job.uncalibrated_s(step)
     return StepResult(
         step.gpus, step.global_batch, step.step_s, share, str(prediction.layout), before, prediction.step_s
     )
@@ -175,16 +178,16 @@ def _hollow_passes(tests: Sequence[Doubling], results: Sequence[StepResult]) -> 
         )
 
 
-def _speed_alarms(steps: Sequence[Step], workload: Workload) -> Iterator[Alarm]:
+def _speed_alarms(steps: Sequence[Step], job: MeasuredJob) -> Iterator[Alarm]:
     """A fit would absorb a wrong batch, and every design from it would be too small."""
-    card = workload.hardware.card
+    card = job.hardware.card
     most = card.tflops or card.matmul_tflops
     for step in steps:
-        batch = replace(workload.batch, sequences=step.global_batch or workload.batch.sequences)
-        tflops = model_flops(workload.shape, batch) / step.step_s / step.gpus / 1e12
+        batch = replace(job.batch, sequences=step.global_batch or job.batch.sequences)
+        tflops = model_flops(job.shape, batch) / step.step_s / step.gpus / 1e12
         if most and tflops > most:
             yield Alarm(
-                Fault.POOR_FIT,
+                Symptom.POOR_FIT,
                 f"the step on {step.gpus} cards",
                 f"It would take {tflops:,.0f} TFLOP/s a card, and {card.name} has at most {most:,.0f} in 16 bits.",
                 "Check the model, --seq and the batch, and that the time is of a whole step, not a micro-batch.",
@@ -196,7 +199,7 @@ def _fit_alarms(results: Sequence[StepResult]) -> Iterator[Alarm]:
     for result in results:
         if abs(error := (result.calibrated_s or 0) / result.step_s - 1) > _POOR_FIT:
             yield Alarm(
-                Fault.POOR_FIT,
+                Symptom.POOR_FIT,
                 f"the step on {result.gpus} cards",
                 f"After fitting, the model is {abs(error):.0%} too {'slow' if error > 0 else 'fast'}.",
                 "Check that the layout and batch are those that ran. Look for a slow card, or a wait for data.",

@@ -6,12 +6,12 @@ from pathlib import Path
 from rota._errors import InputError
 from rota._sizing.catalogue import Catalogue
 from rota._sizing.equipment import named_hardware
-from rota._sizing.pilot.fitting import Workload
+from rota._sizing.pilot.fitting import MeasuredJob
 from rota._sizing.pilot.steps import Step, merged, parse_step_time
 from rota._sizing.runs import Run, read_runs
 
 
-def read_run_table(path: Path, catalogue: Catalogue) -> tuple[list[Step], Workload]:
+def read_run_table(path: Path, catalogue: Catalogue) -> tuple[list[Step], MeasuredJob]:
     runs = read_runs(path, partial(named_hardware, catalogue))
     kinds: dict[str, set[object]] = {
         "models": {(run.shape, run.batch.length, run.batch.fused_attention) for run in runs},
@@ -23,7 +23,7 @@ def read_run_table(path: Path, catalogue: Catalogue) -> tuple[list[Step], Worklo
             raise InputError(f"{path} has runs of {len(found)} {noun}. Keep the rows of one model on one cluster.")
     first = runs[0]
     steps = merged([_step(run, f"{path}, run {number}") for number, run in enumerate(runs, 1)], None, None)
-    return steps, Workload(first.shape, first.batch, {}, first.hardware)
+    return steps, MeasuredJob(first.shape, first.batch, {}, first.hardware)
 
 
 def _step(run: Run, place: str) -> Step:

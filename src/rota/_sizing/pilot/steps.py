@@ -3,17 +3,15 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from statistics import median
 
 from rota._errors import InputError
 from rota._files.table_reader import Column, read_table
-from rota._files.values import is_number, one_of, parse_integer, parse_number, quote
+from rota._files.values import is_number, parse_number, quote
 from rota._model.units import parse_duration
+from rota._sizing.parsers import LAYOUT_PARSERS, layout_fields, parse_size
 from rota._sizing.training import Recompute, Sharding
-
-_count = partial(parse_integer, least=1, most=100_000_000)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +34,8 @@ class Step:
     @property
     def layout(self) -> dict[str, object]:
         """The fields of a Layout that this step states."""
-        degrees = {"tensor": self.tp, "pipeline": self.pp, "expert": self.ep, "context": self.cp}
-        alike = ("micro_batch", "interleave", "sharding", "recompute", "sequence_parallel")
-        others = {name: getattr(self, name) for name in alike}
-        return {name: value for name, value in (degrees | others).items() if value is not None}
+        stated = {name: getattr(self, name, None) for name in (*LAYOUT_PARSERS, "sequence_parallel")}
+        return layout_fields({name: value for name, value in stated.items() if value is not None})
 
 
 def parse_step_time(text: str) -> float:
@@ -57,13 +53,12 @@ def parse_step_time(text: str) -> float:
     return seconds
 
 
+_COUNTS = ("global_batch", "micro_batch", "tp", "pp", "interleave", "ep", "cp")
 _COLUMNS = [
-    Column("gpus", _count, numeric=True),
+    Column("gpus", parse_size, numeric=True),
     Column("step_s", parse_step_time, numeric=True),
-    *(Column(name, _count, numeric=True) for name in ("global_batch", "micro_batch", "tp", "pp", "interleave")),
-    *(Column(name, _count, numeric=True) for name in ("ep", "cp")),
-    Column("sharding", one_of({kind.value: kind for kind in Sharding} | {"fsdp": Sharding.ZERO3}, "kind of sharding")),
-    Column("recompute", one_of({kind.value: kind for kind in Recompute}, "kind of recompute")),
+    *(Column(name, parse_size, numeric=True) for name in _COUNTS),
+    *(Column(name, LAYOUT_PARSERS[name]) for name in ("sharding", "recompute")),
 ]
 
 
@@ -79,7 +74,7 @@ def parse_step(text: str) -> Step:
     found = re.fullmatch(r"([^=@]+)=([^=@]+)(?:@([^=@]+))?", text)
     if not found:
         raise InputError(f"{quote(text)} is not cards and a step time, such as 16=2.4s, or 16=2.4s@512 with a batch.")
-    return Step(_count(found[1]), parse_step_time(found[2]), _count(found[3]) if found[3] else None)
+    return Step(parse_size(found[1]), parse_step_time(found[2]), parse_size(found[3]) if found[3] else None)
 
 
 def merged(steps: Sequence[Step], global_batch: int | None, batch_per_gpu: float | None) -> list[Step]:

@@ -1,7 +1,7 @@
 import pytest
 
 from rota._errors import InputError
-from rota._workloads.folder import write_folder
+from rota._files.scenario_folder import write_folder
 
 FILES = {"cluster.yaml": "one", "jobs.csv": "two"}
 

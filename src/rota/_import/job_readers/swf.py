@@ -11,7 +11,7 @@ from rota._files.table_layout import read_lines
 from rota._files.times import LONGEST_TIME
 from rota._files.values import parse_count, parse_integer, parse_number, quote
 from rota._import.clock import find_zone
-from rota._import.fields import Field, convert
+from rota._import.job_readers.fields import Field, convert
 from rota._import.past_jobs import PastJob, Source
 
 _WIDTH = 18

@@ -9,7 +9,8 @@ from pathlib import Path
 from rota._errors import InputError
 from rota._files.table_layout import LAST_HEADER_LINE, split_row
 from rota._import.findings import Findings
-from rota._import.slurm_jobs import COMMAND
+from rota._import.job_readers.slurm_jobs import COMMAND
+from rota._import.listing import heading_key
 
 Row = tuple[int, Sequence[str]]
 
@@ -36,18 +37,14 @@ _SHAPE_BY_COLUMNS = {  # loose enough for a file that has been through a spreads
 _SHAPES = {name: re.compile(shape) for shape, names in _SHAPE_BY_COLUMNS.items() for name in names.split()}
 
 
-def column_key(cell: str) -> str:
-    return re.sub(r"[\W_]", "", cell.casefold())
-
-
-class Listing:
-    """sacct's output: the names of its columns, and then its rows."""
+class SacctText:
+    """The names of its columns, and then its rows."""
 
     def __init__(self, path: Path, lines: Iterator[str], known: Collection[str], findings: Findings) -> None:
         self._path, self._findings = path, findings
         top = list(islice(lines, LAST_HEADER_LINE))
         self.header_line, self.delimiter, self.names = _find_header(path, top, known)
-        self.keys = [column_key(name) for name in self.names]
+        self.keys = [heading_key(name) for name in self.names]
         self._header = top[self.header_line - 1].rstrip("\n")
         below = top[self.header_line :]
         self._rule = below[0].rstrip("\n") if below and _RULE.fullmatch(below[0].rstrip("\n")) else ""
@@ -96,7 +93,7 @@ class Listing:
         yield from self._leftovers(waiting, splitter)
 
     def _is_other_header(self, text: str) -> bool:
-        keys = {column_key(cell) for cell in text.split(self.delimiter)} if "ob" in text else set()
+        keys = {heading_key(cell) for cell in text.split(self.delimiter)} if "ob" in text else set()
         return bool(keys & {"jobid", "jobidraw"}) and len(keys.intersection(self.keys)) > 2
 
     def _leftovers(self, waiting: list[tuple[int, str]], splitter: "_Splitter") -> Iterator[Row]:
@@ -210,7 +207,7 @@ def _find_header(path: Path, top: Sequence[str], known: Collection[str]) -> tupl
             marks = dict.fromkeys(mark.strip(" ") for mark in _DELIMITER.findall(bare[:2000]))
             options = [(mark, [cell.strip() for cell in bare.split(mark)]) for mark in marks if mark]
         for delimiter, names in sorted(options, key=lambda option: -len(option[1])):
-            keys = set(map(column_key, names))
+            keys = set(map(heading_key, names))
             if keys & {"jobid", "jobidraw"} and len(keys.intersection(known)) > 1:
                 return line, delimiter, names
     cause = "is empty" if not any(map(str.strip, top)) else "has no header that names JobID and the other fields"

@@ -21,7 +21,7 @@ _LARGEST_DOMAIN = 72
 _BEYOND_ANY_ADAPTER_GB_S = 150.0  # for each card; an 800 Gb/s adapter carries 100
 
 
-class Path(StrEnum):
+class Crossing(StrEnum):
     """The slowest link that a run crossed."""
 
     BUS = "bus"
@@ -53,7 +53,7 @@ class Topology:
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
+class Testbed:
     card: Card | None
     gpus_per_node: int | None
     topologies: tuple[Topology, ...]
@@ -101,18 +101,18 @@ class Site:
             return run.nodes
         return -(-run.ranks // self.gpus_per_node)
 
-    def path(self, run: NcclRun) -> Path | None:
+    def crossing(self, run: NcclRun) -> Crossing | None:
         if not run.ranks or run.ranks < 2:
             return None
         nodes = self.nodes(run)
         if nodes is None:
-            return Path.NETWORK if run.ranks > _LARGEST_USUAL_NODE else None
+            return Crossing.NETWORK if run.ranks > _LARGEST_USUAL_NODE else None
         if nodes == 1:
-            return Path.HOST if run.ranks > (self.bus_cards or run.ranks) else Path.BUS
+            return Crossing.HOST if run.ranks > (self.bus_cards or run.ranks) else Crossing.BUS
         if not self._has_bus_between_nodes(run, run.ranks // nodes):
-            return Path.NETWORK
+            return Crossing.NETWORK
         used_network = any("NET" in transport for transport in run.transports)
-        return Path.DOMAINS if used_network or run.ranks > self._largest_domain else Path.BUS
+        return Crossing.DOMAINS if used_network or run.ranks > self._largest_domain else Crossing.BUS
 
     @property
     def spans_nodes(self) -> bool:
@@ -128,7 +128,7 @@ class Site:
         return self.spans_nodes or run.busbw > _BEYOND_ANY_ADAPTER_GB_S * cards_each
 
 
-def topology_of(file: str, matrix: LinkMatrix) -> Topology:
+def _topology_of(file: str, matrix: LinkMatrix) -> Topology:
     islands = matrix.islands() or (tuple(range(matrix.gpus)),)
     first, *peers = max(islands, key=len)
     codes = [matrix.gpu_links[first][peer] for peer in peers if matrix.link(first, peer) is Link.DIRECT]
@@ -149,16 +149,16 @@ def topology_of(file: str, matrix: LinkMatrix) -> Topology:
     )
 
 
-def site_of(found: Measurements, catalogue: Catalogue, card: Card | None, gpus_per_node: int | None) -> Site:
+def testbed_of(found: Measurements, catalogue: Catalogue, card: Card | None, gpus_per_node: int | None) -> Testbed:
     """The user's word comes first, then what the files show, then the catalogue."""
-    topologies = tuple(topology_of(file, matrix) for file, matrix in found.matrices.items())
+    topologies = tuple(_topology_of(file, matrix) for file, matrix in found.matrices.items())
     if len({each.gpus for each in topologies}) > 1:
         sizes = ", ".join(f"{each.file} has {each.gpus}" for each in topologies)
         raise InputError(f"The nodes have different numbers of cards: {sizes}. Give one kind of node at a time.")
     node = card and catalogue.node_for(card)
     seen = max((run.ranks // run.nodes for run in found.runs if run.ranks and run.nodes), default=0)
     cards = gpus_per_node or (topologies and topologies[0].gpus) or max(seen, (node and node.cards) or 0)
-    return Site(card, cards or None, topologies)
+    return Testbed(card, cards or None, topologies)
 
 
 def card_named_in(runs: Sequence[NcclRun], catalogue: Catalogue) -> Card | None:

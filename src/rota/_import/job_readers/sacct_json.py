@@ -8,9 +8,9 @@ from rota._errors import InputError
 from rota._files.problems import Problems
 from rota._files.times import LONGEST_TIME
 from rota._files.values import parse_name, quote
-from rota._import.json_stream import JsonStream
+from rota._import.job_readers.json_stream import JsonStream
+from rota._import.job_readers.slurm_jobs import Resources, plain_state, resources_of
 from rota._import.past_jobs import Source
-from rota._import.slurm_jobs import Resources, plain_state, resources_of
 from rota._model.units import MINUTE
 
 _NOT_SET = 0xFFFFFFFE  # Slurm's NO_VAL. The next number is its INFINITE

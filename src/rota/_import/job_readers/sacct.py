@@ -12,12 +12,11 @@ from rota._files.problems import Problems
 from rota._files.text_file import LONGEST_LINE, read_chunks
 from rota._files.times import parse_seconds
 from rota._files.values import Parser, is_number, parse_name, parse_number, quote
-from rota._import.fields import Field, Moments, convert, numeric_cell, text_cell
 from rota._import.findings import Findings
-from rota._import.past_jobs import PastJob, Source
-from rota._import.sacct_json import read_records
-from rota._import.sacct_rows import Listing, Row
-from rota._import.slurm_jobs import (
+from rota._import.job_readers.fields import Field, Moments, convert, numeric_cell, text_cell
+from rota._import.job_readers.sacct_json import read_records
+from rota._import.job_readers.sacct_rows import Row, SacctText
+from rota._import.job_readers.slurm_jobs import (
     COMMAND,
     SlurmJobs,
     SlurmOptions,
@@ -26,6 +25,7 @@ from rota._import.slurm_jobs import (
     parse_tres,
     plain_state,
 )
+from rota._import.past_jobs import PastJob, Source
 from rota._model.units import MINUTE
 
 LARGEST_FILE = 1 << 40
@@ -88,24 +88,24 @@ def _lines(source: Source, chunks: Iterable[str]) -> Iterator[str]:
 
 
 def _read_text(source: Source, lines: Iterator[str], options: SlurmOptions) -> Iterator[tuple[int, dict[str, Any]]]:
-    listing = Listing(source.path, lines, _KNOWN, source.findings)
-    positions = _positions(source, listing, options)
+    output = SacctText(source.path, lines, _KNOWN, source.findings)
+    positions = _positions(source, output, options)
     moments = Moments(source)
-    notation = Notation(listing.delimiter, lambda: _dates(source, positions["submit"]))
+    notation = Notation(output.delimiter, lambda: _dates(source, positions["submit"]))
     fields = {}
     for name, at in positions.items():
-        parse = _parser(name, listing.keys[at], moments, notation)
-        fields[name] = Field(listing.names[at], at, _whole(parse) if listing.fixed_width and name != "state" else parse)
-    rows = _without_steps(listing.rows(set(positions.values())), positions["id"], source.findings)
+        parse = _parser(name, output.keys[at], moments, notation)
+        fields[name] = Field(output.names[at], at, _whole(parse) if output.fixed_width and name != "state" else parse)
+    rows = _without_steps(output.rows(set(positions.values())), positions["id"], source.findings)
     yield from convert(rows, fields, Problems(source.path))
     moments.finish(fields["submit"].column)
 
 
-def _positions(source: Source, listing: Listing, options: SlurmOptions) -> Mapping[str, int]:
+def _positions(source: Source, output: SacctText, options: SlurmOptions) -> Mapping[str, int]:
     positions = {}
     for name, columns in FIELDS.items():
-        if key := next((key for key in columns.lower().split() if key in listing.keys), None):
-            positions[name] = listing.keys.index(key)
+        if key := next((key for key in columns.lower().split() if key in output.keys), None):
+            positions[name] = output.keys.index(key)
     wanted = ["submit", *["partition"] * bool(options.partitions)]
     wanted += [options.project_field] * (options.project_field != "account")
     missing = [FIELDS[name].split()[0] for name in wanted if name not in positions]
@@ -115,12 +115,12 @@ def _positions(source: Source, listing: Listing, options: SlurmOptions) -> Mappi
         missing.append("AllocTRES")
     if missing:
         raise InputError(
-            f"{source.path}, line {listing.header_line}: the header lacks {', '.join(missing)}. "
+            f"{source.path}, line {output.header_line}: the header lacks {', '.join(missing)}. "
             f"Make the file with: {COMMAND}"
         )
     unused = {"group", "partition", "qos", "account"} - {*wanted, options.project_field}
     unused |= {"suspended"} if "duration" in positions else set()
-    unused |= {"command"} if listing.fixed_width else set()
+    unused |= {"command"} if output.fixed_width else set()
     return {name: at for name, at in positions.items() if name not in unused}
 
 
@@ -150,13 +150,11 @@ def _parse_elapsed(text: str) -> float:
 def _parse_limit(text: str, in_minutes: bool) -> float | None:
     if text.lower() in _NO_LIMIT:
         return None
-    if is_number(text):
-        return parse_number(text, most=2**32) * MINUTE if in_minutes else _bare_limit(text)
-    return _parse_elapsed(text)
-
-
-def _bare_limit(text: str) -> float:
-    raise InputError(f"{quote(text)} has no unit. If the column is in minutes, name it TimelimitRaw.")
+    if not is_number(text):
+        return _parse_elapsed(text)
+    if not in_minutes:
+        raise InputError(f"{quote(text)} has no unit. If the column is in minutes, name it TimelimitRaw.")
+    return parse_number(text, most=2**32) * MINUTE
 
 
 def _whole(parse: Parser[Any]) -> Parser[Any]:
@@ -180,5 +178,5 @@ def _dates(source: Source, position: int) -> Iterator[str]:
     """For telling days from months, if a spreadsheet has rewritten the dates."""
     if source.path.is_file():
         lines = _lines(source, read_chunks(source.path, LARGEST_FILE))
-        listing = Listing(source.path, lines, _KNOWN, Findings("", ""))
-        yield from (cells[position].strip() for _, cells in listing.rows([position]))
+        output = SacctText(source.path, lines, _KNOWN, Findings("", ""))
+        yield from (cells[position].strip() for _, cells in output.rows([position]))

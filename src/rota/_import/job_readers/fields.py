@@ -13,13 +13,12 @@ from rota._files.problems import Problems
 from rota._files.spreadsheet import unguard_cell
 from rota._files.times import LONGEST_TIME, Timeline
 from rota._files.values import Parser, quote
-from rota._import.clock import find_zone, unix_time
+from rota._import.clock import EARLIEST_UNIX_TIME, find_zone, unix_time
 from rota._import.past_jobs import Source
 from rota._model.units import DAY
 
 NO_VALUE = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "unknown", "invalid"))
 
-_EARLIEST_UNIX_TIME = 5e8  # 1985; as seconds from a trace's start, it would be 16 years
 _MILLISECOND_DIGITS = 13
 _TEXTS_REMEMBERED = 4096
 _PLAIN_DATE = re.compile(r"20[0-5][0-9]-..-..[T ]..:..:[0-9]{2}").fullmatch
@@ -120,7 +119,7 @@ class Moments:
                 raise InputError(f"{quote(text)} is too far in the future.")
             return seconds if seconds > DAY else None  # some programs write the epoch for "never"
         if seconds:  # which leaves 0 to mean either the start or "never"
-            is_unix = seconds >= _EARLIEST_UNIX_TIME
+            is_unix = seconds >= EARLIEST_UNIX_TIME
             if self._is_unix is None:
                 self._is_unix = is_unix
             elif is_unix != self._is_unix:

@@ -7,8 +7,8 @@ from pathlib import Path
 from rota._errors import InputError
 from rota._files.budgets import MOST_BUDGETS, MOST_LEVELS
 from rota._files.values import LARGEST_NUMBER, quote
-from rota._import.associations import ADVICE, ROOT, Association
 from rota._import.findings import Findings
+from rota._import.site_readers.associations import ADVICE, ROOT, Association
 from rota._model.cluster import BudgetSpec
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,17 @@ from rota._errors import InputError
 from rota._files.host_ranges import expand_hosts
 from rota._files.times import Timeline, parse_seconds
 from rota._files.values import is_number, parse_number, quote
-from rota._import.conf_lines import text_lines
+from rota._import.clock import EARLIEST_UNIX_TIME
 from rota._import.findings import Findings
 from rota._import.listing import Listing, Row, heading_key, json_in, read_listing
-from rota._import.topology import NODE_HEADINGS
+from rota._import.site_readers.conf_lines import text_lines
+from rota._import.site_readers.topology import NODE_HEADINGS
 from rota._model.scenario import Fault, FaultKind
 from rota._model.units import DAY, HOUR, MINUTE, NEVER
 
 MOST_FAULTS = 1_000_000
 SECONDS_IN_UNIT = {"ms": 0.001, "s": 1.0, "m": MINUTE, "h": HOUR, "d": DAY}
 
-_LIKE_UNIX_TIME = 5e8
 _LATEST = 1e11
 _MOST_KEYS = 200
 _SPELLINGS = {
@@ -81,11 +82,9 @@ def read_fault_log(path: Path, findings: Findings, unit: float | None = None) ->
         unit = DAY
     listing.drop_total("node", findings)
     times = _Times(unit, findings)
-    faults = []
-    for fault in (_spans if has_spans else _paired_events)(listing, times, findings):
-        faults.append(fault)
-        if len(faults) > MOST_FAULTS:
-            raise InputError(f"{path} has more faults than the limit of {MOST_FAULTS:,}.")
+    faults = list(islice((_spans if has_spans else _paired_events)(listing, times, findings), MOST_FAULTS + 1))
+    if len(faults) > MOST_FAULTS:
+        raise InputError(f"{path} has more faults than the limit of {MOST_FAULTS:,}.")
     listing.problems.raise_any()
     if unit is None and (date := times.numbers.spreadsheet_date):
         raise InputError(
@@ -107,7 +106,7 @@ class _Times:
         if timeline.dated:
             base = TimeBase.UNIX if _ZONED.search(text) else TimeBase.LOCAL
         else:
-            base = TimeBase.UNIX if seconds >= _LIKE_UNIX_TIME else TimeBase.SCENARIO
+            base = TimeBase.UNIX if seconds >= EARLIEST_UNIX_TIME else TimeBase.SCENARIO
         if not 0 <= seconds < _LATEST:
             raise InputError(f"{quote(text)} is too far from now. If it is in milliseconds, add --time-unit ms.")
         if base is TimeBase.SCENARIO and self._unit is None:

@@ -12,10 +12,10 @@ from rota._files.problems import Problems
 from rota._files.table_layout import LAST_HEADER_LINE, Header, data_rows, open_table, read_lines
 from rota._files.times import LONGEST_TIME, parse_seconds
 from rota._files.values import Parser, is_number, parse_count, parse_flag, parse_name, parse_number, quote
-from rota._import.fields import Field, Moments, convert, numeric_cell, text_cell
+from rota._import.job_readers.fields import Field, Moments, convert, numeric_cell, text_cell
+from rota._import.job_readers.slurm_jobs import gpus_in_gres, parse_tres, plain_state
+from rota._import.listing import heading_key
 from rota._import.past_jobs import PastJob, Source
-from rota._import.sacct_rows import column_key
-from rota._import.slurm_jobs import gpus_in_gres, parse_tres, plain_state
 from rota._model.reasons import listed
 from rota._model.units import DAY, HOUR, MINUTE
 
@@ -72,7 +72,7 @@ def parse_mapping(texts: Iterable[str]) -> dict[str, str]:
 def read_job_table(source: Source, columns: Mapping[str, str]) -> Iterator[PastJob]:
     """`columns` are those that the user mapped, by field."""
     choices = {name: _choices(name, columns.get(name)) for name in USUAL_NAMES}
-    known = {column_key(column): column for options in choices.values() for column, _ in options}
+    known = {heading_key(column): column for options in choices.values() for column, _ in options}
     header, lines = _open(source, known)
     chosen = _choose(source, header, choices, columns)
     moments, problems = Moments(source), Problems(source.path)
@@ -94,7 +94,7 @@ def _open(source: Source, name_by_key: Mapping[str, str]) -> tuple[Header, Itera
     top = list(islice(lines, LAST_HEADER_LINE))
     if not (text := "".join(top).strip()):
         raise InputError(f"{source.path} is empty.")
-    if not any(column_key(cell) in name_by_key for cell in re.split(r"[,;\t|\n]", _SECONDS_MARK.sub("", text))):
+    if not any(heading_key(cell) in name_by_key for cell in re.split(r"[,;\t|\n]", _SECONDS_MARK.sub("", text))):
         raise InputError(
             f"{source.path} begins with {quote(text.splitlines()[0])}, which names no known column. If that is its "
             "header, add --map submit=COLUMN --map duration=COLUMN --map gpus=COLUMN."
@@ -117,7 +117,7 @@ def _choices(name: str, mapped: str | None) -> list[_Choice]:
         if has_unit and colon and unit in _SECONDS_BY_UNIT:
             return [(column, _SECONDS_BY_UNIT[unit])]
         suffix = re.split(r"[\W_]+", mapped.lower().rstrip(")]"))[1:][-1:]
-        is_usual = column_key(mapped) in map(column_key, USUAL_NAMES[name].split())
+        is_usual = heading_key(mapped) in map(heading_key, USUAL_NAMES[name].split())
         stated = _SECONDS_BY_UNIT.get(suffix[0]) if suffix and has_unit else None
         return [(mapped, stated or (1.0 if is_usual and name != "time_limit" else None))] if mapped else []
     names = USUAL_NAMES[name].split()
@@ -132,12 +132,12 @@ def _choices(name: str, mapped: str | None) -> list[_Choice]:
 def _choose(
     source: Source, header: Header, choices: Mapping[str, list[_Choice]], mapped: Mapping[str, str]
 ) -> dict[str, tuple[int, float | None]]:
-    keys = [column_key(_SECONDS_MARK.sub("", cell)) for cell in header.cells]
+    keys = [heading_key(_SECONDS_MARK.sub("", cell)) for cell in header.cells]
     place = f"{source.path}, line {header.line}"
     chosen: dict[str, tuple[int, float | None]] = {}
     for name in sorted(choices, key=lambda name: name not in mapped):
         for column, unit in choices[name]:
-            key = column_key(_SECONDS_MARK.sub("", column))
+            key = heading_key(_SECONDS_MARK.sub("", column))
             if keys.count(key) > 1:
                 raise InputError(f"{place}: the column {quote(header.cells[keys.index(key)])} appears twice.")
             if key in keys and (name in mapped or all(keys[at] != key for at, _ in chosen.values())):
@@ -200,13 +200,8 @@ def _gpus_in_words(text: str) -> int:
 
 def _job(source: Source, line: int, row: Mapping[str, Any], moments: Moments) -> PastJob | None:
     get = row.get
-    name, submit, start, end, duration = (
-        get("id") or f"line{line}",
-        get("submit"),
-        get("start"),
-        get("end"),
-        get("duration"),
-    )
+    name = get("id") or f"line{line}"
+    submit, start, end, duration = get("submit"), get("start"), get("end"), get("duration")
     if moments.absolute:
         submit, start, end = submit or None, start or None, end or None
     if start is None and submit is not None and get("wait") is not None:
@@ -231,7 +226,7 @@ def _job(source: Source, line: int, row: Mapping[str, Any], moments: Moments) ->
 def _explain(source: Source, header: Header, fields: Mapping[str, Field]) -> None:
     findings = source.findings
     if renamed := [
-        f"{name}={field.column}" for name, field in fields.items() if column_key(field.column) != column_key(name)
+        f"{name}={field.column}" for name, field in fields.items() if heading_key(field.column) != heading_key(name)
     ]:
         findings.assume(f"The columns are: {', '.join(renamed)}.", "--map")
     if "submit" not in fields:

@@ -1,0 +1,1 @@
+"""A reader for each format of a site's accounts, nodes, topology and faults."""
