@@ -40,7 +40,7 @@ class Supervisor:
         self.cause: StopCause | None = None
         self.listeners: list = []
         self._unread: StopCause | None = None  # while it waits at its gate
-        self._gate_told = False
+        self._word: bool | None = None  # the first that was written to its gate
         self._started_at = machine.clock.time()
         folder.supervisor, folder.end, folder.gate_shut, folder.gate_reached = self, None, held, False
         folder.start = Start(self.node, rendezvous, "boot", 1, 1, [], 0, 0, "", launch.restart_member, own.restarts)
@@ -62,14 +62,14 @@ class Supervisor:
             self._give_up(node_fault)
         elif self._held:
             self._folder.gate_reached = True
+            self._heed_word()
         else:
             self._run()
 
     def at_gate(self, go: bool) -> None:
-        """The first word wins, and it is heard only once the gate has been reached."""
-        if self._folder.gate_reached and not self._gate_told:
-            self._gate_told = True
-            self._world.agenda.after(0.001, self._run if go else self.abandon)
+        if self._word is None:
+            self._word = go
+            self._heed_word()
 
     def stop(self, cause: StopCause) -> None:
         if self.ended is not None or (self.cause and cause not in _GRACELESS):
@@ -104,6 +104,10 @@ class Supervisor:
         lived = self.machine.clock.time() - self._started_at
         self._folder.alive_at = self._started_at + lived - lived % _HEARTBEAT
         self._leave("lost" if self.is_running else None)
+
+    def _heed_word(self) -> None:
+        if self._folder.gate_reached and self._word is not None:
+            self._world.agenda.after(0.001, self._run if self._word else self.abandon)
 
     def _run(self) -> None:
         if self.ended is not None:
