@@ -17,6 +17,19 @@ if TYPE_CHECKING:
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
+_FEATURES_OFF = (
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup"),  # hidden pages, which would cost 2 s for each visitor
+    # This list replaces Playwright's own, so it repeats what keeps the browser quiet and predictable.
+    *("AimEnabled", "LensOverlay", "MediaRouter", "NetworkTimeServiceQuerying", "OptimizationHints"),
+    *("PreconnectToSearch", "HttpsUpgrades", "HttpsFirstBalancedModeAutoEnable", "PaintHolding"),
+    *("AvoidUnnecessaryBeforeUnloadCheckSync", "DestroyProfileOnBrowserClose", "ThirdPartyStoragePartitioning"),
+)
+_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    f"--disable-features={','.join(_FEATURES_OFF)}",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
+]
 _SHORT_PAUSES = "{ const wait = setTimeout; setTimeout = (act, ms, ...rest) => wait(act, Math.min(ms, 400), ...rest) }"
 
 
@@ -29,7 +42,7 @@ def chromium() -> Iterator["Browser"]:
 
     expect.set_options(timeout=PATIENCE * 1000 / 2)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"])
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
         try:
             yield browser
         finally:
