@@ -1,5 +1,6 @@
 import gc
 import signal
+import sys
 from contextlib import closing
 
 import pytest
@@ -13,10 +14,12 @@ from tests.support.runs import Runs
 
 def pytest_configure():
     gc.set_threshold(50_000)  # collecting tests makes millions of objects, and no garbage
+    sys.dont_write_bytecode = False  # or each worker would rewrite every test's assertions on every run
 
 
 def pytest_collection_finish():
     gc.freeze()
+    sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)
 
 
 @pytest.fixture(scope="session", autouse=True)
