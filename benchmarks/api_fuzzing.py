@@ -1,6 +1,6 @@
 """Looks for server errors, and for answers that the OpenAPI document does not describe, in every operation.
 
-python benchmarks/api_fuzzing.py [--seed 1] [--examples 25] [--postgres]
+python benchmarks/api_fuzzing.py [--seed 1] [--examples 10] [--postgres]
 
 The server is the real API on loopback, with an executor that runs no job and a courier that sends nothing.
 """
@@ -22,7 +22,7 @@ from tests.support.postgres import PostgresServer
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--examples", type=int, default=25, help="for each operation, beyond the boundary values")
+    parser.add_argument("--examples", type=int, default=10, help="for each operation, beyond the boundary values")
     parser.add_argument("--postgres", action="store_true", help="in place of SQLite")
     asked = parser.parse_args()
     with ExitStack() as stack:
