@@ -7,6 +7,7 @@ import ssl
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from http.cookiejar import CookieJar
 from typing import Any, TypeVar
 
 import httpx
@@ -140,17 +141,25 @@ class Connection:
 
     def _send(self, target: Target, method: str, path: str, **options: Any) -> httpx.Response:
         try:
-            return self._http(target).request(method, PREFIX + path, **options)
+            return self._http(target).request(method, target.url + PREFIX + path, **options)
         except httpx.RequestError as error:
             raise _failure_to_reach(target.url, error) from error
 
     def _http(self, target: Target) -> httpx.Client:
         if target not in self._http_by_target:
-            address = httpx.URL(target.url)
             # Loading certificates takes longer than the rest of a command, and plain HTTP uses none.
-            verify = target.tls() if address.scheme == "https" else not target.direct
-            self._http_by_target[target] = httpx.Client(base_url=address, trust_env=not target.direct, verify=verify)
+            verify = target.tls() if httpx.URL(target.url).scheme == "https" else not target.direct
+            self._http_by_target[target] = httpx.Client(
+                trust_env=not target.direct, verify=verify, cookies=_NoCookies()
+            )
         return self._http_by_target[target]
+
+
+class _NoCookies(CookieJar):
+    """Rota sets none, and looking for them takes a tenth of a request."""
+
+    def extract_cookies(self, response: object, request: object) -> None:
+        pass
 
 
 def within_limits(send: Callable[[], T]) -> T:

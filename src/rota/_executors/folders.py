@@ -3,12 +3,13 @@
 import fcntl
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from rota._disk import open_private, try_lock
 from rota._errors import RotaError
-from rota._supervisor.records import RunFolder, Start
+from rota._supervisor.records import RunFolder, Start, read_small
 
 _LOCK_PATIENCE = 10.0
 _HIGHEST = "highest-job"  # a file that spares a starting server from listing every folder
@@ -62,9 +63,7 @@ class AttemptFolder:
         return self.rank(0).has_started()
 
     def starts(self) -> list[Start]:
-        """Every rank's start record, or none if any is missing."""
-        starts = [run.read_start() for run in self.runs().values()]
-        return [start for start in starts if start] if all(starts) else []
+        return starts_of(self.runs().values())
 
     def withdraw(self) -> None:
         """Mark an attempt that was reported ended without having run, so that no late launch starts it."""
@@ -76,6 +75,12 @@ class AttemptFolder:
         return self._withdrawn.exists()
 
 
+def starts_of(runs: Iterable[RunFolder]) -> list[Start]:
+    """Every rank's start record, or none if any is missing."""
+    starts = [run.read_start() for run in runs]
+    return [start for start in starts if start] if all(starts) else []
+
+
 def highest_job_in(root: Path) -> int:
     """0 if no attempt has ever had a folder there."""
     return _noted_job(root) or max((job for job, _ in attempts_in(root)), default=0)
@@ -83,7 +88,7 @@ def highest_job_in(root: Path) -> int:
 
 def _noted_job(root: Path) -> int:
     with suppress(OSError, ValueError):
-        return int((root / _HIGHEST).read_bytes())
+        return int(read_small(root / _HIGHEST))
     return 0
 
 
@@ -91,7 +96,7 @@ def _note_job(root: Path, job: int) -> None:
     """In place, so that a full disk does not stop it."""
     if job > (noted := _noted_job(root)):
         highest = job if noted else max(job, highest_job_in(root))
-        with suppress(OSError), os.fdopen(open_private(root / _HIGHEST, os.O_WRONLY | os.O_CREAT), "wb") as file:
+        with suppress(OSError), os.fdopen(open_private(root / _HIGHEST, os.O_WRONLY | os.O_CREAT), "wb", 0) as file:
             file.write(b"%20d\n" % highest)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rota._executors.base import CardsSeen, Channel, Ended, Launch, NodeNews, RanksLost, Report, RunInfo
 from rota._executors.card_watch import CardPace
-from rota._executors.folders import AttemptFolder
+from rota._executors.folders import AttemptFolder, starts_of
 from rota._executors.node import Key, NodeRuns
 from rota._executors.old_runs import OldRuns
 from rota._executors.peers import Peers
@@ -199,7 +199,8 @@ class LocalExecutor:
     def _watch(self, key: Key, if_not_launched: Ended | None = None) -> None:
         on_end, on_loss = partial(self._report, key, if_not_launched), partial(self._report_loss, key)
         folder = self._folder(key)
-        gang = Gang([Supervised(run) for run in folder.runs().values()], folder.starts(), on_end, on_loss)
+        runs = folder.runs().values()
+        gang = Gang([Supervised(run) for run in runs], starts_of(runs), on_end, on_loss)
         if gang.starts:
             gang.stall_timeout, gang.on_look = gang.starts[0].stall_timeout, partial(self._look, folder, Suspicion())
         self._gangs[key] = gang

@@ -5,6 +5,7 @@ import secrets
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from rota._executors.base import Launch, Rank
@@ -129,6 +130,12 @@ def _why_not_denied(site: Site, devices: Sequence[str]) -> str:
     return "the driver does not say which device files are theirs" if unknown else ""
 
 
+@cache
+def _own_account() -> str:
+    """Once, as it may be a question to a directory server."""
+    return accounts.own().name
+
+
 def _facts(launch: Launch, rank: int, devices: Sequence[str], workplace: Workplace) -> dict[str, str]:
     """For the operator's scripts, which may run as root. So none of these is text that the job's owner chose."""
     facts = {
@@ -137,7 +144,7 @@ def _facts(launch: Launch, rank: int, devices: Sequence[str], workplace: Workpla
         "ROTA_NODE": launch.ranks[rank].member.node,
         "ROTA_NODE_RANK": rank,
         "ROTA_NODES": len(launch.ranks),
-        "ROTA_ACCOUNT": launch.account or accounts.own().name,
+        "ROTA_ACCOUNT": launch.account or _own_account(),
         "ROTA_GPUS": ",".join(devices),
         "ROTA_SCRATCH": workplace.scratch,
     }

@@ -17,6 +17,7 @@ FORMAT = 1
 FOLDER_VARIABLE = "ROTA_RUN_KEY"  # holds the run's folder, and so marks a process as the run's
 KILL_WAIT = 30.0  # seconds that Slurm leaves between SIGTERM and SIGKILL
 _ROOM_FOR_END = 1024
+_CHUNK = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -243,16 +244,33 @@ def _write(path: Path, record: Start | End | Made) -> None:
 
 def _overwrite(path: Path, content: bytes) -> None:
     """Write over a file's blocks, without first giving them up."""
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-        file.write(content)
-        file.truncate()
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        written = 0
+        while written < len(content):
+            written += os.write(descriptor, content[written:])
+        os.ftruncate(descriptor, written)
+    finally:
+        os.close(descriptor)
+
+
+def read_small(path: Path) -> bytes:
+    """In a third of the system calls of `read_bytes`. At each, a server's thread waits to get the interpreter back."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        content = b""
+        while len(chunk := os.read(descriptor, _CHUNK)) == _CHUNK:
+            content += chunk
+        return content + chunk
+    finally:
+        os.close(descriptor)
 
 
 def _read(path: Path, kind: type[_Record]) -> _Record | None:
     """None if the record is missing, damaged or of another format."""
     known = {each.name for each in fields(kind)}
     with suppress(FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError):
-        data = json.loads(path.read_bytes())
+        data = json.loads(read_small(path))
         if data["format"] == FORMAT:
             return kind(**{name: value for name, value in data.items() if name in known})
     return None
