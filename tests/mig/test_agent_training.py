@@ -20,6 +20,14 @@ needs_torch = pytest.mark.skipif(find_spec("torch") is None, reason="the extra `
 A100 = GEOMETRIES["A100"]
 
 
+@pytest.fixture(autouse=True)
+def _restore_subnormal_floats():
+    """Training turns them off for this whole thread, and Hypothesis then refuses to make floats in later tests."""
+    yield
+    if torch := sys.modules.get("torch"):
+        torch.set_flush_denormal(False)
+
+
 @pytest.fixture
 def train(monkeypatch, capsys, tmp_path):
     def train(*words):
