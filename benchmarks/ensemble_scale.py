@@ -2,7 +2,7 @@
 
 python benchmarks/ensemble_scale.py [--only scale|orders|routing|stealing] [--workers 8] [--latency-us 100]
 
-Every figure is simulated. What a manager pays for a letter, a run and a task is measured first, on this machine.
+Every figure is simulated. What a manager pays for a letter, a range and a task is measured first, on this machine.
 """
 
 import argparse
@@ -59,20 +59,20 @@ class Wire:
         return spent + time.thread_time() - began
 
 
-def cost_of_exchange(wire: Wire, runs: int, tasks: int, rounds: int) -> float:
-    """The mean for a parent to send a child `runs` batches of `tasks` commands, and to take their results."""
+def cost_of_exchange(wire: Wire, ranges: int, tasks: int, rounds: int) -> float:
+    """The mean for a parent to send a child `ranges` batches of `tasks` commands, and to take their results."""
     root = Manager(plan([Node("node", (0,))], depth=1), None)
     hello: list[Message] = [Status(1e6, frozenset(), frozenset()), Attach([], new=False)]
     root.receive(0, Letter("root.0", 0, 0, 0, hello, 0, 0))
-    payloads = [[f"simulate --case {run}-{task}" for task in range(tasks)] for run in range(runs)]
-    parcels = [pickle.dumps([0.5] * tasks * runs)]
-    ids, spent = count(0, tasks + 1), 0.0  # with gaps, so that no runs merge
+    payloads = [[f"simulate --case {at}-{task}" for task in range(tasks)] for at in range(ranges)]
+    parcels = [pickle.dumps([0.5] * tasks * ranges)]
+    ids, spent = count(0, tasks + 1), 0.0  # with gaps, so that no ranges merge
     for turn in range(rounds):
         batches = [Batch(next(ids), tasks, payload) for payload in payloads]
 
         def question(batches: list[Batch] = batches) -> Letter:
             for batch in batches:
-                root.submit(0, batch)
+                root.submit(batch)
             (send,) = root.flush(0)
             assert isinstance(send, Send)
             return send.letter
@@ -87,7 +87,7 @@ def cost_of_exchange(wire: Wire, runs: int, tasks: int, rounds: int) -> float:
 def cost_of_start(wire: Wire, rounds: int) -> float:
     """The mean for a node's manager to give a worker a task, and to take its result."""
     leaf, spent = Manager(plan([Node("node", (0,))]), None), 0.0
-    leaf.submit(0, Batch(0, rounds, ["simulate --case 1"] * rounds, estimate=60))
+    leaf.submit(Batch(0, rounds, ["simulate --case 1"] * rounds, estimate=60))
 
     def question() -> object:
         return [action.batch.payload for action in leaf.flush(0) if isinstance(action, Start)]
@@ -101,8 +101,8 @@ def measure_costs(latency: float) -> Costs:
     wire = Wire()
     one = cost_of_exchange(wire, 1, 1, 3000) / 2
     task = max(0, cost_of_exchange(wire, 1, 1001, 300) / 2 - one) / 1000
-    run = max(0, (cost_of_exchange(wire, 51, 1, 300) / 2 - one) / 50 - task)
-    return Costs(one - run - task, run, task, cost_of_start(wire, 3000), latency)
+    id_range = max(0, (cost_of_exchange(wire, 51, 1, 300) / 2 - one) / 50 - task)
+    return Costs(one - id_range - task, id_range, task, cost_of_start(wire, 3000), latency)
 
 
 def nodes_of(number: int, cores: int, gpus: int = 0) -> list[Node]:
@@ -194,7 +194,7 @@ class Pipeline:
 
     def _follow(self, manager: str, action: Action) -> None:
         if isinstance(action, Deliver):
-            for stage in [self._stages[task] for run in action.runs for task in range(*run)]:
+            for stage in [self._stages[task] for ids in action.ranges for task in range(*ids)]:
                 if stage == 0:
                     self._add(1, self.YIELD)
                 elif stage == 1:
@@ -242,7 +242,7 @@ def main() -> None:
     gc.disable()  # one process here holds the objects of thousands, and collecting them is no manager's cost
     costs = measure_costs(options.latency_us / 1e6)
     print(
-        f"Measured here, in microseconds: a letter {costs.letter * 1e6:.0f}, a run in it {costs.run * 1e6:.1f}, "
+        f"Measured here, in microseconds: a letter {costs.letter * 1e6:.0f}, a range in it {costs.id_range * 1e6:.1f}, "
         f"a task in it {costs.task * 1e6:.2f}, giving a worker a batch {costs.start * 1e6:.0f}.\n"
         f"Assumed: {options.latency_us:g} microseconds of latency, and {options.workers} workers a node at scale."
     )

@@ -159,6 +159,14 @@ def test_wrong_options_are_refused_by_name(executor, wrong):
         executor.options(**wrong)
 
 
+def test_a_lone_future_or_program_is_refused_where_a_list_belongs(executor, tmp_path):
+    with pytest.raises(InputError, match="list of futures"):
+        executor.options(after=executor.submit(int))
+    for program in (tmp_path / "script", b"ls"):
+        with pytest.raises(InputError, match="list of arguments"):
+            executor.command(program)
+
+
 @pytest.mark.parametrize("wrong", [{"workers": 0}, {"order": "best"}, {"fan_out": 1}])
 def test_wrong_settings_are_refused_and_leave_no_journal(tmp_path, wrong):
     with pytest.raises(InputError, match=next(iter(wrong))):

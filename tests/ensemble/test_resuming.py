@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from rota._cli.ensemble.views import show_output
 from rota._ensemble.journal.file import JournalFile
 from rota._ensemble.journal.report import Report
 from rota.ensemble import Executor
@@ -156,9 +157,16 @@ def test_a_report_shows_use_while_the_run_goes_on(journal):
         list(executor.map(time.sleep, [0.05] * 4))
         report = Report(journal)
     assert (report.running, report.progress.succeeded, Report(journal).running) == (True, 4, False)
-    use = report.use()
-    assert use[-1].done == 4
+    use = report.use(200)
+    assert sum(sample.ended for sample in use) == 4
     assert sum(sample.busy * sample.seconds for sample in use) > 0.1
+
+
+def test_output_is_shown_for_a_command_whose_file_name_is_not_utf_8(journal, capfdbinary):
+    with Executor(1, journal=journal) as executor:
+        executor.command(["echo", os.fsdecode(b"caf\xe9")])
+    show_output(str(journal), None)
+    assert capfdbinary.readouterr().out == b"echo 'caf\xe9': caf\xe9\n"
 
 
 def test_a_journal_that_cannot_grow_is_a_clear_error_and_resumes(tmp_path):

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from itertools import islice
 
 import pytest
 
@@ -86,7 +87,7 @@ def test_a_placeholder_that_cannot_work_is_refused(line, cause):
 )
 def test_lists_and_ranges_give_their_values(text, values):
     axis = parse_axis("v", text)
-    assert [value for (value,) in points([axis], 0, axis.count)] == values
+    assert [value for (value,) in points([axis])] == values
 
 
 @pytest.mark.parametrize("text", ["", "1..", "1...5", "{1..5}", "0..1.5", "1..5..0", "1..3,7", '"a'])
@@ -98,4 +99,4 @@ def test_what_is_nearly_a_range_is_refused(text):
 def test_a_huge_grid_is_never_written_out():
     tasks = fill(("f", "{a}", "{b}"), [parse_axis("a", "1..1000000"), parse_axis("b", "1..1000000")], None)
     assert (tasks.count, next(iter(tasks))) == (10**12, (1, ("f", "1", "1")))
-    assert list(points(tasks.axes, 10**6 - 1, 10**6 + 1)) == [["1", "1000000"], ["2", "1"]]
+    assert list(islice(points([*tasks.axes, parse_axis("c", "x,y")]), 1, 3)) == [["1", "1", "y"], ["1", "2", "x"]]

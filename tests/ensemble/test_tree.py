@@ -56,7 +56,7 @@ def test_batches_grow_for_short_tasks_and_the_root_takes_in_only_so_many() -> No
     manager, submitted, sizes = Manager(plan(nodes(1)), None), 0, []
     for _ in range(100):
         room = manager.room()
-        manager.submit(0, Batch(submitted, room, range(room)))
+        manager.submit(Batch(submitted, room, range(room)))
         submitted += room
         assert manager.unfinished < 40_000
         for start in manager.flush(0):

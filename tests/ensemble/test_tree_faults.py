@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from rota._ensemble.tree.policies import ORDERS, ROUTINGS, Policies
-from rota._ensemble.tree.runs import IdSet
+from rota._ensemble.tree.ranges import IdSet
 from rota._ensemble.tree.shape import Node, Tree, plan
 from rota._ensemble.virtual import Network
 from tests.support.trees import Watched, nodes
@@ -123,7 +123,9 @@ def test_runs_of_ids_behave_as_a_set() -> None:
             ids.add(first, stop)
             plain.update(range(first, stop))
         else:
-            assert [n for run in ids.take(first, stop) for n in range(*run)] == sorted(plain & set(range(first, stop)))
+            assert [n for part in ids.take(first, stop) for n in range(*part)] == sorted(
+                plain & set(range(first, stop))
+            )
             plain.difference_update(range(first, stop))
-        assert [n for run in ids for n in range(*run)] == sorted(plain)
+        assert [n for part in ids for n in range(*part)] == sorted(plain)
         assert all(first < stop and stop not in ids for first, stop in ids)

@@ -5,24 +5,25 @@ import select
 import time
 from collections.abc import Callable
 
+from rota._ensemble.work.board import WorkerSetup
 from rota._ensemble.work.node import this_node
 from rota._ensemble.work.parcels import count_of
-from rota._ensemble.work.pool import Pool, Run, Setting
+from rota._ensemble.work.pool import Assignment, Pool
 from rota._ensemble.work.results import Failure, unpack
 
 CPU = min(os.sched_getaffinity(0))
 
 
 class Driver:
-    def __init__(self, setting: Setting, name: str = "here") -> None:
-        self.pool, self.output = Pool(this_node(1, name), setting), setting.output
+    def __init__(self, setup: WorkerSetup, name: str = "here") -> None:
+        self.pool, self.output = Pool(this_node(1, name), setup), setup.output
         self.results: dict[int, object] = {}  # a value or a Failure
         self.next_id = 0
 
-    def start(self, parcels, lane=0, cpus=(CPU,), **options) -> range:
+    def start(self, parcels, cpus=(CPU,), **options) -> range:
         tasks = range(self.next_id, self.next_id + count_of(parcels))
         self.next_id = tasks.stop
-        self.pool.start(Run(lane, tasks.start, tasks.stop, parcels, cpus, **options))
+        self.pool.start(Assignment(0, tasks.start, tasks.stop, parcels, cpus, **options))
         return tasks
 
     def step_until(self, condition: Callable[[], object]) -> None:

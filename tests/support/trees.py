@@ -63,7 +63,7 @@ class Watched(Simulation):
 
     def _note(self, manager: str, action: Action) -> None:
         if isinstance(action, Deliver):
-            tasks = [task for run in action.runs for task in range(*run)]
+            tasks = [task for ids in action.ranges for task in range(*ids)]
             assert set(tasks) <= set(action.parcels)
             self.results.update(tasks)
         elif isinstance(action, Refuse):

@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 from rota._ensemble.frozen import Frozen, freeze
 from rota._ensemble.futures import TaskFuture
 from rota._ensemble.identity import Occurrences, digest
-from rota._ensemble.orders import Desk, Order
 from rota._ensemble.payload import joined
 from rota._ensemble.settings import Options
 from rota._ensemble.stand_ins import call_with_results
-from rota._ensemble.work.parcels import CALLS, STARMAP, Parcels, describe, pickle_alone, wrap
+from rota._ensemble.submissions import Intake, Submission
+from rota._ensemble.work.parcels import CALLS, STARMAP, Parcels, describe, pack_commands, pickle_alone, wrap
 from rota._ensemble.work.results import NOT_STARTED, UNPICKLABLE, Failure, TaskError, unpack
-from rota._ensemble.work.tasks import pack_commands
 
 # How a call's arguments are held.
 CONSTANT = 0  # a tuple of values that cannot change, so they can be pickled later, many at once
@@ -49,7 +48,7 @@ class _Dependant:
 
 
 class _Group:
-    """The futures of one order. It lets go of each as it ends, so that a straggler keeps no other's result alive."""
+    """A submission's futures. It lets go of each as it ends, so that a straggler keeps no other's result alive."""
 
     def __init__(self, futures: list[Any], unfinished: set["_Group"]) -> None:
         self.futures, self._left, self._unfinished = futures, len(futures), unfinished
@@ -114,14 +113,14 @@ class Calls:
             future.cancel()
         self._wake()
 
-    def pull(self, desk: Desk, room: int) -> int:
+    def pull(self, intake: Intake, room: int) -> int:
         heard = len(self._news)
         for _ in range(heard):
             self._hear(*self._news.popleft())
         size = min(len(self._queue), _MOST_AT_ONCE, _MOST_AT_ONCE if self._cancelling else room)
         self._in_hand = [self._queue.popleft() for _ in range(size)]
         for (form, function, options), alike in groupby(self._in_hand, _likeness):
-            self._start(desk, form, function, options, list(alike))
+            self._start(intake, form, function, options, list(alike))
         self._in_hand = []
         return size + heard
 
@@ -140,8 +139,8 @@ class Calls:
         futures += [call[0] for call in self._in_hand.copy()]
         return futures + [future for group in self._groups.copy() for future in group.futures.copy() if future]
 
-    def _start(self, desk: Desk, form: int, function: Frozen, options: Options, calls: list[Any]) -> None:
-        fresh, keys, journaled = [], [], desk.journaled
+    def _start(self, intake: Intake, form: int, function: Frozen, options: Options, calls: list[Any]) -> None:
+        fresh, keys, journaled = [], [], intake.journaled
         replayed: dict[TaskFuture, Parcels] = {}
         for call in calls:
             future, _, own_function, _, arguments, _, upstream = call
@@ -154,7 +153,7 @@ class Calls:
             if future.withdrawn:
                 continue
             if journaled:
-                if (results := desk.replay(key)) is not None:
+                if (results := intake.replay(key)) is not None:
                     replayed[future] = results
                     continue
                 keys.append(key)
@@ -165,7 +164,7 @@ class Calls:
             group = _Group([call[0] for call in fresh], self._groups)
             parcels = _pack(form, function, options, [call[4] for call in fresh])
             labels = [call[5] for call in fresh]
-            first = desk.start(Order(len(fresh), parcels, options, group.deliver, labels, keys, watcher=group))
+            first = intake.start(Submission(len(fresh), parcels, options, group.deliver, labels, keys, watcher=group))
             for task, call in enumerate(fresh, first):
                 call[0].task = task
 

@@ -7,11 +7,12 @@ from itertools import count
 
 from rota._ensemble.host import Gone, Host, Spec
 from rota._ensemble.settings import Settings
-from rota._ensemble.site import ROOT, ManagerDied, Site
+from rota._ensemble.site import ManagerDied, Site
 from rota._ensemble.tree import shape
 from rota._ensemble.tree.policies import Policies
+from rota._ensemble.tree.shape import ROOT
+from rota._ensemble.work.board import WorkerSetup
 from rota._ensemble.work.node import this_node
-from rota._ensemble.work.pool import Setting
 from rota._errors import RotaError
 
 _MOST_DEATHS_IN_VAIN = 8  # of one manager, with no result from anywhere in between
@@ -56,10 +57,10 @@ class Crew:
         self._leaves = {tree.node.name: tree.name for tree, _ in self.tree.walk() if tree.node}
         self._addresses, self._cpus = addresses, cpus
 
-    def start(self, setting: Setting) -> Host:
+    def start(self, setup: WorkerSetup) -> Host:
         """Returns the root's own."""
         policies, addresses = self._policies, self._addresses
-        root = Spec(self.tree, None, 0, policies, setting, addresses, self._cpus)
+        root = Spec(self.tree, None, 0, policies, setup, addresses, self._cpus)
         if self._site:
             import cloudpickle
 

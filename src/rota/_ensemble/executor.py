@@ -14,11 +14,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar
 
-from rota._ensemble import mapping
 from rota._ensemble.calls import COMMAND, CONSTANT, PICKLED, Calls
 from rota._ensemble.frozen import Frozen, Functions, freeze, name_of
 from rota._ensemble.futures import TaskFuture
 from rota._ensemble.identity import CONSTANTS, digest
+from rota._ensemble.mapping import LazyMap
 from rota._ensemble.root import Root, heed_rota
 from rota._ensemble.settings import Options, Settings
 from rota._ensemble.sources import command_identity
@@ -38,7 +38,7 @@ class _Service:
         if settings.journal:
             heed_rota()
         self.functions = Functions()
-        self._maps: weakref.WeakSet[mapping.Mapping] = weakref.WeakSet()
+        self._maps: weakref.WeakSet[LazyMap] = weakref.WeakSet()
         self._maps_by_function: Counter[bytes] = Counter()
         self._mapped: int | None = 0  # items in all; None once a map has had no length
         self._lock = threading.RLock()
@@ -83,7 +83,7 @@ class _Service:
             stream = digest(b"%b%d,%d" % (function.identity, star, self._maps_by_function[function.identity]))
             length = _shortest(copies)
             self._mapped = None if length is None or self._mapped is None else self._mapped + length
-            one = mapping.Mapping(
+            one = LazyMap(
                 function,
                 name_of(fn),
                 items,
@@ -162,11 +162,12 @@ class Submitter:
         needs = {"cores": cores, "gpus": gpus, "nodes": nodes, "tag": tag}
         times = {"estimate": estimate, "time_limit": time_limit, "retries": retries}
         changes: dict[str, Any] = {name: value for name, value in {**needs, **times}.items() if value is not None}
+        awaited = tuple(after) if isinstance(after, Iterable) else None
+        if awaited is None or not all(isinstance(future, Future) for future in awaited):
+            raise InputError("after must be a list of futures.")
         other = Submitter()
         other._service, other._owner = self._service, getattr(self, "_owner", self)
-        other._options, other._after = replace(self._options, **changes), (*self._after, *after)
-        if not all(isinstance(future, Future) for future in other._after):
-            raise InputError("after must be a list of futures.")
+        other._options, other._after = replace(self._options, **changes), self._after + awaited
         return other
 
     def submit(self, fn: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[_T]:
@@ -215,6 +216,8 @@ class Submitter:
     def _command(
         self, command: str | Sequence[_Path], env: Mapping[str, str] | None, cwd: _Path | None, ranks: int
     ) -> Future[None]:
+        if isinstance(command, bytes) or not isinstance(command, Iterable):
+            raise InputError(f"A command is a line or a list of arguments, not {command!r}.")
         words = command if isinstance(command, str) else tuple(map(_word, command))
         if not words:
             raise InputError("The command is empty.")

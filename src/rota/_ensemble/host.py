@@ -15,9 +15,9 @@ from rota._ensemble.tree.manager import Manager
 from rota._ensemble.tree.messages import Batch, Letter, Reserve, Work
 from rota._ensemble.tree.policies import Policies
 from rota._ensemble.tree.shape import Tree
-from rota._ensemble.work.leaf import Leaf
-from rota._ensemble.work.node import Node
-from rota._ensemble.work.pool import Setting
+from rota._ensemble.work.board import WorkerSetup
+from rota._ensemble.work.node import LocalNode
+from rota._ensemble.work.pool_driver import PoolDriver
 
 _LONGEST_WAIT = 1.0  # seconds
 
@@ -30,7 +30,7 @@ class Spec:
     parent: str | None
     life: int
     policies: Policies | bytes  # pickled to travel, since a user's own can only be loaded with the root's sys.path
-    setting: Setting
+    setup: WorkerSetup
     addresses: Mapping[str, str]  # by node
     cpus: tuple[int, ...] | None = None  # None if only the node knows them; `tree` then counts its cores from 0
 
@@ -43,14 +43,14 @@ class Gone(NamedTuple):
 
 class Host:
     def __init__(self, spec: Spec, mail: Mail | None) -> None:
-        self._spec, self._mail = spec, mail
+        self._mail = mail
         policies = pickle.loads(spec.policies) if isinstance(spec.policies, bytes) else spec.policies
         tree, node = _on_this_node(spec)
         self.manager = Manager(tree, spec.parent, policies=policies, life=spec.life)
-        self._leaf = Leaf(node, spec.setting, self.manager, spec.addresses) if node else None
+        self._workers = PoolDriver(node, spec.setup, self.manager, spec.addresses) if node else None
         self._gone: set[str] = set()
         self._poll = select.poll()
-        for part in (mail, self._leaf):
+        for part in (mail, self._workers):
             if part:
                 self.watch(part.fileno())
 
@@ -61,15 +61,15 @@ class Host:
         """Until something has happened, and take it in."""
         if (wake_at := self.manager.wake_at) is not None:
             at_most = min(at_most, wake_at - time.monotonic())
-        if self._leaf and (timeout := self._leaf.timeout()) is not None:
+        if self._workers and (timeout := self._workers.timeout()) is not None:
             at_most = min(at_most, timeout)
         if at_most > 0:
             self._poll.poll(at_most * 1000)
         now = time.monotonic()
-        for _, message in self._mail.receive() if self._mail else ():
+        for message in self._mail.receive() if self._mail else ():
             self.hear(now, message)
-        if self._leaf:
-            self._leaf.step(now)
+        if self._workers:
+            self._workers.step(now)
 
     def hear(self, now: float, message: Letter | Gone) -> None:
         if isinstance(message, Letter):
@@ -91,13 +91,13 @@ class Host:
                 assert self._mail
                 self._mail.send(action.to, action.letter)
             else:
-                assert self._leaf
-                self._leaf.do(action)
+                assert self._workers
+                self._workers.do(action)
         return outcomes
 
     def close(self) -> None:
-        if self._leaf:
-            self._leaf.close()
+        if self._workers:
+            self._workers.close()
 
 
 def _departing(action: Action) -> Iterator[Batch]:
@@ -111,20 +111,20 @@ def _departing(action: Action) -> Iterator[Batch]:
                 yield message.task
 
 
-def _on_this_node(spec: Spec) -> tuple[Tree, Node | None]:
+def _on_this_node(spec: Spec) -> tuple[Tree, LocalNode | None]:
     planned = spec.tree.node
     if not planned:
         return spec.tree, None
     if spec.cpus is not None:
-        return spec.tree, Node(planned.name, planned.cores, planned.gpus, spec.cpus)
+        return spec.tree, LocalNode(planned.name, planned.cores, planned.gpus, spec.cpus)
     cpus = tuple(sorted(os.sched_getaffinity(0)))
     cores = tuple(cpus[core % len(cpus)] for core in planned.cores)
-    return replace(spec.tree, node=replace(planned, cores=cores)), Node(planned.name, cores, planned.gpus, cpus)
+    return replace(spec.tree, node=replace(planned, cores=cores)), LocalNode(planned.name, cores, planned.gpus, cpus)
 
 
 def serve(spec: Spec, mail: Mail) -> None:
     """Be a manager below the root, until the mail ends."""
-    sys.path += [entry for entry in spec.setting.path if entry not in sys.path]
+    sys.path += [entry for entry in spec.setup.path if entry not in sys.path]
     host = Host(spec, mail)
     try:
         while True:

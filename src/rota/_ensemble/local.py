@@ -10,29 +10,31 @@ import select
 import shutil
 import signal
 import socket
-import struct
 import subprocess
 import sys
 import tempfile
+from abc import ABC, abstractmethod
 from collections import deque
 from contextlib import suppress
 from typing import Any
 
+from rota._ensemble.frames import framed, take_whole
 from rota._ensemble.host import serve
-from rota._ensemble.site import ROOT, ManagerDied, SiteNode
+from rota._ensemble.site import ManagerDied, SiteNode
+from rota._ensemble.tree.shape import ROOT
 from rota._ensemble.work.node import this_node
+from rota._ensemble.work.processes import how_it_ended
 
-_LENGTH = struct.Struct("<Q")
 _READ_BYTES = 1 << 18
 _EXIT_PATIENCE = 5.0  # seconds
 _MANAGER_MAIN = "import sys; sys.path.insert(0, sys.argv[1]); from rota._ensemble.local import main; main()"
 
 
-class _Post:
+class _Post(ABC):
     """Mail between processes. Nothing here waits, so two managers that write to each other cannot deadlock."""
 
-    def __init__(self, name: str, folder: str, listener: socket.socket) -> None:
-        self._name, self._listener = name, listener
+    def __init__(self, folder: str, listener: socket.socket) -> None:
+        self._listener = listener
         self._folder = os.open(folder, os.O_PATH | os.O_DIRECTORY)
         self._epoll = select.epoll()
         self._incoming: dict[int, tuple[socket.socket, bytearray]] = {}
@@ -45,21 +47,20 @@ class _Post:
         return self._epoll.fileno()
 
     def send(self, to: str, message: Any) -> None:
-        body = pickle.dumps((self._name, message), pickle.HIGHEST_PROTOCOL)
         if to not in self._outgoing:
             link = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
             if link.connect_ex(_address(self._folder, to)):
                 link.close()
                 return
             self._outgoing[to] = (link, deque())
-        self._outgoing[to][1].append(memoryview(_LENGTH.pack(len(body)) + body))
+        self._outgoing[to][1].append(memoryview(framed(message)))
         self._flush(to)
 
-    def receive(self) -> list[tuple[str, Any]]:
-        letters: list[tuple[str, Any]] = []
+    def receive(self) -> list[Any]:
+        letters = []
         for descriptor, _ in self._epoll.poll(0):
             if descriptor in self._incoming:
-                self._read(descriptor, letters)
+                letters += self._read(descriptor)
             elif descriptor in self._blocked:
                 self._flush(self._blocked[descriptor])
             elif descriptor == self._listener.fileno():
@@ -75,8 +76,9 @@ class _Post:
         self._epoll.close()
         os.close(self._folder)
 
+    @abstractmethod
     def _lifeline_ended(self, descriptor: int) -> None:
-        raise NotImplementedError
+        """The process at its other end has gone."""
 
     def _accept(self) -> None:
         with suppress(BlockingIOError):
@@ -85,7 +87,7 @@ class _Post:
             self._incoming[link.fileno()] = (link, bytearray())
             self._epoll.register(link, select.EPOLLIN)
 
-    def _read(self, descriptor: int, letters: list[tuple[str, Any]]) -> None:
+    def _read(self, descriptor: int) -> list[Any]:
         link, unread = self._incoming[descriptor]
         try:
             chunk = link.recv(_READ_BYTES)
@@ -95,11 +97,9 @@ class _Post:
             del self._incoming[descriptor]
             self._epoll.unregister(link)
             link.close()
-            return
+            return []
         unread += chunk
-        while len(unread) >= _LENGTH.size and len(unread) >= (end := _LENGTH.size + _LENGTH.unpack_from(unread)[0]):
-            letters.append(pickle.loads(unread[_LENGTH.size : end]))
-            del unread[:end]
+        return take_whole(unread)
 
     def _flush(self, to: str) -> None:
         link, unsent = self._outgoing[to]
@@ -126,7 +126,7 @@ class LocalSite(_Post):
         cores = workers or max(1, len(here.cores) // nodes)
         self._nodes = [SiteNode(f"node-{at}", "127.0.0.1", cores, here.gpus[at::nodes]) for at in range(nodes)]
         self._path = tempfile.mkdtemp(prefix="rota-ensemble-")
-        super().__init__(ROOT, self._path, _listen(self._path, ROOT))
+        super().__init__(self._path, _listen(self._path, ROOT))
         self._listeners: dict[str, socket.socket] = {}
         self._managers: dict[int, tuple[str, socket.socket, subprocess.Popen[bytes]]] = {}
         self._losses: list[ManagerDied] = []
@@ -171,16 +171,14 @@ class LocalSite(_Post):
         name, lifeline, process = self._managers.pop(descriptor)
         self._epoll.unregister(lifeline)
         lifeline.close()
-        status = _reap(process)
-        cause = f"it was killed by signal {-status}" if status < 0 else f"it exited with {status}"
-        self._losses.append(ManagerDied(name, cause))
+        self._losses.append(ManagerDied(name, f"it {how_it_ended(_reap(process))}"))
 
 
 class _ManagersPost(_Post):
-    def __init__(self, name: str, folder: str, lifeline: int, listener: int) -> None:
+    def __init__(self, folder: str, lifeline: int, listener: int) -> None:
         for descriptor in (lifeline, listener):
             os.set_inheritable(descriptor, False)
-        super().__init__(name, folder, socket.socket(fileno=listener))
+        super().__init__(folder, socket.socket(fileno=listener))
         self._epoll.register(lifeline, select.EPOLLIN)
 
     def _lifeline_ended(self, descriptor: int) -> None:
@@ -212,9 +210,8 @@ def _reap(process: "subprocess.Popen[bytes]") -> int:
 
 def main() -> None:
     if stop_signal := getattr(signal, os.environ.get("ROTA_STOP_SIGNAL", ""), None):
-        with suppress(OSError):
-            signal.signal(stop_signal, lambda *_: None)  # the root decides when to stop
+        signal.signal(stop_signal, lambda *_: None)  # the root decides when to stop
     folder, (lifeline, listener), spec = pickle.load(sys.stdin.buffer)
     with suppress(FileNotFoundError):  # the root has gone already
-        serve(spec, _ManagersPost(spec.tree.name, folder, lifeline, listener))
+        serve(spec, _ManagersPost(folder, lifeline, listener))
     shutil.rmtree(folder, ignore_errors=True)  # the root may have been killed

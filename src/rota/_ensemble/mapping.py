@@ -19,10 +19,10 @@ from rota._ensemble.frozen import Frozen, freeze
 from rota._ensemble.identity import CONSTANTS, Occurrences, digest
 from rota._ensemble.journal.past import Boundaries
 from rota._ensemble.journal.records import Span
-from rota._ensemble.orders import Desk, Order
 from rota._ensemble.payload import joined
 from rota._ensemble.settings import Options
-from rota._ensemble.tree.runs import IdSet
+from rota._ensemble.submissions import Intake, Submission
+from rota._ensemble.tree.ranges import IdSet
 from rota._ensemble.work.parcels import MAP, STARMAP, Parcels, cut, pickle_alone, wrap
 from rota._ensemble.work.results import unpack
 
@@ -38,7 +38,7 @@ _LONGEST_FINISHED = 1_000_000  # items that `shutdown` still runs of a map that 
 _CUT_SHORT = "The executor was shut down before this map had run all of its input."
 
 
-class Mapping:
+class LazyMap:
     def __init__(
         self,
         function: Frozen,
@@ -209,9 +209,9 @@ class Mapping:
     def ended(self) -> bool:
         return not self._reading and not self._running and (self._dropping or not self._read)
 
-    def pull(self, desk: Desk, room: int) -> int:
+    def pull(self, intake: Intake, room: int) -> int:
         if self._boundaries is None:
-            self._boundaries = desk.boundaries(self._stream)
+            self._boundaries = intake.boundaries(self._stream)
         with self._changed:
             room = min(room, self._limit() - self._position)
             if self._length is None and self._reading and self._position - self._taken > _LONGEST_FINISHED:
@@ -219,7 +219,7 @@ class Mapping:
             if self._dropping or room <= 0:
                 return 0
             self._attention = True  # before looking, so that the reader tells of an item that comes just after
-            size, keyed = self._next_size(self._boundaries, room, desk.journaled)
+            size, keyed = self._next_size(self._boundaries, room, intake.journaled)
             if not size:
                 return 0
             items, position = self._read[:size], self._position
@@ -228,7 +228,7 @@ class Mapping:
             del self._read[:size]
             if self._finishing:
                 self._changed.notify_all()
-        (self._start_keyed if keyed else self._start_span)(desk, position, items)
+        (self._start_keyed if keyed else self._start_span)(intake, position, items)
         return size
 
     def abandon(self, error: BaseException) -> None:
@@ -251,36 +251,42 @@ class Mapping:
             return next((at for at in range(size) if position + at in boundaries.spans), size), True
         return min(ready, room, _MOST_AT_ONCE), False
 
-    def _start_keyed(self, desk: Desk, position: int, items: list[Any]) -> None:
+    def _start_keyed(self, intake: Intake, position: int, items: list[Any]) -> None:
         prefix = b"%b%d" % (self._function.identity, self._kind)
         keys = [self._occurrences.key(digest(prefix + marshal.dumps(_identity(item), 2))) for item in items]
-        recorded = [desk.replay(key) for key in keys]
+        recorded = [intake.replay(key) for key in keys]
         for is_new, group in groupby(range(len(items)), lambda at: recorded[at] is None):
             indexes = list(group)
             first, stop = indexes[0], indexes[-1] + 1
             if is_new:
-                self._start(desk, position + first, stop - first, self._pack(items[first:stop]), keys[first:stop])
+                self._start(intake, position + first, stop - first, self._pack(items[first:stop]), keys[first:stop])
             else:
                 results = joined(filter(None, recorded[first:stop]))
                 self._deliver(position, first, stop - first, results, None)
 
-    def _start_span(self, desk: Desk, position: int, items: list[Any]) -> None:
+    def _start_span(self, intake: Intake, position: int, items: list[Any]) -> None:
         new, span = IdSet([(position, position + len(items))]), None
-        if desk.journaled:
+        if intake.journaled:
             identities = list(map(_identity, items)) if self._has_frozen else items
             key = digest(b"%b%d" % (self._stream, position) + marshal.dumps(identities, 2))
             span = Span(key, position, len(items))
-            for start, size, results in desk.replay_span(key):
+            for start, size, results in intake.replay_span(key):
                 for first, stop in new.take(start, start + size):
                     self._deliver(first, 0, stop - first, cut(results, first - start, stop - first), None)
         for first, stop in new:
-            self._start(desk, first, stop - first, self._pack(items[first - position : stop - position]), None, span)
+            self._start(intake, first, stop - first, self._pack(items[first - position : stop - position]), None, span)
 
     def _start(
-        self, desk: Desk, position: int, size: int, parcels: Parcels, keys: list[bytes] | None, span: Span | None = None
+        self,
+        intake: Intake,
+        position: int,
+        size: int,
+        parcels: Parcels,
+        keys: list[bytes] | None,
+        span: Span | None = None,
     ) -> None:
         deliver = partial(self._deliver, position)
-        desk.start(Order(size, parcels, self._options, deliver, self._name, keys, span, self._stream, position))
+        intake.start(Submission(size, parcels, self._options, deliver, self._name, keys, span, self._stream, position))
 
     def _pack(self, items: list[Any]) -> Parcels:
         if not self._has_frozen or Frozen not in set(map(type, items)):

@@ -14,15 +14,15 @@ from rota._ensemble.journal.past import Boundaries
 from rota._ensemble.journal.recorder import Recorder
 from rota._ensemble.journal.records import Head
 from rota._ensemble.journal.report import Progress
-from rota._ensemble.orders import Order, OrderBook, Source
 from rota._ensemble.payload import Finished, Payload
 from rota._ensemble.settings import Settings
+from rota._ensemble.submissions import Source, Submission, Submissions
 from rota._ensemble.telling import teller_for
 from rota._ensemble.tree.actions import Deliver, Refuse
 from rota._ensemble.tree.messages import Batch, Needs
-from rota._ensemble.tree.runs import IdSet
+from rota._ensemble.tree.ranges import IdSet
+from rota._ensemble.work.board import WorkerSetup
 from rota._ensemble.work.parcels import Parcels, cut
-from rota._ensemble.work.pool import Setting
 from rota._ensemble.work.results import NOT_STARTED, Failure, failures_in
 
 _TICK = 0.2  # seconds between looks for Rota's stop mark, and between reports of progress
@@ -47,7 +47,7 @@ class Root:
 
     def __init__(self, settings: Settings) -> None:
         self._sources: deque[Source] = deque()
-        self._orders = OrderBook()
+        self._submissions = Submissions()
         self.gate = Gate(self.wake)
         self._stopping = self._asleep = False
         self._should_stop = heed_rota() if settings.journal else lambda: False
@@ -58,7 +58,7 @@ class Root:
             if settings.journal:
                 self._journal = Recorder(settings.journal, settings.retry_failed)
             self.output = _output_folder(settings, self._journal.past.runs + 1 if self._journal else None)
-            self._host = self._crew.start(Setting.here(output=self.output))
+            self._host = self._crew.start(WorkerSetup.here(output=self.output))
             self._closing = stack.pop_all()
         # Closed only when collected, so that a late `wake` cannot write to a descriptor that has been used again.
         self._bell = _Bell()
@@ -174,25 +174,27 @@ class Root:
         for outcome in outcomes:
             self._crew.saw_results()
             for finished in _refused(outcome) if isinstance(outcome, Refuse) else _news(outcome):
-                for order, first, index, size in self._orders.close(finished.first, finished.first + finished.size):
-                    self._deliver(order, index, _part(finished, first, first + size))
+                for submission, first, index, size in self._submissions.close(
+                    finished.first, finished.first + finished.size
+                ):
+                    self._deliver(submission, index, _part(finished, first, first + size))
         return withdrew or bool(outcomes)
 
     def _withdraw(self, task: int | None) -> None:
         if task is not None:
-            for order, _, index, _ in self._orders.close(task, task + 1):
-                self._host.manager.cancel(time.monotonic(), [(task, task + 1)])
-                if order.watcher:
-                    order.watcher.forget(index, 1)
+            for submission, _, index, _ in self._submissions.close(task, task + 1):
+                self._host.manager.cancel([(task, task + 1)])
+                if submission.watcher:
+                    submission.watcher.forget(index, 1)
 
     def _depart(self, batch: Batch) -> None:
-        for order, _, index, size in self._orders.find(batch.first, batch.stop):
-            if order.watcher:
-                order.watcher.depart(index, size)
+        for submission, _, index, size in self._submissions.find(batch.first, batch.stop):
+            if submission.watcher:
+                submission.watcher.depart(index, size)
 
-    def _deliver(self, order: Order, index: int, finished: Finished) -> None:
+    def _deliver(self, submission: Submission, index: int, finished: Finished) -> None:
         task, size, results, core_seconds, gpu_seconds = finished
-        needs = order.options.needs
+        needs = submission.options.needs
         seconds = core_seconds / (needs.nodes * self.cores / self._nodes if needs.nodes else needs.cores)
         failures = list(failures_in(results))
         if failures and (self._stopping or self._should_stop()):
@@ -202,10 +204,10 @@ class Root:
             head = Head(
                 first=task,
                 size=size,
-                keys=b"".join(order.keys[index : index + size]) if order.keys else b"",
-                span=(order.span.key, order.span.start, order.span.size) if order.span else None,
-                stream=order.stream,
-                position=order.position + index,
+                keys=b"".join(submission.keys[index : index + size]) if submission.keys else b"",
+                span=(submission.span.key, submission.span.start, submission.span.size) if submission.span else None,
+                stream=submission.stream,
+                position=submission.position + index,
                 failed=tuple([at for at, _ in failures]),
                 unstarted=tuple([at for at, failure in failures if failure.cause == NOT_STARTED]),
                 time=time.time(),
@@ -213,16 +215,17 @@ class Root:
                 core_seconds=core_seconds,
                 gpu_seconds=gpu_seconds,
             )
-            labels = order.labels if isinstance(order.labels, str) else order.labels[index : index + size]
-            self._journal.record(head, labels, results)
+            labels = submission.labels
+            self._journal.record(head, labels if isinstance(labels, str) else labels[index : index + size], results)
         self.progress.succeeded += size - len(failures)
         self.progress.failed += len(failures)
         self.progress.core_seconds += core_seconds
-        order.deliver(index, size, results, seconds)
+        submission.deliver(index, size, results, seconds)
 
     def _tell(self, state: str) -> None:
         if self._teller:
-            running = min(self._orders.unfinished(), self._room_for(self._latest_needs)) if state == "running" else 0
+            room = self._room_for(self._latest_needs) if state == "running" else 0
+            running = min(self._submissions.unfinished(), room)
             self._teller.tell(state, self.progress, running, self.count_tasks())
 
     def _room_for(self, needs: Needs) -> int:
@@ -234,15 +237,15 @@ class Root:
     def _counts(self) -> dict[str, Any]:
         return {name: getattr(self.progress, name) for name in ("replayed", "replayed_failed", "expected")}
 
-    # What sources call: see orders.Desk.
+    # What sources call: see `Intake`.
 
-    def start(self, order: Order) -> int:
+    def start(self, submission: Submission) -> int:
         if self._journal:
             self._journal.begin()
-        first, options = self._orders.open(order), order.options
+        first, options = self._submissions.open(submission), submission.options
         self._latest_needs = options.needs
-        payload = Payload(order.parcels, options.time_limit, options.retries)
-        self._host.manager.submit(time.monotonic(), Batch(first, order.size, payload, options.needs, options.estimate))
+        payload = Payload(submission.parcels, options.time_limit, options.retries)
+        self._host.manager.submit(Batch(first, submission.size, payload, options.needs, options.estimate))
         return first
 
     def replay(self, key: bytes, label: str | None = None) -> Parcels | None:
@@ -292,7 +295,7 @@ def _output_folder(settings: Settings, run: int | None) -> Path | None:
 
 def _news(delivery: Deliver) -> Iterator[Finished]:
     """Each id once, though a task that ran twice may be here twice."""
-    wanted = IdSet(delivery.runs)
+    wanted = IdSet(delivery.ranges)
     for finished in delivery.parcels:
         for first, stop in wanted.take(finished.first, finished.first + finished.size):
             yield _part(finished, first, stop)

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-ROOT = "root"  # the name by which managers write to the root
-
 
 @dataclass(frozen=True)
 class SiteNode:
@@ -40,8 +38,8 @@ class Mail(Protocol):
     def send(self, to: str, message: Any) -> None:
         """Never blocks on the receiver, and drops what cannot be delivered. A replacement has the same name."""
 
-    def receive(self) -> list[tuple[str, Any]]:
-        """Senders and messages, without waiting. Raises EOFError when this manager should end."""
+    def receive(self) -> list[Any]:
+        """What has come, without waiting. Raises EOFError when this manager should end."""
 
 
 class Site(Mail, Protocol):

@@ -7,11 +7,10 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from rota._ensemble.identity import Occurrences, digest
-from rota._ensemble.orders import Desk, Order
 from rota._ensemble.settings import Options
-from rota._ensemble.work.parcels import Parcels
+from rota._ensemble.submissions import Intake, Submission
+from rota._ensemble.work.parcels import Command, Parcels, pack_commands
 from rota._ensemble.work.results import Failure, failures_in
-from rota._ensemble.work.tasks import Command, pack_commands
 
 _MOST_AT_ONCE = 1024  # so that replaying a long journal leaves time for the rest
 
@@ -38,9 +37,9 @@ class Commands:
     def __init__(
         self,
         entries: Iterable[Entry],
-        on_result: Callable[[Entry, Failure | None, bool], None] | None = None,
-        on_end: Callable[[int], None] | None = None,
-        scope: str = "",
+        on_result: Callable[[Entry, Failure | None, bool], None],
+        on_end: Callable[[int], None],
+        scope: str,
     ) -> None:
         self._entries = iter(entries)
         self._on_result, self._on_end = on_result, on_end
@@ -49,23 +48,23 @@ class Commands:
         self._exhausted = self.ended = False
         self._waiting = self._failed = 0
 
-    def pull(self, desk: Desk, room: int) -> int:
+    def pull(self, intake: Intake, room: int) -> int:
         wanted = 0 if self._exhausted else min(room, _MOST_AT_ONCE)
         entries = list(islice(self._entries, wanted))
         self._exhausted |= len(entries) < wanted
         for options, alike in groupby(entries, lambda entry: entry.options):
-            self._start(desk, options, alike)
+            self._start(intake, options, alike)
         self._end_if_done()
         return len(entries)
 
     def abandon(self, error: BaseException) -> None:
         """`Root.run` raises the error in the thread that gave the commands."""
 
-    def _start(self, desk: Desk, options: Options, entries: Iterable[Entry]) -> None:
+    def _start(self, intake: Intake, options: Options, entries: Iterable[Entry]) -> None:
         fresh, keys = [], []
         for entry in entries:
             key = self._occurrences.key(digest(command_identity(entry.command, options) + self._scope))
-            if (results := desk.replay(key, entry.label)) is not None:
+            if (results := intake.replay(key, entry.label)) is not None:
                 self._tell([entry], results, replayed=True)
             else:
                 fresh.append(entry)
@@ -75,7 +74,7 @@ class Commands:
             parcels = pack_commands(commands, env=options.env, folder=options.folder, ranks=options.ranks)
             self._waiting += len(fresh)
             labels = [entry.label for entry in fresh]
-            desk.start(Order(len(fresh), parcels, options, partial(self._deliver, fresh), labels, keys))
+            intake.start(Submission(len(fresh), parcels, options, partial(self._deliver, fresh), labels, keys))
 
     def _deliver(self, entries: list[Entry], index: int, size: int, results: Parcels, _seconds: float) -> None:
         self._waiting -= size
@@ -84,12 +83,10 @@ class Commands:
     def _tell(self, entries: list[Entry], results: Parcels, replayed: bool) -> None:
         failures = dict(failures_in(results))
         self._failed += len(failures)
-        if self._on_result:
-            for index, entry in enumerate(entries):
-                self._on_result(entry, failures.get(index), replayed)
+        for index, entry in enumerate(entries):
+            self._on_result(entry, failures.get(index), replayed)
 
     def _end_if_done(self) -> None:
         if self._exhausted and not self._waiting and not self.ended:
             self.ended = True
-            if self._on_end:
-                self._on_end(self._failed)
+            self._on_end(self._failed)

@@ -15,6 +15,7 @@ from typing import Any, Protocol
 
 from rota._ensemble.journal.report import Progress
 from rota._ensemble.pace import Pace
+from rota._errors import RotaError
 
 _EVERY = 1.0  # seconds
 _BETWEEN_POSTS = 2.0
@@ -56,12 +57,12 @@ class Teller:
 
 def teller_for(name: str, nodes: int, *, asked: bool) -> Teller | None:
     if folder := os.environ.get("ROTA_RUN_DIR"):
-        return Teller(_Link(Path(folder)), name, nodes)
-    return Teller(_Courier(), name, nodes) if asked else None
+        return Teller(_ToRunFolder(Path(folder)), name, nodes)
+    return Teller(_ToServer(), name, nodes) if asked else None
 
 
-class _Link:
-    """The report is the link's target: see _supervisor/progress.py."""
+class _ToRunFolder:
+    """The report is a symbolic link's target: see _supervisor/progress.py."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -91,7 +92,7 @@ class _Link:
         return min(ended, key=lambda slot: slot.lstat().st_mtime_ns, default=None)
 
 
-class _Courier:
+class _ToServer:
     """Posts the latest report from a thread of its own."""
 
     def __init__(self) -> None:
@@ -112,7 +113,6 @@ class _Courier:
 
     def _run(self) -> None:
         from rota._client.ensembles import EnsemblesClient
-        from rota._errors import RotaError
 
         warned = last = False
         with EnsemblesClient() as client:

@@ -17,7 +17,7 @@ from rota._ensemble.tree.actions import Action, Deliver, Placement, Recall, Refu
 from rota._ensemble.tree.manager import Manager
 from rota._ensemble.tree.messages import Batch, Letter, Results, Work
 from rota._ensemble.tree.policies import Policies
-from rota._ensemble.tree.runs import size
+from rota._ensemble.tree.ranges import size
 from rota._ensemble.tree.shape import Tree
 
 MOST_AT_ONCE = 64  # letters that a manager reads before it answers any
@@ -28,7 +28,7 @@ class Costs:
     """In seconds. A manager pays for what it sends and again for what it receives."""
 
     letter: float = 0
-    run: float = 0  # each batch of work, or run of results, in a letter
+    id_range: float = 0  # each batch of work, or range of results, in a letter
     task: float = 0  # the bytes of each task or result in a letter
     start: float = 0  # a leaf, for each batch that it gives a worker and has back
     latency: float = 0.0001
@@ -37,9 +37,11 @@ class Costs:
         cost = self.letter
         for message in letter.messages:
             if isinstance(message, Work):
-                cost += self.run * len(message.batches) + self.task * sum([batch.size for batch in message.batches])
+                cost += self.id_range * len(message.batches) + self.task * sum(
+                    [batch.size for batch in message.batches]
+                )
             elif isinstance(message, Results):
-                cost += self.run * len(message.runs) + self.task * size(message.runs)
+                cost += self.id_range * len(message.ranges) + self.task * size(message.ranges)
         return cost
 
 
@@ -120,7 +122,7 @@ class Simulation:
         self._wake(self._top, self.now)
 
     def cancel(self, first: int, stop: int) -> None:
-        self.root.cancel(self.now, [(first, stop)])
+        self.root.cancel([(first, stop)])
         self._wake(self._top, self.now)
 
     def at(self, when: float, call: Callable[[], None]) -> None:
@@ -208,7 +210,7 @@ class Simulation:
                 self._take_back(host, manager, action)
                 again = True
             elif isinstance(action, Deliver | Refuse):
-                self.delivered += size(action.runs) if isinstance(action, Deliver) else 0
+                self.delivered += size(action.ranges) if isinstance(action, Deliver) else 0
                 again = bool(self._sources)
             if self.on_action:
                 self.on_action(host.tree.name, action)
@@ -222,7 +224,7 @@ class Simulation:
         room, submitted = self.root.room() if self._sources else 0, False
         while room > 0 and self._sources:
             if batch := next(self._sources[0], None):
-                self.root.submit(self.now, batch)
+                self.root.submit(batch)
                 room, submitted = room - batch.size, True
             else:
                 self._sources.popleft()
@@ -267,8 +269,8 @@ class Simulation:
         if worker is None or not worker.tasks:
             return
         running = worker.tasks[0][0]
-        stop = isinstance(action, Stop) and any(first <= running < end for first, end in action.runs)
+        stop = isinstance(action, Stop) and any(first <= running < end for first, end in action.ranges)
         while len(worker.tasks) > (0 if stop else 1):
-            manager.returned(self.now, action.worker, worker.tasks.pop()[0], 1)
+            manager.returned(action.worker, worker.tasks.pop()[0], 1)
         if stop:
             worker.ends = None

@@ -12,16 +12,23 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rota._ensemble.work.board import WorkerSetup
 from rota._ensemble.work.output import each_output, read_output
-from rota._ensemble.work.parcels import VALUES, cut, wrap
-from rota._ensemble.work.pool import Setting
+from rota._ensemble.work.parcels import CALLS, MAP, STARMAP, VALUES, cut, pickle_alone, wrap
 from rota._ensemble.work.results import TaskError, unpack
-from rota._ensemble.work.tasks import Mapped, pack_calls
 from tests.support.pools import CPU, Driver, failures_among, is_gone
 
 
+def call(function, *args, **kwargs):
+    return [(CALLS, 1, (pickle_alone((0, args, kwargs)),), 0, (pickle_alone(function),))]
+
+
 def calls(*functions):
-    return pack_calls([(function, (), {}) for function in functions])
+    return [parcel for function in functions for parcel in call(function)]
+
+
+def mapped(function, items, kind=MAP):
+    return wrap(kind, items, pickle_alone(function))
 
 
 @given(st.lists(st.lists(st.integers() | st.fractions(), max_size=5), max_size=4), st.data())
@@ -40,11 +47,11 @@ def test_calls_get_their_arguments_and_the_submitters_path_and_folder(tmp_path, 
     (tmp_path / "lib" / "only_here.py").write_text("VALUE = 7")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend("lib")
-    setting = Setting.here()
+    setup = WorkerSetup.here()
     monkeypatch.chdir("/")
-    driver = Driver(setting)
-    tasks = [(int, ("11",), {"base": 2}), (lambda: __import__("only_here").VALUE, (), {}), (Path.cwd, (), {})]
-    assert driver.run(pack_calls(tasks) + Mapped(pow, star=True).pack([(2, 5)])) == [3, 7, tmp_path, 32]
+    driver = Driver(setup)
+    tasks = call(int, "11", base=2) + calls(lambda: __import__("only_here").VALUE, Path.cwd)
+    assert driver.run(tasks + mapped(pow, [(2, 5)], STARMAP)) == [3, 7, tmp_path, 32]
     driver.pool.close()
 
 
@@ -58,7 +65,7 @@ def test_bad_tasks_fail_alone_among_a_hundred_thousand_quick_ones(driver):
         trouble += [threading.Lock, lambda: os.kill(os.getpid(), signal.SIGKILL)]
         return trouble[kind]() if kind < len(trouble) else number
 
-    results = driver.run(Mapped(task).pack(list(range(100_000))))
+    results = driver.run(mapped(task, list(range(100_000))))
     failures = failures_among(results)
     assert {at: (failure.cause, failure.status) for at, failure in failures.items()} == {
         5_000: ("raised", None),
@@ -95,8 +102,8 @@ def test_what_cannot_cross_between_processes_fails_alone_with_its_cause(driver):
 
     lock = threading.Lock()
     results = driver.run(
-        Mapped(str).pack([0, lock, Unloadable(), 3])
-        + Mapped(Unloadable()).pack([4])
+        mapped(str, [0, lock, Unloadable(), 3])
+        + mapped(Unloadable(), [4])
         + calls(lambda: lock, Unloadable, raise_with_lock, raise_unloadable, Fatal, lambda: 10, lambda: 11)
     )
     messages = {at: failure.message.partition(":")[0] for at, failure in failures_among(results).items()}
@@ -132,7 +139,7 @@ def test_retries_count_raises_and_crashes_alike(driver):
             return attempt
         return os._exit(1) if attempt == 2 else 1 / 0
 
-    *values, failure, last = driver.run(Mapped(task).pack([1, 2, 3, 4, 1]), retries=2)
+    *values, failure, last = driver.run(mapped(task, [1, 2, 3, 4, 1]), retries=2)
     assert (values, last) == ([1, 2, 3], 1)
     assert (failure.cause, failure.attempts, failure.output) == ("raised", 3, "attempt 3\n")
     assert read_output(driver.output, 2) == b"attempt 3\n"
@@ -159,18 +166,18 @@ def test_a_slow_task_holds_back_neither_results_nor_the_tasks_behind_it(driver, 
             time.sleep(0.01)
         return number
 
-    driver.start(Mapped(task).pack(list(range(6))))
-    driver.start(Mapped(task).pack([6, 7]))
+    driver.start(mapped(task, list(range(6))))
+    driver.start(mapped(task, [6, 7]))
     driver.step_until(lambda: 1 in driver.results and (tmp_path / "ran-2").exists())
     assert driver.pool.give_back(0) == [range(3, 6), range(6, 8)]
     (tmp_path / "go").touch()
-    assert driver.run(Mapped(task).pack([8])) == [8]
+    assert driver.run(mapped(task, [8])) == [8]
     assert sorted(driver.results) == [0, 1, 2, 8]
     assert len(list(tmp_path.glob("ran-*"))) == 4
 
 
 def test_tasks_given_back_at_full_speed_are_neither_lost_nor_run(driver):
-    parcels = Mapped(abs).pack(list(range(20_000)))
+    parcels = mapped(abs, list(range(20_000)))
     for _ in range(10):
         tasks = driver.start(parcels)
         driver.step_until(lambda: tasks[0] in driver.results)  # noqa: B023
@@ -202,7 +209,7 @@ def test_quick_tasks_output_is_never_mixed_up(driver):
         if number % 7 == 0:
             os.write(1 + number % 2, b"%d" % number)
 
-    driver.run(Mapped(task).pack(list(range(20_000))))
+    driver.run(mapped(task, list(range(20_000))))
     driver.pool.close()
     assert list(each_output(driver.output)) == [(number, b"%d" % number) for number in range(0, 20_000, 7)]
     assert len(list(Path(driver.output).iterdir())) == 1
@@ -224,4 +231,4 @@ def test_a_task_finds_its_id_however_it_looks(driver):
     for first in (8, 9_998, 99_998, 12_345_678_901, 0):
         driver.next_id = first
         expected = [(str(task), b"%d" % task, b"%d" % task) for task in range(first, first + 4)]
-        assert driver.run(Mapped(look).pack([None] * 4)) == expected
+        assert driver.run(mapped(look, [None] * 4)) == expected

@@ -8,8 +8,8 @@ import pytest
 
 from rota._ensemble.work.node import this_node
 from rota._ensemble.work.output import KEPT_END, KEPT_START, read_output
+from rota._ensemble.work.parcels import pack_commands
 from rota._ensemble.work.shell import plain_arguments
-from rota._ensemble.work.tasks import pack_commands
 from tests.support.pools import CPU, is_gone
 
 # Writes its worker's pid, its own and its child's, and waits.
@@ -105,9 +105,9 @@ def test_workers_and_commands_end_when_their_manager_is_killed(driver):
     command = f"timeout 600 {LINGER}"  # whose child is in a process group of its own
     script = f"""
 import os, time
-from rota._ensemble.work import node, pool, tasks
-workers = pool.Pool(node.this_node(1), pool.Setting.here())
-workers.start(pool.Run(0, 0, 1, tasks.pack_commands([{command!r}]), ({CPU},)))
+from rota._ensemble.work import board, node, parcels, pool
+workers = pool.Pool(node.this_node(1), board.WorkerSetup.here())
+workers.start(pool.Assignment(0, 0, 1, parcels.pack_commands([{command!r}]), ({CPU},)))
 os.fork()
 input()
 """

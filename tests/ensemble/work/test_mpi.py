@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from rota._ensemble.work.board import Gang, WorkerSetup
 from rota._ensemble.work.output import read_output
-from rota._ensemble.work.pool import Gang, Setting
-from rota._ensemble.work.tasks import pack_commands
+from rota._ensemble.work.parcels import pack_commands
 from tests.support.pools import CPU, Driver, is_gone
 
 ADDRESSES = ("127.0.0.1", "127.0.0.2")
@@ -33,8 +33,8 @@ needs_mpi = pytest.mark.skipif(not (shutil.which("mpiexec") and shutil.which("mp
 def nodes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("UCX_TLS", "self,sm")  # ranks talk through memory, and not through the machine's network
-    setting = Setting.here(tmp_path / "output")
-    drivers = [Driver(setting, "first"), Driver(setting, "second")]
+    setup = WorkerSetup.here(tmp_path / "output")
+    drivers = [Driver(setup, "first"), Driver(setup, "second")]
     yield drivers
     for driver in drivers:
         driver.pool.close()
@@ -74,8 +74,9 @@ def test_ranks_end_with_their_managers(nodes):
         ("echo {rank}", "unknown placeholder, 'rank'"),
     ],
 )
-def test_the_launcher_is_a_template(tmp_path, launcher, said):
-    driver = Driver(Setting.here(tmp_path, launcher))
+def test_the_launcher_is_a_template(tmp_path, monkeypatch, launcher, said):
+    monkeypatch.setenv("ROTA_MPI_LAUNCHER", launcher)
+    driver = Driver(WorkerSetup.here(tmp_path))
     [failure] = driver.run(pack_commands([["program", "a b"]], ranks=3), gang=Gang(ADDRESSES, 0))
     driver.pool.close()
     assert said in (failure.message if failure else read_output(tmp_path, 0).decode())

@@ -51,7 +51,9 @@ def run_ensemble(flags: Flags) -> int:
         outcome = runner.run(meter.show)
         meter.clear()
         if outcome.succeeded < plan.count or not flags["quiet"]:
-            _report(plan, outcome, time.monotonic() - began, journal)
+            _report(plan, outcome, time.monotonic() - began)
+            if journal:
+                _advise(plan, outcome, journal, fresh=bool(flags["fresh"]))
     if outcome.succeeded == plan.count:
         return 0
     return 128 + received[0] if received else 1
@@ -69,7 +71,7 @@ def _read(flags: Flags) -> tuple[Plan, Path]:
     words = tuple(flags["what"] or ())
     if not any(word.strip() for word in words[:1]):
         raise InputError("There is nothing to run. Give a file of commands, or see `rota ensemble run --help`.")
-    settings |= {"name": _name_of(words), "report": bool(flags.get("report"))}
+    settings |= {"name": _name_of(words), "report": bool(flags["report"])}
     if flags["grid"] or flags["rows"]:
         command = words[0] if len(words) == 1 else words
         if isinstance(command, str) and os.access(command, os.R_OK) and not os.access(command, os.X_OK):
@@ -139,7 +141,7 @@ def _print_plan(plan: Plan) -> None:
     note(f"{counted(plan.count, 'task')}. Nothing was run.")
 
 
-def _report(plan: Plan, outcome: Outcome, seconds: float, journal: Path | None) -> None:
+def _report(plan: Plan, outcome: Outcome, seconds: float) -> None:
     for task, command, failure in outcome.first_failures:
         note(f"Task {task} failed: {failure.message.rstrip('.')}. {shortened(command, _LONGEST_COMMAND_SHOWN)}")
         for line in failure.output.strip().splitlines()[-3:]:
@@ -158,12 +160,13 @@ def _report(plan: Plan, outcome: Outcome, seconds: float, journal: Path | None) 
         verdict += f"{';' if ran else '.'} {outcome.replayed:,} had ended before"
     limit = f"Stopped at the limit of {counted(plan.max_failures or 0, 'failure')}. " * outcome.at_limit
     note(f"{limit or 'Stopped. ' * outcome.stopped}{verdict}.")
-    if journal is None:
-        return
+
+
+def _advise(plan: Plan, outcome: Outcome, journal: Path, *, fresh: bool) -> None:
     if outcome.failed:
         listing = shlex.join(["rota", "ensemble", "failures", folder.name_of(journal)])
         note(f"See `{listing}`. Add --retry-failed to run those tasks again.")
-    if outcome.stopped and left:
-        note(f"To resume, run the same command again{' without --fresh' * ('--fresh' in sys.argv)}.")
-    elif outcome.replayed and not ran and not outcome.failed:
+    if outcome.stopped and outcome.succeeded + outcome.failed < plan.count:
+        note(f"To resume, run the same command again{' without --fresh' * fresh}.")
+    elif outcome.replayed and outcome.replayed == outcome.succeeded and not outcome.failed:
         note("Add --fresh to run them all again.")

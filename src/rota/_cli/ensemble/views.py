@@ -1,5 +1,6 @@
 """`rota ensemble status`, `failures`, `output` and `plot`."""
 
+import os
 import shlex
 import sys
 from dataclasses import dataclass
@@ -94,7 +95,7 @@ def show_output(which: str | None, task: str | None) -> None:
     silent = True
     for name, output in record.outputs():
         silent = False
-        sys.stdout.buffer.writelines(b"%s: %s\n" % (name.encode(), line) for line in output.splitlines())
+        sys.stdout.buffer.writelines(b"%s: %s\n" % (os.fsencode(name), line) for line in output.splitlines())
     if silent:
         note(f"No task of {record.name} has written anything.")
 

@@ -46,7 +46,7 @@ class Filled:
         return count_points(self.axes)
 
     def __iter__(self) -> Iterator[tuple[int, Command]]:
-        return enumerate(map(self.template.fill, points(self.axes, 0, self.count)), 1)
+        return enumerate(map(self.template.fill, points(self.axes)), 1)
 
 
 @dataclass(frozen=True, slots=True)

@@ -58,15 +58,14 @@ def count_points(axes: Iterable[Axis]) -> int:
     return prod(axis.count for axis in axes)
 
 
-def points(axes: Sequence[Axis], start: int, stop: int) -> Iterator[list[str]]:
-    """The values of these points. The last axis changes fastest."""
+def points(axes: Sequence[Axis]) -> Iterator[list[str]]:
+    """The values at each point. The last axis changes fastest. `itertools.product` would write each axis out first."""
     if not axes:
-        yield from ([] for _ in range(start, stop))
+        yield []
         return
     *outer, last = axes
-    size = last.count
-    for lap, values in enumerate(points(outer, start // size, -(-stop // size)), start // size):
-        for index in range(max(start - lap * size, 0), min(stop - lap * size, size)):
+    for values in points(outer):
+        for index in range(last.count):
             yield values + last.row(index)
 
 

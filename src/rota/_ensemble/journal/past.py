@@ -11,7 +11,8 @@ from typing import Any
 
 from rota._ensemble.journal.file import JournalFile
 from rota._ensemble.journal.index import KeyIndex
-from rota._ensemble.journal.records import LABELS, NOTE, RESULTS, RUN, Head, Voiding, head_of, results_of, runs_without
+from rota._ensemble.journal.records import LABELS, NOTE, RESULTS, RUN, Head, Voiding, head_of, results_of
+from rota._ensemble.tree.ranges import gaps
 from rota._ensemble.work.parcels import Parcels, cut
 
 
@@ -93,16 +94,16 @@ class Past:
         parts = []
         for offset in self._offsets_by_span.pop(key, ()):
             head, _, results = self._read(offset)
-            for first, stop in runs_without(head.size, self._voiding.void(offset, head)):
+            for first, stop in gaps(0, head.size, [(at, at + 1) for at in self._voiding.void(offset, head)]):
                 parts.append((head.position + first, stop - first, cut(results, first, stop - first)))
         return parts
 
     def unused(self) -> dict[str, list[Any]]:
-        """What no task has asked for: runs of keyed tasks by number, and records of spans by offset."""
+        """What no task has asked for: ranges of keyed tasks by number, and records of spans by offset."""
         flags = bytearray(self._keyed if self.has_keys else 0)
         for number in self._index.numbers():
             flags[number] = 1
-        keyed = [list(run.span()) for run in re.finditer(b"\x01+", flags)]
+        keyed = [list(found.span()) for found in re.finditer(b"\x01+", flags)]
         return {"keyed": keyed, "spans": sorted(at for offsets in self._offsets_by_span.values() for at in offsets)}
 
     def _read(self, offset: int) -> tuple[Head, list[str] | str, Parcels]:

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,7 +23,7 @@ class Span(NamedTuple):
 
 
 class Head(NamedTuple):
-    """All that resuming and reports need to know about a run of results, short of the results."""
+    """All that resuming and reports need to know about some consecutive results, short of the results."""
 
     first: int  # the first task's id in its run, by which its output is found
     size: int
@@ -78,12 +77,3 @@ class Voiding:
         if offset < self.latest_retry:
             return head.failed
         return head.unstarted if offset < self.latest_run else ()
-
-
-def runs_without(size: int, holes: tuple[int, ...]) -> Iterator[tuple[int, int]]:
-    """The parts of range(size) between the holes, which are in order."""
-    start = 0
-    for hole in (*holes, size):
-        if start < hole:
-            yield start, hole
-        start = hole + 1

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from rota._ensemble.journal.file import JournalFile
 from rota._ensemble.journal.records import LABELS, NOTE, RESULTS, RUN, Head, Voiding, head_of, results_of
-from rota._ensemble.tree.runs import IdSet
+from rota._ensemble.tree.ranges import IdSet
 from rota._ensemble.work.results import Failure, failures_in
 
 _SHORTEST_STEP = 0.01  # seconds
@@ -26,17 +26,15 @@ class Progress:
     core_seconds: float = 0  # spent on the tasks that have ended in this run
 
 
-class Outcome(NamedTuple):
+class TaskResult(NamedTuple):
     failure: Failure | None
     output: Path | None = None  # with `task`, what `work.output.read_output` takes
     task: int = 0
 
 
 class UseSample(NamedTuple):
-    time: float  # its end
     busy: float  # cores, on average since the sample before
     cores: int
-    done: int
     busy_gpus: float
     gpus: int
     run: int  # from 1
@@ -98,11 +96,11 @@ class Report:
             self.progress.failed += len(head.failed)
             self.progress.core_seconds += head.core_seconds
 
-    def failures(self) -> Iterator[tuple[str, Outcome]]:
+    def failures(self) -> Iterator[tuple[str, TaskResult]]:
         return self.results(only_failed=True)
 
-    def results(self, *, only_failed: bool = False) -> Iterator[tuple[str, Outcome]]:
-        """Each task's label and latest outcome, without the tasks that the latest complete run no longer had."""
+    def results(self, *, only_failed: bool = False) -> Iterator[tuple[str, TaskResult]]:
+        """Each task's label and latest result, without the tasks that the latest complete run no longer had."""
         unused_keys, unused_spans = IdSet(map(tuple, self._unused.get("keyed", ()))), set(self._unused.get("spans", ()))
         keyed = 0
         for run, offset, head, body in self._results():
@@ -117,9 +115,9 @@ class Report:
                 if index not in void and (head.span or first_number + index not in unused_keys):
                     label = f"{labels}, item {head.position + index}" if isinstance(labels, str) else labels[index]
                     label = label if head.span else self._labels.get(first_number + index, label)
-                    yield label, Outcome(failures.get(index), folder, head.first + index)
+                    yield label, TaskResult(failures.get(index), folder, head.first + index)
 
-    def use(self, samples: int = 200) -> list[UseSample]:
+    def use(self, samples: int) -> list[UseSample]:
         """Over all runs. A task counts once it has ended, over the time that it ran."""
         lengths = [max(run.ended - run.facts["time"], _SHORTEST_STEP) for run in self._runs]
         step = max(sum(lengths) / samples, _SHORTEST_STEP)
@@ -131,13 +129,11 @@ class Report:
         use = []
         for number, run_bins in enumerate(bins):
             facts, width = self._runs[number].facts, lengths[number] / counts[number]
-            done, cores, gpus = self._runs[number].note.get("replayed", 0), facts["cores"], facts["gpus"]
-            for at, (core_seconds, gpu_seconds, tasks) in enumerate(run_bins, 1):
-                done += int(tasks)
+            cores, gpus = facts["cores"], facts["gpus"]
+            for core_seconds, gpu_seconds, tasks in run_bins:
                 # Results reach the root a little late and in bursts, which can crowd one sample.
                 busy, busy_gpus = min(core_seconds / width, cores), min(gpu_seconds / width, gpus)
-                end = facts["time"] + at * width
-                use.append(UseSample(end, busy, cores, done, busy_gpus, gpus, number + 1, width, int(tasks)))
+                use.append(UseSample(busy, cores, busy_gpus, gpus, number + 1, width, int(tasks)))
         return use
 
     def _results(self) -> Iterator[tuple[int, int, Head, bytes]]:

@@ -14,7 +14,8 @@ import ray
 
 from rota._ensemble.remote.courier import Courier
 from rota._ensemble.remote.wire import CRASH, MAIL, encoded, next_frame
-from rota._ensemble.site import ROOT
+from rota._ensemble.tree.shape import ROOT
+from rota._ensemble.work.processes import how_it_ended
 from rota._ray.processes import living_in_session
 from rota._ray.worker import exit_with_raylet, shed_marks_of_a_worker
 
@@ -109,8 +110,8 @@ class ManagerActor:
         if not ended:
             return "it stopped listening"
         if ended.si_code != os.CLD_EXITED:
-            return f"it was killed by signal {ended.si_status}"
-        return self._crash or f"it exited with status {ended.si_status}"
+            return f"it {how_it_ended(-ended.si_status)}"
+        return self._crash or f"it {how_it_ended(ended.si_status)}"
 
     def _end_session(self) -> None:
         for pid in living_in_session(self._process.pid):

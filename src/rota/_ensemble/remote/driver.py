@@ -25,7 +25,8 @@ from rota._ensemble.remote import cluster
 from rota._ensemble.remote.actor import ManagerActor
 from rota._ensemble.remote.courier import Courier, answer_of
 from rota._ensemble.remote.wire import MAIL, SocketMail, encoded, next_frame
-from rota._ensemble.site import ROOT, ManagerDied, NodeLost
+from rota._ensemble.site import ManagerDied, NodeLost
+from rota._ensemble.tree.shape import ROOT
 from rota._errors import InputError
 
 _ASK_SECONDS = 10.0

@@ -76,7 +76,7 @@ class RaySite(SocketMail):
     def start(self, name: str, node: str, spec: Any) -> None:
         self.put("start", name, node, pickle.dumps(spec), self._variables)
 
-    def receive(self) -> list[tuple[str, Any]]:
+    def receive(self) -> list[Any]:
         try:
             frames = self.take()
         except EOFError:

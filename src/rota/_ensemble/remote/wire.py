@@ -2,9 +2,10 @@
 
 import pickle
 import socket
-import struct
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+
+from rota._ensemble.frames import LENGTH, framed, take_whole
 
 if TYPE_CHECKING:
     import asyncio
@@ -12,24 +13,22 @@ if TYPE_CHECKING:
 MAIL = "mail"  # then the other manager's name, and the pickled message
 CRASH = "crash"  # then the error that ends a manager
 Frame = tuple[Any, ...]
-_LENGTH = struct.Struct("!Q")
 _READ_BYTES = 1 << 18
 
 
 def encoded(*frame: Any) -> bytes:
-    body = pickle.dumps(frame, pickle.HIGHEST_PROTOCOL)
-    return _LENGTH.pack(len(body)) + body
+    return framed(frame)
 
 
-def opened(frames: list[Frame]) -> list[tuple[str, Any]]:
-    """The senders and messages among them."""
-    return [(frame[1], pickle.loads(frame[2])) for frame in frames if frame[0] == MAIL]
+def opened(frames: list[Frame]) -> list[Any]:
+    """The mail among them."""
+    return [pickle.loads(frame[2]) for frame in frames if frame[0] == MAIL]
 
 
 async def next_frame(reader: "asyncio.StreamReader") -> Frame | None:
     """None once the other end has gone."""
     try:
-        (length,) = _LENGTH.unpack(await reader.readexactly(_LENGTH.size))
+        (length,) = LENGTH.unpack(await reader.readexactly(LENGTH.size))
         frame: Frame = pickle.loads(await reader.readexactly(length))
     except (EOFError, OSError):
         return None
@@ -49,7 +48,7 @@ class SocketMail:
     def send(self, to: str, message: Any) -> None:
         self.put(MAIL, to, pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
 
-    def receive(self) -> list[tuple[str, Any]]:
+    def receive(self) -> list[Any]:
         return opened(self.take())
 
     def put(self, *frame: Any) -> None:
@@ -67,18 +66,11 @@ class SocketMail:
         if not chunk:
             raise EOFError
         self._unread += chunk
-        frames = []
-        while len(self._unread) >= _LENGTH.size:
-            end = _LENGTH.size + _LENGTH.unpack_from(self._unread)[0]
-            if len(self._unread) < end:
-                break
-            frames.append(pickle.loads(self._unread[_LENGTH.size : end]))
-            del self._unread[:end]
-        return frames
+        return take_whole(self._unread)
 
     def first_frame(self) -> Frame:
         """Waits for it, and reads no further."""
-        (length,) = _LENGTH.unpack(self._exactly(_LENGTH.size))
+        (length,) = LENGTH.unpack(self._exactly(LENGTH.size))
         frame: Frame = pickle.loads(self._exactly(length))
         return frame
 

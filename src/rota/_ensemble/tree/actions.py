@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from rota._ensemble.tree.messages import Batch, Letter
-from rota._ensemble.tree.runs import Run
+from rota._ensemble.tree.ranges import IdRange
 
 
 class Send(NamedTuple):
@@ -40,13 +40,13 @@ class Stop(NamedTuple):
     """Kill the worker's running task if it is one of these. Then do as for Recall, and return that task too."""
 
     worker: int
-    runs: list[Run]
+    ranges: list[IdRange]
 
 
 class Deliver(NamedTuple):
-    """At the root. The parcels may also hold results delivered before, or cancelled: only ids in `runs` count."""
+    """At the root. The parcels may also hold results delivered before, or cancelled: only ids in `ranges` count."""
 
-    runs: list[Run]
+    ranges: list[IdRange]
     parcels: list[Any]
 
 

@@ -2,11 +2,11 @@
 
 import math
 
-from rota._ensemble.tree.ledger import Ledger, Piece
 from rota._ensemble.tree.level import depth_of_window
 from rota._ensemble.tree.link import Link
 from rota._ensemble.tree.messages import Batch, Needs, Status
-from rota._ensemble.tree.runs import IdSet, Run
+from rota._ensemble.tree.outstanding import Outstanding, Piece
+from rota._ensemble.tree.ranges import IdRange, IdSet
 from rota._ensemble.tree.shape import Node, Tree
 
 CORES, GPUS = 0, 1  # a task is counted against one of these, so that a branch full of one kind still gets the other
@@ -34,7 +34,7 @@ class Child:
         self.asked: set[Needs] | None = None  # while it owes the answer to a steal: what it has given none of so far
         self.rests: dict[Needs, tuple[float, float]] = {}  # it had none of these queued: until when, and for how long
         self.timer = math.inf
-        self.ledger = Ledger()
+        self.outstanding = Outstanding()
         self.counts: dict[Needs, int] = {}
         self.held = [0.0, 0.0]
         self._held_long = [0.0, 0.0]
@@ -90,18 +90,18 @@ class Child:
     def lend(self, batch: Batch) -> None:
         self.rests.pop(batch.needs, None)
         self._count(batch, batch.size)
-        for first, stop, replaced in self.ledger.add(batch):
+        for first, stop, replaced in self.outstanding.add(batch):
             self._count(replaced, first - stop)
 
-    def settle(self, runs: list[Run]) -> list[Piece]:
+    def settle(self, ranges: list[IdRange]) -> list[Piece]:
         """These are no longer the child's to run."""
         if self.claims:
-            for run in runs:
-                self.claims.take(*run)
-        pieces = [piece for first, stop in runs for piece in self.ledger.take(first, stop)]
+            for id_range in ranges:
+                self.claims.take(*id_range)
+        pieces = [piece for first, stop in ranges for piece in self.outstanding.take(first, stop)]
         for first, stop, batch in pieces:
             self._count(batch, first - stop)
-        if not self.ledger:
+        if not self.outstanding:
             self.held, self._held_long = [0.0, 0.0], [0.0, 0.0]  # sums of parts of GPUs drift
         return pieces
 

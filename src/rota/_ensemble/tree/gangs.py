@@ -4,12 +4,12 @@ other needs, and it repeats its orders until the task ends, so no manager in bet
 import math
 from dataclasses import dataclass, field
 
-from rota._ensemble.tree.backlog import Lane
+from rota._ensemble.tree.backlog import NeedsQueue
 from rota._ensemble.tree.child import CORES
 from rota._ensemble.tree.hub import Hub
 from rota._ensemble.tree.messages import Batch, Cleared, Needs, Release, Reserve
 from rota._ensemble.tree.policies import Routing, TaskInfo
-from rota._ensemble.tree.runs import IdSet
+from rota._ensemble.tree.ranges import IdSet
 from rota._ensemble.tree.shape import Tree
 
 REPEAT_EVERY = 2.0  # seconds
@@ -59,8 +59,8 @@ class Gangs:
             self._suitable[needs] = [node.name for node in nodes]
         return self._suitable[needs]
 
-    def place(self, now: float, lane: Lane) -> bool:
-        needs = lane.needs
+    def place(self, now: float, queue: NeedsQueue) -> bool:
+        needs = queue.needs
         if len(self._tickets) + needs.nodes > len(self._tree.nodes) and not self._hub.lost:
             return False
         free = self._free(needs)
@@ -69,7 +69,7 @@ class Gangs:
                 self._hub.unplaceable.add(needs)
             return False
         self._last_ticket += 1
-        self._gangs[self._last_ticket] = Gang(self._hub.backlog.take(lane, 1), [])
+        self._gangs[self._last_ticket] = Gang(self._hub.backlog.take(queue, 1), [])
         self._enlist(now, self._last_ticket, free[: needs.nodes])
         self.wake_at = min(self.wake_at, now + REPEAT_EVERY)
         return True

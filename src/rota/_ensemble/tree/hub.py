@@ -7,9 +7,8 @@ from heapq import heapify, heappop, heappush
 
 from rota._ensemble.tree import stealing
 from rota._ensemble.tree.actions import Send
-from rota._ensemble.tree.backlog import Lane
+from rota._ensemble.tree.backlog import NeedsQueue
 from rota._ensemble.tree.child import CORES, GPUS, SLACK, Child, kind_of
-from rota._ensemble.tree.ledger import Ledger, Piece
 from rota._ensemble.tree.level import Level
 from rota._ensemble.tree.link import Link
 from rota._ensemble.tree.messages import (
@@ -30,8 +29,9 @@ from rota._ensemble.tree.messages import (
     Welcome,
     Work,
 )
+from rota._ensemble.tree.outstanding import Outstanding, Piece
 from rota._ensemble.tree.policies import Policies, TaskInfo
-from rota._ensemble.tree.runs import IdSet, Run
+from rota._ensemble.tree.ranges import IdRange, IdSet
 from rota._ensemble.tree.shape import Tree
 
 STEAL_EVERY = 0.02  # seconds, and a little more for each child, since a look goes over them all
@@ -45,7 +45,7 @@ class Hub(Level):
         self.children = {child.name: Child(child, Link(tree.name, life)) for child in tree.children}
         self.child_of = {node.name: child for child in self.children.values() for node in child.tree.nodes}
         self.recovering = life > 0  # it has not yet been told what the ids that its children hold stand for
-        self.on_gang: Callable[[float, Lane], bool] | None = None  # the root's: tries to place a task of many nodes
+        self.on_gang: Callable[[float, NeedsQueue], bool] | None = None  # the root's: places a task of many nodes
         self.unplaceable: set[Needs] = set()  # queued, though no living node fits them
         self.lost: frozenset[str] = frozenset()
         self._reserved: frozenset[str] = frozenset()
@@ -56,7 +56,7 @@ class Hub(Level):
         self._timers: list[tuple[float, str]] = []
         self._unreported: list[tuple[Child, int, int]] = []  # whose results are in `done`: child, its life, serial
         self._reported: deque[tuple[int, list[tuple[Child, int, int]]]] = deque()
-        self._done_while_recovering: list[Run] = []
+        self._done_while_recovering: list[IdRange] = []
         self._speeds = self._timed_nodes = 0.0
         self._asked_for_parent: set[Child] = set()
         self._turn = 0
@@ -80,8 +80,12 @@ class Hub(Level):
     def status(self) -> Status:
         return Status(self._speeds / self._timed_nodes if self._timed_nodes else 0, self.lost, self._reserved)
 
-    def handed_out(self) -> list[Run]:
-        return [run for child in self.children.values() for run in (*child.ledger.runs(), *(child.claims or ()))]
+    def handed_out(self) -> list[IdRange]:
+        return [
+            id_range
+            for child in self.children.values()
+            for id_range in (*child.outstanding.ranges(), *(child.claims or ()))
+        ]
 
     def receive(self, now: float, letter: Letter) -> None:
         child = self.children.get(letter.sender)
@@ -100,11 +104,11 @@ class Hub(Level):
 
     def _handle(self, now: float, child: Child, message: Message) -> None:
         if isinstance(message, Results):
-            child.settle(message.runs)
-            self.done += message.runs
+            child.settle(message.ranges)
+            self.done += message.ranges
             self.parcels += message.parcels
             if self.recovering:
-                self._done_while_recovering += message.runs
+                self._done_while_recovering += message.ranges
             self._unreported.append((child, child.link.peer_life, message.serial))
         elif isinstance(message, Status):
             self._update(child, message)
@@ -124,24 +128,24 @@ class Hub(Level):
         claims, child.claims = child.claims, None
         if claims is None:
             return
-        missing = IdSet(child.ledger.runs())
-        for run in claims:
-            missing.take(*run)
+        missing = IdSet(child.outstanding.ranges())
+        for id_range in claims:
+            missing.take(*id_range)
         self._requeue(child.settle(list(missing)))
         if child.wants_welcome:
-            self._post(child, Welcome([batch.cut(first, stop) for first, stop, batch in child.ledger]))
+            self._post(child, Welcome([batch.cut(first, stop) for first, stop, batch in child.outstanding]))
         self._review(child)
 
     def welcome(self, batches: list[Batch]) -> None:
-        ours = Ledger()
+        ours = Outstanding()
         for batch in batches:
             ours.add(batch)
-        for run in self._done_while_recovering:
-            ours.take(*run)
+        for id_range in self._done_while_recovering:
+            ours.take(*id_range)
         self.recovering = False
         for child in self.children.values():
-            for run in child.claims or ():
-                for first, stop, batch in ours.take(*run):
+            for id_range in child.claims or ():
+                for first, stop, batch in ours.take(*id_range):
                     child.lend(batch.cut(first, stop))
             self._reconcile(child)
         self._requeue(ours)  # their holder has died, or given them back, since it claimed them
@@ -151,7 +155,7 @@ class Hub(Level):
         child.attached, child.gone, child.claims = False, True, None
         child.link.restart(child.link.peer_life)
         self._end_steal(child, now)
-        self._requeue(child.settle(child.ledger.runs()))
+        self._requeue(child.settle(child.outstanding.ranges()))
         self._update(child, Status(0, frozenset(node.name for node in child.tree.nodes), frozenset()))
         self._review(child)
 
@@ -160,7 +164,7 @@ class Hub(Level):
             self.backlog.add(batch.cut(first, stop))
 
     def _take_back(self, now: float, child: Child, message: Returned) -> None:
-        pieces = child.settle(message.runs)
+        pieces = child.settle(message.ranges)
         if child.asked:
             child.asked.difference_update(batch.needs for *_, batch in pieces)
         if child not in self._asked_for_parent:
@@ -194,7 +198,7 @@ class Hub(Level):
                 self._open[kind][child] = None
             else:
                 self._open[kind].pop(child, None)
-        if child.ledger:
+        if child.outstanding:
             self._busy.add(child.name)
         else:
             self._busy.discard(child.name)
@@ -215,26 +219,26 @@ class Hub(Level):
                     self._touched[child] = None
 
     def steal(self, now: float, counts: dict[Needs, int]) -> None:
-        runs, short = [], {}
+        ranges, short = [], {}
         for needs, wanted in counts.items():
             batches = self.backlog.take_many(needs, wanted)
-            runs += [(batch.first, batch.stop) for batch in batches]
+            ranges += [(batch.first, batch.stop) for batch in batches]
             short[needs] = wanted - sum(batch.size for batch in batches)
         steals = stealing.for_parent(now, self.children.values(), short)
         self._ask(steals)
         self._asked_for_parent.update(steals)
-        self.upward.append(Returned(runs, last=not self._asked_for_parent))
+        self.upward.append(Returned(ranges, last=not self._asked_for_parent))
 
     def _ask(self, steals: stealing.Steals) -> None:
         for child, counts in steals.items():
             child.asked = set(counts)
             self._post(child, Steal(counts))
 
-    def cancel(self, runs: list[Run]) -> None:
-        self.backlog.remove(IdSet(runs))
+    def cancel(self, ranges: list[IdRange]) -> None:
+        self.backlog.remove(IdSet(ranges))
         for name in sorted(self._busy):
             child = self.children[name]
-            if pieces := child.settle(runs):
+            if pieces := child.settle(ranges):
                 self._post(child, Cancel([(first, stop) for first, stop, _ in pieces]))
                 self._review(child)
 
@@ -261,30 +265,30 @@ class Hub(Level):
         self.wake_at = timer if self.recovering else min(timer, self._steal_at, self._rest_ends)
 
     def _deal_all(self, now: float) -> None:
-        lanes = list(self.backlog.lanes.values())
-        heapify(lanes)
+        queues = list(self.backlog.queues.values())
+        heapify(queues)
         self.unplaceable.clear()
         dealt: dict[Child, list[Batch]] = {}
         gangs_blocked = False
-        while lanes:
-            lane = heappop(lanes)
-            if lane.needs.nodes > 1:
+        while queues:
+            queue = heappop(queues)
+            if queue.needs.nodes > 1:
                 # No later gang passes one that waits for nodes, or a large one might wait for ever.
-                moved = not gangs_blocked and self.on_gang is not None and self.on_gang(now, lane)
+                moved = not gangs_blocked and self.on_gang is not None and self.on_gang(now, queue)
                 gangs_blocked = not moved
             else:
-                moved = self._deal(lane, dealt)
-            if moved and lane.size:
-                heappush(lanes, lane)
+                moved = self._deal(queue, dealt)
+            if moved and queue.size:
+                heappush(queues, queue)
         for child, batches in dealt.items():
             if self._policies.batches:
                 self._post(child, Work(batches))
             else:
                 self._post_singly(now, child, batches)
 
-    def _deal(self, lane: Lane, dealt: dict[Child, list[Batch]]) -> bool:
-        """Deal the lane's first batch among the children with room. Returns whether any took some."""
-        needs, head, kind = lane.needs, lane.head, kind_of(lane.needs)
+    def _deal(self, queue: NeedsQueue, dealt: dict[Child, list[Batch]]) -> bool:
+        """Deal the queue's first batch among the children with room. Returns whether any took some."""
+        needs, head, kind = queue.needs, queue.head, kind_of(queue.needs)
         allowed = self.allowed(needs)
         if not allowed:
             self.unplaceable.add(needs)
@@ -297,17 +301,17 @@ class Hub(Level):
             child.load = child.held[kind] / child.capacity[kind]
         # Children that could start it at once come first under any policy, or a steal might be undone.
         able = [child for child in able if child.load < 1 - SLACK] or able
-        each = lane.size / sum(child.capacity[kind] for child in able)
+        each = queue.size / sum(child.capacity[kind] for child in able)
         moved = False
         for child in self._routing.rank(TaskInfo(*needs, head.estimate), able) or able:
             most = min(child.room_for(head) / child.weight(needs), each * child.capacity[kind])
-            batch = self.backlog.take(lane, max(1, math.ceil(most - SLACK)))
+            batch = self.backlog.take(queue, max(1, math.ceil(most - SLACK)))
             child.lend(batch)
             dealt.setdefault(child, []).append(batch)
             self._turn += 1
             child.turn, moved = self._turn, True
             self._review(child)
-            if not lane.size or lane.head is not head:
+            if not queue.size or queue.head is not head:
                 break
         return moved
 

@@ -4,12 +4,12 @@ import math
 from heapq import heapify, heappop, heappush
 
 from rota._ensemble.tree.actions import Placement, Recall, Start, Stop
-from rota._ensemble.tree.backlog import Lane
-from rota._ensemble.tree.ledger import Ledger
+from rota._ensemble.tree.backlog import NeedsQueue
 from rota._ensemble.tree.level import Level
 from rota._ensemble.tree.messages import Batch, Cleared, Needs, Release, Reserve, Returned, Status
+from rota._ensemble.tree.outstanding import Outstanding
 from rota._ensemble.tree.policies import Policies
-from rota._ensemble.tree.runs import IdSet, Run
+from rota._ensemble.tree.ranges import IdRange, IdSet, gaps
 from rota._ensemble.tree.shape import Node
 
 BATCH_SECONDS = 0.01  # long enough to hide the cost of a message, short enough to keep the workers level
@@ -28,7 +28,7 @@ def _batch_for(seconds: float) -> int:
     return int(min(max(BATCH_SECONDS / seconds, small), LARGEST_BATCH)) or 1
 
 
-class Pace:
+class TaskTimes:
     """How long recent tasks took. Each report counts alike, so one slow task is felt at once."""
 
     __slots__ = ("batch", "seconds")
@@ -46,11 +46,11 @@ class Pace:
 class Share:
     """A worker at work, and the part of the node that it holds."""
 
-    __slots__ = ("due", "gpus", "ledger", "needs", "part", "pending", "placement", "recalled", "slots")
+    __slots__ = ("due", "gpus", "needs", "outstanding", "part", "pending", "placement", "recalled", "slots")
 
     def __init__(self, needs: Needs, slots: list[int], gpus: list[int], part: int, placement: Placement) -> None:
         self.needs, self.slots, self.gpus, self.part, self.placement = needs, slots, gpus, part, placement
-        self.ledger = Ledger()
+        self.outstanding = Outstanding()
         self.pending = 0
         self.due = math.inf  # when it should have reported again
         self.recalled = False  # since it last finished a task
@@ -65,8 +65,8 @@ class Leaf(Level):
         self._free_parts = [WHOLE_GPU] * len(node.gpus)
         self._shares: dict[int, Share] = {}
         self._running_low: dict[int, Share] = {}  # may be handed their next batch
-        self._paces: dict[Needs, Pace] = {}
-        self._pace = Pace()  # of all tasks
+        self._times: dict[Needs, TaskTimes] = {}
+        self._all_times = TaskTimes()
         self._cancelled = IdSet()  # and still with a worker
         self._look_at = self._remind_at = math.inf
         self._reserved: Reserve | None = None
@@ -77,36 +77,36 @@ class Leaf(Level):
         return not self._shares
 
     def status(self) -> Status:
-        return Status(1 / self._pace.seconds, NONE, frozenset([self._node.name]) if self._reserved else NONE)
+        return Status(1 / self._all_times.seconds, NONE, frozenset([self._node.name]) if self._reserved else NONE)
 
-    def handed_out(self) -> list[Run]:
-        return [run for share in self._shares.values() for run in share.ledger.runs()]
+    def handed_out(self) -> list[IdRange]:
+        return [id_range for share in self._shares.values() for id_range in share.outstanding.ranges()]
 
     def finished(self, now: float, worker: int, first: int, count: int, parcel: object, seconds: float) -> None:
         share = self._shares.get(worker)
-        if share is None or not (taken := share.ledger.take(first, first + count)):
+        if share is None or not (taken := share.outstanding.take(first, first + count)):
             return
-        pace = self._paces[share.needs]
-        pace.note(count, seconds)
-        self._pace.note(count, seconds)
+        times = self._times[share.needs]
+        times.note(count, seconds)
+        self._all_times.note(count, seconds)
         self.parcels.append(parcel)
         for start, stop, _ in taken:
             share.pending -= stop - start
             self.done += self._not_cancelled(start, stop) if self._cancelled else [(start, stop)]
         share.recalled = False
-        share.due = now + OVERDUE + 2 * pace.seconds
+        share.due = now + OVERDUE + 2 * times.seconds
         if not share.pending:
             self._free_share(worker)
-        elif share.pending <= pace.batch:
+        elif share.pending <= times.batch:
             self._running_low[worker] = share
 
     def returned(self, worker: int, first: int, count: int) -> None:
         if share := self._shares.get(worker):
-            for start, stop, batch in share.ledger.take(first, first + count):
+            for start, stop, batch in share.outstanding.take(first, first + count):
                 share.pending -= stop - start
                 if batch.needs.nodes < 2:
-                    for run in self._not_cancelled(start, stop):
-                        self.backlog.add(batch.cut(*run))
+                    for id_range in self._not_cancelled(start, stop):
+                        self.backlog.add(batch.cut(*id_range))
                 elif not share.placement.index:
                     self._joined = False
             if not share.pending:
@@ -116,13 +116,13 @@ class Leaf(Level):
         batches = [batch for needs, most in counts.items() for batch in self.backlog.take_many(needs, most)]
         self.upward.append(Returned([(batch.first, batch.stop) for batch in batches], last=True))
 
-    def cancel(self, runs: list[Run]) -> None:
-        ids = IdSet(runs)
+    def cancel(self, ranges: list[IdRange]) -> None:
+        ids = IdSet(ranges)
         self.backlog.remove(ids)
         for worker, share in self._shares.items():
-            if hit := [run for held in share.ledger.runs() for run in ids.within(*held)]:
-                for run in hit:
-                    self._cancelled.add(*run)
+            if hit := [id_range for held in share.outstanding.ranges() for id_range in ids.within(*held)]:
+                for id_range in hit:
+                    self._cancelled.add(*id_range)
                 self.actions.append(Stop(worker, hit))
 
     def reserve(self, now: float, message: Reserve | Release) -> None:
@@ -134,7 +134,7 @@ class Leaf(Level):
             return
         share = self._shares.get(0)
         if share and share.needs.nodes > 1:
-            self.actions.append(Stop(0, share.ledger.runs()))
+            self.actions.append(Stop(0, share.outstanding.ranges()))
             self._free_share(0)
         self._reserved = message if isinstance(message, Reserve) else None
         self._joined, self._remind_at = False, now if self._reserved else math.inf
@@ -145,23 +145,23 @@ class Leaf(Level):
         if self._reserved:
             self._serve_reservation(now, self._reserved)
             return
-        lanes = self.backlog.lanes
-        if lanes and self._free:
+        queues = self.backlog.queues
+        if queues and self._free:
             self._fill(now)
-        if lanes and self._running_low:
+        if queues and self._running_low:
             self._hand_ahead(now)
         if now >= self._look_at:
-            self._recall(now, wanted=bool(self._free) and not lanes)
+            self._recall(now, wanted=bool(self._free) and not queues)
         self.wake_at = self._look_at
 
     def _fill(self, now: float) -> None:
         """Start what fits. A task that does not fit keeps what it needs from those behind it."""
-        lanes = list(self.backlog.lanes.values())
-        heapify(lanes)
+        queues = list(self.backlog.queues.values())
+        heapify(queues)
         kept_cores, gpus_kept = 0, False
-        while lanes and len(self._free) > kept_cores:
-            lane = heappop(lanes)
-            needs = lane.needs
+        while queues and len(self._free) > kept_cores:
+            queue = heappop(queues)
+            needs = queue.needs
             cores = len(self._node.cores) if needs.nodes else needs.cores
             if needs.gpus and gpus_kept:
                 continue
@@ -170,40 +170,40 @@ class Leaf(Level):
                 kept_cores += cores
                 gpus_kept = gpus_kept or bool(needs.gpus)
                 continue
-            self._hand(now, share, lane)
-            if lane.size:
-                heappush(lanes, lane)
+            self._hand(now, share, queue)
+            if queue.size:
+                heappush(queues, queue)
 
     def _hand_ahead(self, now: float) -> None:
-        """Only from the first lane: a worker that is always handed more would never give way to a larger task."""
+        """Only from the first queue: a worker that is always handed more would never give way to a larger task."""
         low, self._running_low = self._running_low, {}
-        lanes = self.backlog.lanes
+        queues = self.backlog.queues
         for worker, share in low.items():
-            lane = lanes.get(share.needs)
-            if lane is None or (len(lanes) > 1 and min(lanes.values()) is not lane):
+            queue = queues.get(share.needs)
+            if queue is None or (len(queues) > 1 and min(queues.values()) is not queue):
                 self._running_low[worker] = share
-            elif not share.recalled and (lane.head.estimate or self._paces[share.needs].seconds) < AHEAD_UNDER:
-                self._hand(now, share, lane)
+            elif not share.recalled and (queue.head.estimate or self._times[share.needs].seconds) < AHEAD_UNDER:
+                self._hand(now, share, queue)
 
-    def _hand(self, now: float, share: Share, lane: Lane) -> None:
-        pace = self._paces[share.needs]
-        most = pace.batch if self._batches else 1
+    def _hand(self, now: float, share: Share, queue: NeedsQueue) -> None:
+        times = self._times[share.needs]
+        most = times.batch if self._batches else 1
         if most > 1:
-            most = min(most, math.ceil(lane.size * share.needs.cores / len(self._node.cores)))
-            if estimate := lane.head.estimate:
+            most = min(most, math.ceil(queue.size * share.needs.cores / len(self._node.cores)))
+            if estimate := queue.head.estimate:
                 most = min(most, _batch_for(estimate))
         worker, was_idle = share.slots[0], not share.pending
         if was_idle:
-            share.due = now + OVERDUE + 2 * min(pace.seconds, AHEAD_UNDER)
-            if pace.seconds < AHEAD_UNDER:
+            share.due = now + OVERDUE + 2 * min(times.seconds, AHEAD_UNDER)
+            if times.seconds < AHEAD_UNDER:
                 self._running_low[worker] = share
-        self._start(share, self.backlog.take(lane, most))
+        self._start(share, self.backlog.take(queue, most))
         if share.pending > 1 and self._look_at == math.inf:
             self._look_at = now + LOOK_EVERY
 
     def _start(self, share: Share, batch: Batch) -> None:
         share.pending += batch.size
-        for first, stop, _ in share.ledger.add(batch):
+        for first, stop, _ in share.outstanding.add(batch):
             share.pending -= stop - first
         self.actions.append(Start(share.slots[0], batch, share.placement))
 
@@ -256,8 +256,8 @@ class Leaf(Level):
             tuple([node.gpus[at] for at in gpus]),
             (node.name,) if needs.nodes else (),
         )
-        if needs not in self._paces:
-            self._paces[needs] = Pace()
+        if needs not in self._times:
+            self._times[needs] = TaskTimes()
         share = self._shares[slots[0]] = Share(needs, slots, gpus, part, placement)
         return share
 
@@ -269,8 +269,5 @@ class Leaf(Level):
         for at in share.gpus:
             self._free_parts[at] += share.part
 
-    def _not_cancelled(self, first: int, stop: int) -> list[Run]:
-        rest = IdSet([(first, stop)])
-        for run in self._cancelled.take(first, stop):
-            rest.take(*run)
-        return list(rest)
+    def _not_cancelled(self, first: int, stop: int) -> list[IdRange]:
+        return gaps(first, stop, self._cancelled.take(first, stop))

@@ -8,7 +8,7 @@ from rota._ensemble.tree.actions import Action
 from rota._ensemble.tree.backlog import Backlog
 from rota._ensemble.tree.messages import Cleared, Needs, Release, Reserve, Returned, Status
 from rota._ensemble.tree.policies import Order
-from rota._ensemble.tree.runs import Run
+from rota._ensemble.tree.ranges import IdRange
 
 HORIZON = 0.3  # seconds of work that each level holds ahead: enough to outlast the wait for the next report
 MOST_AHEAD = 16384  # tasks a core, however short they are
@@ -24,7 +24,7 @@ class Level(ABC):
         self.backlog = Backlog(order)
         self.actions: list[Action] = []
         self.upward: list[Returned | Cleared] = []
-        self.done: list[Run] = []  # with `parcels`, the results that have not gone up yet
+        self.done: list[IdRange] = []  # with `parcels`, the results that have not gone up yet
         self.parcels: list[Any] = []
         self.wake_at = math.inf
 
@@ -42,7 +42,7 @@ class Level(ABC):
     def status(self) -> Status: ...
 
     @abstractmethod
-    def handed_out(self) -> list[Run]: ...
+    def handed_out(self) -> list[IdRange]: ...
 
     @abstractmethod
     def dispatch(self, now: float) -> None: ...
@@ -51,7 +51,7 @@ class Level(ABC):
     def steal(self, now: float, counts: dict[Needs, int]) -> None: ...
 
     @abstractmethod
-    def cancel(self, runs: list[Run]) -> None: ...
+    def cancel(self, ranges: list[IdRange]) -> None: ...
 
     @abstractmethod
     def reserve(self, now: float, message: Reserve | Release) -> None: ...

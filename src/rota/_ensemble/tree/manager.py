@@ -13,26 +13,23 @@ from rota._ensemble.tree.leaf import Leaf
 from rota._ensemble.tree.link import Link
 from rota._ensemble.tree.messages import Batch, Letter
 from rota._ensemble.tree.policies import Policies
-from rota._ensemble.tree.runs import Run
+from rota._ensemble.tree.ranges import IdRange
 from rota._ensemble.tree.shape import Tree
 from rota._ensemble.tree.top import Top
-from rota._ensemble.tree.uplink import Pack, Uplink
+from rota._ensemble.tree.uplink import Uplink
 
 _DEFAULTS = Policies()
 
 
 class Manager:
-    def __init__(
-        self, tree: Tree, parent: str | None, policies: Policies = _DEFAULTS, life: int = 0, pack: Pack | None = None
-    ) -> None:
-        """`life` must be higher for each replacement. A leaf with a parent sends `pack(parcels)` for its parcels."""
-        self.name = tree.name
+    def __init__(self, tree: Tree, parent: str | None, policies: Policies = _DEFAULTS, life: int = 0) -> None:
+        """`life` must be higher for each replacement."""
         level = tree.name.count(".")
         self._below = Leaf(tree.node, policies, level) if tree.node else Hub(tree, policies, level, life)
         self._above = (
             Top(tree, self._below, policies)
             if parent is None
-            else Uplink(Link(tree.name, life), parent, self._below, tree.height, policies.batches, pack)
+            else Uplink(Link(tree.name, life), parent, self._below, tree.height, policies.batches)
         )
 
     def receive(self, now: float, letter: Letter) -> None:
@@ -66,12 +63,12 @@ class Manager:
         """How many more tasks it wants now. More may be submitted, at the cost of memory."""
         return self._top.room()
 
-    def submit(self, now: float, batch: Batch) -> None:
+    def submit(self, batch: Batch) -> None:
         self._top.submit(batch)
 
-    def cancel(self, now: float, runs: list[Run]) -> None:
+    def cancel(self, ranges: list[IdRange]) -> None:
         """Their results will not be delivered, and those that are running are stopped."""
-        self._top.cancel(runs)
+        self._top.cancel(ranges)
 
     @property
     def unfinished(self) -> int:
@@ -89,7 +86,7 @@ class Manager:
         assert isinstance(self._below, Leaf)
         self._below.finished(now, worker, first, count, parcel, seconds)
 
-    def returned(self, now: float, worker: int, first: int, count: int) -> None:
+    def returned(self, worker: int, first: int, count: int) -> None:
         """The worker will not run these."""
         assert isinstance(self._below, Leaf)
         self._below.returned(worker, first, count)

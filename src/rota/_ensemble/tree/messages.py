@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rota._ensemble.tree.runs import Run
+from rota._ensemble.tree.ranges import IdRange
 
 
 class Needs(NamedTuple):
@@ -65,7 +65,7 @@ class Steal:
 
 @dataclass(slots=True)
 class Cancel:
-    runs: list[Run]
+    ranges: list[IdRange]
 
 
 @dataclass(slots=True)
@@ -89,7 +89,7 @@ class Release:
 
 @dataclass(slots=True)
 class Attach:
-    holds: list[Run]  # queued, running, or finished but not yet confirmed
+    holds: list[IdRange]  # queued, running, or finished but not yet confirmed
     new: bool  # a replacement knows only the ids of what its branch holds, and needs a Welcome
 
 
@@ -103,13 +103,13 @@ class Status:
 @dataclass(slots=True)
 class Results:
     serial: int
-    runs: list[Run]
+    ranges: list[IdRange]
     parcels: list[Any]
 
 
 @dataclass(slots=True)
 class Returned:
-    runs: list[Run]
+    ranges: list[IdRange]
     last: bool  # this ends the answer to a Steal
 
 

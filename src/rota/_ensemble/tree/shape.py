@@ -9,7 +9,7 @@ from itertools import pairwise
 from rota._ensemble.tree.messages import Needs
 from rota._errors import InputError
 
-ROOT = "root"
+ROOT = "root"  # the name by which managers write to the root
 FAN_OUT = 32
 
 

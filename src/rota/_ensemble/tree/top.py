@@ -8,7 +8,7 @@ from rota._ensemble.tree.hub import Hub
 from rota._ensemble.tree.level import Level, depth_of_window
 from rota._ensemble.tree.messages import Batch, Cleared, Needs
 from rota._ensemble.tree.policies import Policies, arrival
-from rota._ensemble.tree.runs import IdSet, Run, merged, size
+from rota._ensemble.tree.ranges import IdRange, IdSet, merged, size
 from rota._ensemble.tree.shape import Tree
 
 LEAST_AHEAD = 256  # tasks, so that those of other needs are seen behind a run of one kind
@@ -53,8 +53,8 @@ class Top:
         self._ids.add(batch.first, batch.stop)
         self.unfinished += batch.size
 
-    def cancel(self, runs: list[Run]) -> None:
-        if unfinished := self._close(runs):
+    def cancel(self, ranges: list[IdRange]) -> None:
+        if unfinished := self._close(ranges):
             self._below.cancel(unfinished)
 
     def collect(self, now: float) -> None:
@@ -84,11 +84,11 @@ class Top:
                 lost = self._hub.lost
                 cause = "the nodes that could run it were lost" if lost else "the routing policy allows it nowhere"
                 for batch in self._hub.backlog.take_many(needs, self._hub.backlog.size):
-                    for run in self._close([(batch.first, batch.stop)]):
-                        self._hub.actions.append(Refuse(batch.cut(*run), cause))
+                    for id_range in self._close([(batch.first, batch.stop)]):
+                        self._hub.actions.append(Refuse(batch.cut(*id_range), cause))
 
-    def _close(self, runs: list[Run]) -> list[Run]:
-        found = [part for first, stop in merged(runs) for part in self._ids.take(first, stop)]
+    def _close(self, ranges: list[IdRange]) -> list[IdRange]:
+        found = [part for first, stop in merged(ranges) for part in self._ids.take(first, stop)]
         self.unfinished -= size(found)
         return found
 

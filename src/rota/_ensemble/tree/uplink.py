@@ -2,8 +2,6 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
-from typing import Any
 
 from rota._ensemble.tree.actions import Send
 from rota._ensemble.tree.hub import Hub
@@ -23,7 +21,7 @@ from rota._ensemble.tree.messages import (
     Welcome,
     Work,
 )
-from rota._ensemble.tree.runs import merged
+from rota._ensemble.tree.ranges import merged
 
 # Reports go by the clock, so that the shorter the tasks, the larger the batches, and the parent's work is the same.
 REPORT_EVERY = 0.1
@@ -31,15 +29,13 @@ REPORT_EVERY_IF_DRY = 0.02
 PATIENCE = 30.0  # of a replacement, for its children to say what they hold
 SPEED_CHANGE = 1.25  # worth telling
 
-Pack = Callable[[list[Any]], Any]
-
 
 class Uplink:
-    def __init__(self, link: Link, parent: str, below: Level, height: int, batches: bool, pack: Pack | None) -> None:
+    def __init__(self, link: Link, parent: str, below: Level, height: int, batches: bool) -> None:
         self._link, self.parent, self._below = link, parent, below
         self._hub = below if isinstance(below, Hub) else None
-        self._batches, self._pack = batches, pack
-        self._every = REPORT_EVERY * (height + 1)  # the longer results wait, the more of their runs join up
+        self._batches = batches
+        self._every = REPORT_EVERY * (height + 1)  # the longer results wait, the more of their ranges join up
         self._attached = False
         self._patience_ends: float | None = None
         self._unconfirmed: deque[Results] = deque()
@@ -67,7 +63,7 @@ class Uplink:
             elif isinstance(message, Steal):
                 below.steal(now, message.counts)
             elif isinstance(message, Cancel):
-                below.cancel(message.runs)
+                below.cancel(message.ranges)
             elif isinstance(message, Reserve | Release):
                 below.reserve(now, message)
             elif isinstance(message, Welcome) and self._hub and self._hub.recovering:
@@ -97,11 +93,11 @@ class Uplink:
                 self._patience_ends = now + PATIENCE
             if now < self._patience_ends:
                 return self._patience_ends
-        finished = [run for results in self._unconfirmed for run in results.runs]
+        finished = [id_range for results in self._unconfirmed for id_range in results.ranges]
         below.upward.clear()  # what was to be returned is not claimed, which comes to the same
         self._attached, self._told = True, None
         self._tell_status()
-        self._link.post(Attach(merged([*below.backlog.runs(), *below.handed_out(), *below.done, *finished]), new))
+        self._link.post(Attach(merged([*below.backlog.ranges(), *below.handed_out(), *below.done, *finished]), new))
         for results in self._unconfirmed:
             self._link.post(results)
         return math.inf
@@ -114,8 +110,7 @@ class Uplink:
             return due
         self._reported_at = now
         self._serial += 1
-        parcels = [self._pack(below.parcels)] if self._pack and not self._hub else below.parcels
-        results = Results(self._serial, merged(below.done), parcels)
+        results = Results(self._serial, merged(below.done), below.parcels)
         below.done, below.parcels = [], []
         self._unconfirmed.append(results)
         self._tell_status()

@@ -1,6 +1,6 @@
 """What passes between a pool and one worker: orders, reports, and a few cells of shared memory.
 
-The cells let the pool see which task a worker is on, and shorten its run, at almost no cost to the worker. They
+The cells let the pool see which task a worker is on, and shorten its order, at almost no cost to the worker. They
 also outlive it, so a crash is laid at the right task's door.
 """
 
@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from rota._ensemble.work.parcels import Parcels
 
-LENGTH = struct.Struct("=Q")  # before each pickled message
 # Follows a task's output in the worker's output pipe: the worker's own random stamp, task, attempt, failed.
 END_OF_OUTPUT = struct.Struct("=12sqq?")
 
@@ -34,7 +33,7 @@ class Board:
         self.times = memory.cast("d")
 
 
-class Setting(NamedTuple):
+class WorkerSetup(NamedTuple):
     """What all of an ensemble's workers share. It is made where the tasks are submitted."""
 
     path: tuple[str, ...]
@@ -44,13 +43,12 @@ class Setting(NamedTuple):
     secret: bytes
 
     @classmethod
-    def here(cls, output: str | os.PathLike[str] | None = None, mpi_launcher: str | None = None) -> "Setting":
+    def here(cls, output: str | os.PathLike[str] | None = None) -> "WorkerSetup":
         from pathlib import Path  # workers load this module, and have no use for it
 
         path = tuple(str(Path(entry).absolute()) for entry in sys.path if isinstance(entry, str))
         kept = None if output is None else str(Path(output).absolute())
-        launcher = mpi_launcher or os.environ.get("ROTA_MPI_LAUNCHER") or None
-        return cls(path, str(Path.cwd()), kept, launcher, os.urandom(32))
+        return cls(path, str(Path.cwd()), kept, os.environ.get("ROTA_MPI_LAUNCHER") or None, os.urandom(32))
 
 
 class Gang(NamedTuple):

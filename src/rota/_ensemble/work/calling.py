@@ -45,7 +45,7 @@ class Caller:
         try:
             if not self._turn_to(first):
                 return False
-            if kind == CALLS or type(body) is not bytes:
+            if type(body) is not bytes:
                 return self._run_all(functools.partial(_load_and_call, alike[0]), False, items, first, order)
             try:
                 function = _load_function(shared)
@@ -134,11 +134,10 @@ class _Unloadable(BaseException):
 
 
 def _load_and_call(parcel: Parcel, item: Any) -> Any:
-    kind, _, body, _, shared = parcel
+    kind, _, _, _, shared = parcel
     loading = "arguments"
     try:
-        if type(body) is not bytes:
-            item = load_alone(item)
+        item = load_alone(item)
         loading = "function"
         function = _load_function(shared[item[0]] if kind == CALLS else shared)
     except BaseException as error:

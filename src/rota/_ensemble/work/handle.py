@@ -2,14 +2,14 @@
 
 import contextlib
 import os
-import pickle
 import select
 import socket
 import subprocess
 import weakref
 
+from rota._ensemble.frames import framed, take_whole
 from rota._ensemble.work import processes
-from rota._ensemble.work.board import ATTEMPT, BOARD_BYTES, CURRENT, LENGTH, READS, Board, Setting
+from rota._ensemble.work.board import ATTEMPT, BOARD_BYTES, CURRENT, READS, Board, WorkerSetup
 from rota._ensemble.work.output import Capture, OutputFile
 from rota._ensemble.work.parcels import Parcels
 
@@ -20,7 +20,7 @@ _living: "weakref.WeakSet[WorkerHandle]" = weakref.WeakSet()
 
 
 class WorkerHandle:
-    def __init__(self, setting: Setting, file: OutputFile, poller: select.epoll) -> None:
+    def __init__(self, setup: WorkerSetup, file: OutputFile, poller: select.epoll) -> None:
         self.needs: tuple[int, tuple[str, ...]] | None = None  # cores and GPUs, once it has run a callable
         self.cpus: tuple[int, ...] = ()
         self._poller = poller
@@ -58,12 +58,10 @@ class WorkerHandle:
         self._awaiting_room = False
         stamp = b"\0" + os.urandom(11)
         self.capture = Capture(file, stamp)
-        self.send((setting, stamp))
+        self.send((setup, stamp))
 
     def send(self, message: object) -> None:
-        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-        self._unsent += LENGTH.pack(len(data))
-        self._unsent += data
+        self._unsent += framed(message)
         self.send_more()
 
     def send_more(self) -> None:
@@ -87,12 +85,8 @@ class WorkerHandle:
             return None
         if not data:
             return None
-        received, reports = self._received, []
-        received += data
-        while len(received) >= LENGTH.size and len(received) >= (end := LENGTH.size + LENGTH.unpack_from(received)[0]):
-            reports.append(pickle.loads(received[LENGTH.size : end]))
-            del received[:end]
-        return reports
+        self._received += data
+        return take_whole(self._received)
 
     def read_output(self) -> None:
         self.board.numbers[READS] += 1

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 
-from rota._ensemble.work.board import Gang, Setting
+from rota._ensemble.work.board import Gang, WorkerSetup
 from rota._ensemble.work.processes import python_running
 from rota._ensemble.work.remote_shell import KEY_VARIABLE
 
@@ -22,11 +22,11 @@ OPEN_MPI = (
 
 
 def launch(
-    command: str | Sequence[str], task: int, ranks: int, gang: Gang | None, setting: Setting
+    command: str | Sequence[str], task: int, ranks: int, gang: Gang | None, setup: WorkerSetup
 ) -> tuple[list[str], dict[bytes, bytes]]:
     """What to run in place of the command, and the variables to add. Raises OSError or ValueError."""
     addresses, index = gang or Gang(("localhost",), 0)
-    key = hmac.digest(setting.secret, b"%d" % task, "sha256").hex()
+    key = hmac.digest(setup.secret, b"%d" % task, "sha256").hex()
     variables = {os.fsencode(KEY_VARIABLE): key.encode()}
     if index:
         return [*python_running("remote_shell", "serve"), addresses[index]], variables
@@ -41,7 +41,7 @@ def launch(
         "rsh": _remote_shell(),
     }
     try:
-        launcher = [word.format_map(values) for word in shlex.split(setting.mpi_launcher or _usual_launcher())]
+        launcher = [word.format_map(values) for word in shlex.split(setup.mpi_launcher or _usual_launcher())]
     except (KeyError, IndexError, AttributeError) as error:
         known = ", ".join(f"{{{name}}}" for name in values)
         raise ValueError(f"the MPI launcher has an unknown placeholder, {error}. Use {known}") from None

@@ -1,22 +1,22 @@
-"""What a node has."""
+"""What this machine has, as a node of an ensemble."""
 
 import os
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class LocalNode:
     name: str
     cores: tuple[int, ...]  # a CPU number for each worker; they repeat if there are more workers than CPUs
     gpus: tuple[str, ...] = ()  # as CUDA_VISIBLE_DEVICES names them
     cpus: tuple[int, ...] = ()  # all that this process may use
 
 
-def this_node(workers: int | None = None, name: str | None = None) -> Node:
+def this_node(workers: int | None = None, name: str | None = None) -> LocalNode:
     """This machine, as far as this process may use it. By default it has a worker for each CPU."""
     cpus = tuple(sorted(os.sched_getaffinity(0)))
     cores = tuple(cpus[at % len(cpus)] for at in range(workers or len(cpus)))
-    return Node(name or os.environ.get("ROTA_NODE") or os.uname().nodename, cores, _visible_gpus(), cpus)
+    return LocalNode(name or os.environ.get("ROTA_NODE") or os.uname().nodename, cores, _visible_gpus(), cpus)
 
 
 def _visible_gpus() -> tuple[str, ...]:

@@ -11,16 +11,17 @@ pickled by itself, so that one which cannot be loaded fails alone.
 
 import io
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 Parcel = tuple[int, int, Any, int, Any]
 Parcels = list[Parcel]
+Command = str | Sequence[str]  # a line for /bin/sh, or a program and its arguments
 
 # The kinds. Journals hold them, so their numbers never change.
 MAP = 0  # items are the one argument of the function pickled in `shared`
 STARMAP = 1  # items are tuples of its arguments
-CALLS = 2  # items are (index into the functions pickled in `shared`, args, kwargs)
+CALLS = 2  # items are (index into the functions pickled in `shared`, args, kwargs), each pickled by itself
 COMMANDS = 3  # items are shell lines or tuples of arguments; `shared` is (variables, folder, MPI ranks a node)
 VALUES = 4  # items are what tasks returned
 NOTHING = 5  # tasks that succeeded and returned None; no body
@@ -72,6 +73,14 @@ def wrap(kind: int, items: Sequence[Any], shared: Any = None) -> Parcels:
         return [(kind, len(items), stream.getvalue(), 0, shared)]
     step = max(1, len(items) * _MOST_BYTES // stream.tell() // 2)
     return [parcel for at in range(0, len(items), step) for parcel in wrap(kind, items[at : at + step], shared)]
+
+
+def pack_commands(
+    commands: Sequence[Command], *, env: Mapping[str, str] | None = None, folder: str | None = None, ranks: int = 0
+) -> Parcels:
+    """A task for each command. With `ranks`, each is an MPI program, started that many times on each of its nodes."""
+    body = tuple([command if isinstance(command, str) else tuple(command) for command in commands])
+    return [(COMMANDS, len(body), body, 0, (dict(env or {}), folder, ranks))] if body else []
 
 
 def load_shared(parcel: Parcel) -> list[Any]:

@@ -15,14 +15,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rota._ensemble.work import processes
-from rota._ensemble.work.board import ATTEMPT, CURRENT, LIMIT, PICKLING, STARTED, Gang, Setting
+from rota._ensemble.work.board import ATTEMPT, CURRENT, LIMIT, PICKLING, STARTED, Gang, WorkerSetup
 from rota._ensemble.work.handle import Report, WorkerHandle
-from rota._ensemble.work.node import Node
+from rota._ensemble.work.node import LocalNode
 from rota._ensemble.work.output import OutputFile
 from rota._ensemble.work.parcels import COMMANDS, FAILED, Parcels, cut
 from rota._ensemble.work.results import CRASHED, NOT_STARTED, Failure, timed_out
-
-__all__ = ["Done", "Gang", "Pool", "Run", "Setting"]
 
 _CHECK_EVERY = 0.5
 _FREE_RERUNS = 2  # of a task whose worker was killed from outside, which says little about the task
@@ -32,7 +30,7 @@ _DESCRIPTORS_PER_CORE = 12
 
 
 class Done(NamedTuple):
-    run: "Run"
+    assignment: "Assignment"
     first: int
     size: int
     results: Parcels
@@ -49,10 +47,10 @@ class _Suspect:
 
 
 @dataclass(slots=True, eq=False)
-class Run:
-    """Tasks to run one after another, after the earlier runs of their lane."""
+class Assignment:
+    """Tasks to run one after another, after the earlier assignments with the same `worker_id`."""
 
-    lane: int
+    worker_id: int  # the manager's; whichever process suits the tasks stands for it
     first: int
     end: int
     parcels: Parcels
@@ -82,12 +80,12 @@ class Run:
 class Pool:
     """One thread at a time may use it."""
 
-    def __init__(self, node: Node, setting: Setting) -> None:
-        self._node, self._setting = node, setting
-        self._file = OutputFile(setting.output, node.name)
+    def __init__(self, node: LocalNode, setup: WorkerSetup) -> None:
+        self._node, self._setup = node, setup
+        self._file = OutputFile(setup.output, node.name)
         self._poller = select.epoll()
-        self._lanes: defaultdict[int, deque[Run]] = defaultdict(deque)  # the first run of each has a worker
-        self._run_by_worker: dict[WorkerHandle, Run] = {}
+        self._queues: defaultdict[int, deque[Assignment]] = defaultdict(deque)  # the first of each has a worker
+        self._assignment_by_worker: dict[WorkerHandle, Assignment] = {}
         self._idle: list[WorkerHandle] = []  # the longest idle first
         self._worker_by_descriptor: dict[int, WorkerHandle] = {}
         self._dying: list[subprocess.Popen[bytes]] = []
@@ -105,13 +103,13 @@ class Pool:
         """Seconds after which `step` is due even if `fileno` is not readable."""
         if self._done:
             return 0.0
-        return max(0.0, self._next_check - time.monotonic()) if self._run_by_worker else None
+        return max(0.0, self._next_check - time.monotonic()) if self._assignment_by_worker else None
 
-    def start(self, run: Run) -> None:
-        lane = self._lanes[run.lane]
-        lane.append(run)
-        if len(lane) == 1:
-            self._carry_on(lane)
+    def start(self, assignment: Assignment) -> None:
+        queue = self._queues[assignment.worker_id]
+        queue.append(assignment)
+        if len(queue) == 1:
+            self._carry_on(queue)
 
     def step(self) -> list[Done]:
         """Does what can be done without waiting."""
@@ -130,41 +128,41 @@ class Pool:
         done, self._done = self._done, []
         return done
 
-    def give_back(self, lane: int) -> list[range]:
-        """Takes back the lane's tasks that have not started."""
-        runs = self._lanes[lane]
+    def give_back(self, worker_id: int) -> list[range]:
+        """Takes back that worker's tasks that have not started."""
+        queue = self._queues[worker_id]
         taken = []
-        while len(runs) > 1:
-            run = runs.pop()
-            taken.append(range(run.first, run.end))
-        if runs and (worker := (run := runs[0]).worker):
+        while len(queue) > 1:
+            assignment = queue.pop()
+            taken.append(range(assignment.first, assignment.end))
+        if queue and (worker := (assignment := queue[0]).worker):
             # The worker says where it is and then reads the limit, and this does the reverse, so one sees the other.
-            cells, end = worker.board.numbers, run.end
+            cells, end = worker.board.numbers, assignment.end
             limit, cells[LIMIT] = cells[LIMIT], 0
             time.sleep(0)  # Python has no memory fence, and taking the interpreter's lock again is one
-            run.end = min(end, max(cells[CURRENT], run.unreported, *run.suspects) + 1)
-            cells[LIMIT] = min(limit, run.end)
-            taken.append(range(run.end, end))
+            assignment.end = min(end, max(cells[CURRENT], assignment.unreported, *assignment.suspects) + 1)
+            cells[LIMIT] = min(limit, assignment.end)
+            taken.append(range(assignment.end, end))
         return [tasks for tasks in reversed(taken) if tasks]
 
-    def stop(self, lane: int, unwanted: list[tuple[int, int]]) -> list[range]:
+    def stop(self, worker_id: int, unwanted: list[tuple[int, int]]) -> list[range]:
         """As `give_back`, and kills and takes back the running task too if it is in one of these ranges."""
-        taken = self.give_back(lane)
-        runs = self._lanes[lane]
-        if runs and (worker := (run := runs[0]).worker):
-            task = max(worker.board.numbers[CURRENT], run.unreported)
-            if task < run.end and any(first <= task < end for first, end in unwanted):
-                runs.clear()
+        taken = self.give_back(worker_id)
+        queue = self._queues[worker_id]
+        if queue and (worker := (assignment := queue[0]).worker):
+            task = max(worker.board.numbers[CURRENT], assignment.unreported)
+            if task < assignment.end and any(first <= task < end for first, end in unwanted):
+                queue.clear()
                 self._abandon(worker)
-                taken.insert(0, range(run.unreported, run.end))
-                return [] if run.is_helper else taken
+                taken.insert(0, range(assignment.unreported, assignment.end))
+                return [] if assignment.is_helper else taken
         return taken
 
     def close(self) -> None:
         """Running tasks are killed, and nothing is said of them."""
         if self._poller.closed:
             return
-        for worker in list(self._run_by_worker):
+        for worker in list(self._assignment_by_worker):
             self._abandon(worker)
         leaving = [worker for worker in self._idle if worker.needs]
         for worker in leaving:
@@ -180,52 +178,53 @@ class Pool:
         self._file.close()
         self._poller.close()
 
-    def _carry_on(self, lane: deque[Run]) -> None:
-        """Gives a lane that has no worker its next order."""
-        while lane:
-            run = lane[0]
-            run.worker = None
-            while (suspect := run.suspects.get(run.unreported)) and suspect.failure:
-                self._fail(run, suspect.failure, 1)
-            if run.unreported < run.end:
+    def _carry_on(self, queue: deque[Assignment]) -> None:
+        """Gives a queue that has no worker its next order."""
+        while queue:
+            assignment = queue[0]
+            assignment.worker = None
+            while (suspect := assignment.suspects.get(assignment.unreported)) and suspect.failure:
+                self._fail(assignment, suspect.failure, 1)
+            if assignment.unreported < assignment.end:
                 try:
-                    self._order(run, suspect)
+                    self._order(assignment, suspect)
                     return
                 except OSError as error:
                     failure = Failure(NOT_STARTED, f"no worker could be started: {error}")
-                    self._fail(run, failure, run.end - run.unreported)
-            lane.popleft()
+                    self._fail(assignment, failure, assignment.end - assignment.unreported)
+            queue.popleft()
 
-    def _order(self, run: Run, suspect: _Suspect | None) -> None:
-        first = run.unreported
-        end = first + 1 if suspect else min([run.end, *(task for task in run.suspects if task > first)])
-        parcels = cut(run.parcels, first - run.first, end - first)
-        worker = self._worker_for(run, any(parcel[0] != COMMANDS for parcel in parcels))
+    def _order(self, assignment: Assignment, suspect: _Suspect | None) -> None:
+        first = assignment.unreported
+        end = first + 1 if suspect else min([assignment.end, *(task for task in assignment.suspects if task > first)])
+        parcels = cut(assignment.parcels, first - assignment.first, end - first)
+        worker = self._worker_for(assignment, any(parcel[0] != COMMANDS for parcel in parcels))
         attempt = suspect.attempt if suspect else 1
         cells = worker.board.numbers
         cells[CURRENT], cells[ATTEMPT], cells[LIMIT] = first - 1, attempt, end
-        worker.send((first, parcels, run.cpus, ",".join(run.gpus), attempt, run.retries, run.time_limit, run.gang))
-        self._run_by_worker[worker] = run
-        run.worker, run.heard = worker, time.monotonic()
-        if run.time_limit is not None:
-            self._next_check = min(self._next_check, run.heard + run.time_limit)
+        gpus, retries, limit = ",".join(assignment.gpus), assignment.retries, assignment.time_limit
+        worker.send((first, parcels, assignment.cpus, gpus, attempt, retries, limit, assignment.gang))  # an Order
+        self._assignment_by_worker[worker] = assignment
+        assignment.worker, assignment.heard = worker, time.monotonic()
+        if limit is not None:
+            self._next_check = min(self._next_check, assignment.heard + limit)
 
-    def _worker_for(self, run: Run, callables: bool) -> WorkerHandle:
+    def _worker_for(self, assignment: Assignment, callables: bool) -> WorkerHandle:
         """CUDA and OpenMP read their variables once in a process, so a worker serves callables of one kind."""
-        needs = (len(run.cpus), run.gpus)
+        needs = (len(assignment.cpus), assignment.gpus)
         fitting = [worker for worker in self._idle if not callables or worker.needs in (needs, None)]
         if fitting:
-            chosen = max(fitting, key=lambda worker: (bool(worker.needs) == callables, worker.cpus == run.cpus))
+            chosen = max(fitting, key=lambda worker: (bool(worker.needs) == callables, worker.cpus == assignment.cpus))
             self._idle.remove(chosen)
         else:
             if len(self._idle) > len(self._node.cores):
                 self._bury(self._idle.pop(0))
             chosen = self._new_worker()
-        chosen.cpus = run.cpus
+        chosen.cpus = assignment.cpus
         if callables:
             chosen.needs = needs
-        if run.gpus:
-            self._clear_gpus(run.gpus, needs if callables and run.gpu_part < 1 else None)
+        if assignment.gpus:
+            self._clear_gpus(assignment.gpus, needs if callables and assignment.gpu_part < 1 else None)
         return chosen
 
     def _clear_gpus(self, gpus: tuple[str, ...], spared: tuple[int, tuple[str, ...]] | None) -> None:
@@ -236,13 +235,13 @@ class Pool:
                 self._bury(worker)
 
     def _abandon(self, worker: WorkerHandle) -> None:
-        del self._run_by_worker[worker]
+        del self._assignment_by_worker[worker]
         self._bury(worker)
         if worker.capture.has_unwritten:
             worker.capture.end(worker.board.numbers[CURRENT], worker.board.numbers[ATTEMPT], False)
 
     def _new_worker(self) -> WorkerHandle:
-        worker = WorkerHandle(self._setting, self._file, self._poller)
+        worker = WorkerHandle(self._setup, self._file, self._poller)
         self._worker_by_descriptor[worker.channel] = self._worker_by_descriptor[worker.output] = worker
         return worker
 
@@ -260,9 +259,9 @@ class Pool:
 
     def _on_report(self, worker: WorkerHandle, report: Report) -> None:
         count, results, seconds, over = report
-        run = self._run_by_worker[worker]
-        run.heard, run.false_starts = time.monotonic(), 0
-        task, output_read = run.unreported, False
+        assignment = self._assignment_by_worker[worker]
+        assignment.heard, assignment.false_starts = time.monotonic(), 0
+        task, output_read = assignment.unreported, False
         for at, parcel in enumerate(results):
             if parcel[0] == FAILED:
                 if not output_read:
@@ -271,81 +270,81 @@ class Pool:
                 failure = Failure(*parcel[2][0])
                 results[at] = failure._replace(output=worker.capture.take_end(task), node=self._node.name).parcel()
             task += parcel[1]
-        self._record(run, count, results, seconds)
-        if over and run.overdue is None:
-            del self._run_by_worker[worker]
+        self._record(assignment, count, results, seconds)
+        if over and assignment.overdue is None:
+            del self._assignment_by_worker[worker]
             self._idle.append(worker)
-            self._carry_on(self._lanes[run.lane])
+            self._carry_on(self._queues[assignment.worker_id])
 
-    def _fail(self, run: Run, failure: Failure, count: int) -> None:
-        self._record(run, count, [failure._replace(node=self._node.name).parcel()] * count, 0.0)
+    def _fail(self, assignment: Assignment, failure: Failure, count: int) -> None:
+        self._record(assignment, count, [failure._replace(node=self._node.name).parcel()] * count, 0.0)
 
-    def _record(self, run: Run, count: int, results: Parcels, seconds: float) -> None:
-        first = run.unreported
-        run.unreported += count
-        if count and not run.is_helper:
-            seconds, run.lost_seconds = seconds + run.lost_seconds, 0.0
-            self._done.append(Done(run, first, count, results, seconds))
+    def _record(self, assignment: Assignment, count: int, results: Parcels, seconds: float) -> None:
+        first = assignment.unreported
+        assignment.unreported += count
+        if count and not assignment.is_helper:
+            seconds, assignment.lost_seconds = seconds + assignment.lost_seconds, 0.0
+            self._done.append(Done(assignment, first, count, results, seconds))
 
     def _check(self, now: float) -> None:
         self._next_check = now + _CHECK_EVERY
         self._dying = [process for process in self._dying if process.poll() is None]
-        for worker, run in list(self._run_by_worker.items()):
+        for worker, assignment in list(self._assignment_by_worker.items()):
             if worker.capture.has_unwritten:
                 worker.write_output_so_far()
-            if now - run.heard > _CHECK_EVERY and worker.has_exited():
+            if now - assignment.heard > _CHECK_EVERY and worker.has_exited():
                 worker.kill()  # something that it forked holds its socket open
-            if run.time_limit is None or run.overdue is not None:
+            if assignment.time_limit is None or assignment.overdue is not None:
                 continue
             task = worker.board.numbers[CURRENT]  # before the time, which the worker writes first
-            deadline = (worker.board.times[STARTED] or now) + run.time_limit
+            deadline = (worker.board.times[STARTED] or now) + assignment.time_limit
             if deadline < now:
-                run.overdue = task
+                assignment.overdue = task
                 worker.kill()
             else:
                 self._next_check = min(self._next_check, max(deadline, now + 0.005))
 
     def _on_death(self, worker: WorkerHandle) -> None:
-        run = self._run_by_worker.pop(worker, None)
+        assignment = self._assignment_by_worker.pop(worker, None)
         process = self._bury(worker)
-        if run is None:
+        if assignment is None:
             self._idle.remove(worker)
             return
         try:
             status = process.wait(0.1)
         except subprocess.TimeoutExpired:
             status = -signal.SIGKILL
-        run.lost_seconds += time.monotonic() - run.heard
-        self._blame(run, worker, status)
-        run.overdue = None
-        self._carry_on(self._lanes[run.lane])
+        assignment.lost_seconds += time.monotonic() - assignment.heard
+        self._blame(assignment, worker, status)
+        assignment.overdue = None
+        self._carry_on(self._queues[assignment.worker_id])
 
-    def _blame(self, run: Run, worker: WorkerHandle, status: int) -> None:
+    def _blame(self, assignment: Assignment, worker: WorkerHandle, status: int) -> None:
         """Finds the task at fault. Those before it whose results were lost with the worker simply run again."""
         cells = worker.board.numbers
-        task = min(cells[CURRENT] if run.overdue is None else run.overdue, run.end - 1)
+        task = min(cells[CURRENT] if assignment.overdue is None else assignment.overdue, assignment.end - 1)
         attempt, ending = cells[ATTEMPT], processes.how_it_ended(status)
-        worker.capture.end(max(task, run.unreported), attempt, True)
-        output = worker.capture.take_end(max(task, run.unreported))
-        if task < run.unreported:
-            run.false_starts += 1
-            if run.false_starts >= _MOST_FALSE_STARTS:
+        worker.capture.end(max(task, assignment.unreported), attempt, True)
+        output = worker.capture.take_end(max(task, assignment.unreported))
+        if task < assignment.unreported:
+            assignment.false_starts += 1
+            if assignment.false_starts >= _MOST_FALSE_STARTS:
                 failure = Failure(NOT_STARTED, f"its worker {ending} before it began", status, output=output)
-                self._fail(run, failure, run.end - run.unreported)
+                self._fail(assignment, failure, assignment.end - assignment.unreported)
             return
-        if cells[PICKLING] and task > run.unreported:
-            for each in range(run.unreported, task + 1):  # any of their results may have done it
-                run.suspects.setdefault(each, _Suspect())
+        if cells[PICKLING] and task > assignment.unreported:
+            for each in range(assignment.unreported, task + 1):  # any of their results may have done it
+                assignment.suspects.setdefault(each, _Suspect())
             return
-        suspect = run.suspects.setdefault(task, _Suspect())
+        suspect = assignment.suspects.setdefault(task, _Suspect())
         suspect.attempt = attempt
-        if run.overdue is None and status == -signal.SIGKILL and suspect.kills < _FREE_RERUNS:
+        if assignment.overdue is None and status == -signal.SIGKILL and suspect.kills < _FREE_RERUNS:
             suspect.kills += 1
-        elif attempt <= run.retries:
+        elif attempt <= assignment.retries:
             suspect.attempt += 1
         else:
             failure = Failure(CRASHED, f"its worker {ending}", status)
-            failure = failure if run.overdue is None else timed_out(run.time_limit)
+            failure = failure if assignment.overdue is None else timed_out(assignment.time_limit)
             suspect.failure = failure._replace(output=output, attempts=attempt)
 
 

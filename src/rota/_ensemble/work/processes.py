@@ -21,7 +21,7 @@ def python_running(module: str, function: str) -> list[str]:
 def stop_signals() -> set[int]:
     """The signals that ask a whole ensemble to stop. They are its root's business, and no task's fault."""
     of_the_job = getattr(signal, os.environ.get("ROTA_STOP_SIGNAL", "SIGTERM"), signal.SIGTERM)
-    return {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, of_the_job} - {signal.SIGKILL, signal.SIGSTOP}
+    return {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, of_the_job}
 
 
 def arm_lifeline(descriptor: int) -> None:

@@ -1,14 +1,14 @@
 """A worker's results on their way to the pool, and the marks that tell whose output is whose."""
 
 import os
-import pickle
 import select
 import threading
 import time
 from typing import Any
 
-from rota._ensemble.work.board import END_OF_OUTPUT, LENGTH, PICKLING, READS, Board
-from rota._ensemble.work.parcels import FAILED, NOTHING, VALUES, CannotPickle, Parcels, wrap
+from rota._ensemble.frames import framed
+from rota._ensemble.work.board import END_OF_OUTPUT, PICKLING, READS, Board
+from rota._ensemble.work.parcels import NOTHING, VALUES, CannotPickle, Parcels, wrap
 from rota._ensemble.work.results import Failure, unpicklable
 
 _SLOW_TASK = 0.025  # seconds; results do not wait for the end of a task that takes longer
@@ -61,9 +61,8 @@ class Reporter:
             self._cells[PICKLING] = 0
             self._failures = False
             now = time.monotonic()
-            message = pickle.dumps((count, results, now - self.last_report, last), pickle.HIGHEST_PROTOCOL)
+            unsent = memoryview(framed((count, results, now - self.last_report, last)))
             self.last_report = now
-            unsent = memoryview(LENGTH.pack(len(message)) + message)
             while unsent:
                 unsent = unsent[os.write(self._channel, unsent) :]
 
@@ -106,7 +105,7 @@ def _pack(values: list[Any]) -> Parcels:
             continue
         for item in body:
             if type(item) is tuple:
-                results.append((FAILED, 1, (tuple(unpicklable("result", CannotPickle(item[0]))),), 0, None))
+                results.append(unpicklable("result", CannotPickle(item[0])).parcel())
             else:
                 results.append((VALUES, 1, (item,), 0, None))
     return results

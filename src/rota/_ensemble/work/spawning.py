@@ -7,11 +7,11 @@ import fcntl
 import os
 import signal
 import time
-from collections.abc import Sequence
 from typing import Any
 
 from rota._ensemble.work import processes
-from rota._ensemble.work.board import ATTEMPT, CURRENT, LIMIT, Board, Order, Setting
+from rota._ensemble.work.board import ATTEMPT, CURRENT, LIMIT, Board, Order, WorkerSetup
+from rota._ensemble.work.parcels import Command
 from rota._ensemble.work.programs import Arguments, Starter, c_arguments, end_leftovers
 from rota._ensemble.work.reporter import Reporter
 from rota._ensemble.work.results import EXITED, NOT_STARTED, Failure, timed_out
@@ -21,13 +21,11 @@ _REPORT_EVERY = 0.05
 _MADE_READY = 64  # commands at a time
 _STOP_SPREAD = 0.25  # seconds between the first and the last process that one order to stop reaches
 
-Command = str | Sequence[str]
-
 
 class Spawner:
-    def __init__(self, board: Board, reporter: Reporter, setting: Setting, lifeline: int) -> None:
+    def __init__(self, board: Board, reporter: Reporter, setup: WorkerSetup, lifeline: int) -> None:
         self.last_stop_signal = float("-inf")  # when this worker got one
-        self._cells, self._reporter, self._setting = board.numbers, reporter, setting
+        self._cells, self._reporter, self._setup = board.numbers, reporter, setup
         self._environment = dict(os.environb)
         self._starter = Starter(self._environment)
         self._given: dict[str, str] = {}  # what the starter has beyond this worker's own variables
@@ -131,7 +129,7 @@ class Spawner:
         if ranks or (order.gang and order.gang.index):
             from rota._ensemble.work import mpi  # with sockets and hashes, which few workers need
 
-            command, variables = mpi.launch(command, task, ranks, order.gang, self._setting)
+            command, variables = mpi.launch(command, task, ranks, order.gang, self._setup)
             starter = Starter({**starter.variables, **variables})
             starter.task.set(task)
             starter.attempt.set(self._cells[ATTEMPT])

@@ -23,7 +23,7 @@ class TaskIdVariable:
         self._putenv = ctypes.CDLL(None).putenv
 
     def spans(self, first: int, end: int) -> Iterator[tuple[range, memoryview, memoryview]]:
-        """Runs of ids, each with its tasks' last digits and the cell to store those in."""
+        """Ranges of ids, each with its tasks' last digits and the cell to store those in."""
         os.environ._data[_NAME] = self  # type: ignore[attr-defined]
         while first < end:
             leading, last = divmod(first, _SPAN)

@@ -13,8 +13,9 @@ import sys
 import time
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+from rota._ensemble.frames import LENGTH
 from rota._ensemble.work import processes
-from rota._ensemble.work.board import LENGTH, Board, Order, Setting
+from rota._ensemble.work.board import Board, Order, WorkerSetup
 from rota._ensemble.work.parcels import COMMANDS, Parcel, count_of
 from rota._ensemble.work.reporter import Reporter
 from rota._ensemble.work.spawning import Spawner, pinning_variables
@@ -33,8 +34,8 @@ def main() -> None:
     faulthandler.enable()
     orders = os.fdopen(channel, "rb")
     with contextlib.suppress(EOFError, ConnectionError):
-        setting, stamp = _receive(orders)
-        worker = _Worker(channel, lifeline, Board(memory), setting, stamp)
+        setup, stamp = _receive(orders)
+        worker = _Worker(channel, lifeline, Board(memory), setup, stamp)
         while True:
             worker.carry_out(Order(*_receive(orders)))
 
@@ -52,14 +53,14 @@ def _likeness(parcel: Parcel) -> tuple[int, type, Any]:
 
 
 class _Worker:
-    def __init__(self, channel: int, lifeline: int, board: Board, setting: Setting, stamp: bytes) -> None:
-        self._board, self._setting, self._lifeline = board, setting, lifeline
+    def __init__(self, channel: int, lifeline: int, board: Board, setup: WorkerSetup, stamp: bytes) -> None:
+        self._board, self._setup, self._lifeline = board, setup, lifeline
         self._reporter = Reporter(channel, board, stamp)
-        self._spawner = Spawner(board, self._reporter, setting, lifeline)
+        self._spawner = Spawner(board, self._reporter, setup, lifeline)
         self._caller: Caller | None = None
         self._cpus: tuple[int, ...] = ()
         with contextlib.suppress(OSError):  # a node without the submitter's folder uses its manager's
-            os.chdir(setting.folder)
+            os.chdir(setup.folder)
         self._folder = os.getcwdb()
         self._sit_out_stop_signals()
 
@@ -88,7 +89,7 @@ class _Worker:
         from rota._ensemble.work.calling import Caller
 
         os.environ.update(pinning_variables(order._replace(gang=None)))
-        sys.path[:] = dict.fromkeys([*self._setting.path, *sys.path])
+        sys.path[:] = dict.fromkeys([*self._setup.path, *sys.path])
         self._caller = Caller(self._board, self._reporter)
         return self._caller
 

@@ -8,12 +8,12 @@ from typing import Protocol
 from rota._ensemble.journal.past import Boundaries
 from rota._ensemble.journal.records import Span
 from rota._ensemble.settings import Options
-from rota._ensemble.tree.runs import IdSet
+from rota._ensemble.tree.ranges import IdSet
 from rota._ensemble.work.parcels import Parcels
 
 
 class Watcher(Protocol):
-    """Hears of an order's tasks, by index and count."""
+    """Hears of a submission's tasks, by index and count."""
 
     def depart(self, index: int, size: int) -> None:
         """They have left the root's queue. It may hear this twice."""
@@ -23,7 +23,7 @@ class Watcher(Protocol):
 
 
 @dataclass(slots=True)
-class Order:
+class Submission:
     """Tasks with like options, which get consecutive ids."""
 
     size: int
@@ -39,59 +39,56 @@ class Order:
     watcher: Watcher | None = None
 
 
-class OrderBook:
-    """The orders under way, by their tasks' ids."""
+class Submissions:
+    """Those under way, by their tasks' ids."""
 
     def __init__(self) -> None:
         self._next_id = 0
         self._firsts: list[int] = []
-        self._orders: dict[int, Order] = {}
+        self._submissions: dict[int, Submission] = {}
         self._open = IdSet()
 
-    def open(self, order: Order) -> int:
+    def open(self, submission: Submission) -> int:
         first = self._next_id
-        self._next_id += order.size
+        self._next_id += submission.size
         self._firsts.append(first)
-        self._orders[first] = order
+        self._submissions[first] = submission
         self._open.add(first, self._next_id)
         return first
 
     def unfinished(self) -> int:
         return sum(stop - first for first, stop in self._open)
 
-    def find(self, first: int, stop: int) -> list[tuple[Order, int, int, int]]:
-        """For the unfinished among these tasks: an order, the first id, its index there, and how many follow."""
+    def find(self, first: int, stop: int) -> list[tuple[Submission, int, int, int]]:
+        """For the unfinished among these tasks: a submission, the first id, its index there, and how many follow."""
         found = []
         for task, end in self._open.within(first, stop):
             while task < end:
                 start = self._firsts[bisect_right(self._firsts, task) - 1]
-                order = self._orders[start]
-                size = min(end, start + order.size) - task
-                found.append((order, task, task - start, size))
+                submission = self._submissions[start]
+                size = min(end, start + submission.size) - task
+                found.append((submission, task, task - start, size))
                 task += size
         return found
 
-    def close(self, first: int, stop: int) -> list[tuple[Order, int, int, int]]:
+    def close(self, first: int, stop: int) -> list[tuple[Submission, int, int, int]]:
         """As `find`, and they are then finished."""
         found = self.find(first, stop)
         self._open.take(first, stop)
-        for order, task, index, _ in found:
+        for submission, task, index, _ in found:
             start = task - index
-            if start in self._orders and not self._open.within(start, start + order.size):
-                del self._orders[start], self._firsts[bisect_right(self._firsts, start) - 1]
+            if start in self._submissions and not self._open.within(start, start + submission.size):
+                del self._submissions[start], self._firsts[bisect_right(self._firsts, start) - 1]
         return found
 
 
-class Desk(Protocol):
+class Intake(Protocol):
     """The root, as a source sees it."""
 
     @property
     def journaled(self) -> bool: ...
 
-    @property
-    def cores(self) -> int: ...
-
-    def start(self, order: Order) -> int:
+    def start(self, submission: Submission) -> int:
         """Returns the id of its first task."""
 
     def replay(self, key: bytes, label: str | None = None) -> Parcels | None:
@@ -110,7 +107,7 @@ class Source(Protocol):
     def ended(self) -> bool:
         """Whether it will start nothing more and has all of its results."""
 
-    def pull(self, desk: Desk, room: int) -> int:
+    def pull(self, intake: Intake, room: int) -> int:
         """Start about `room` tasks at most, without waiting for any. Returns how many it started or replayed."""
 
     def abandon(self, error: BaseException) -> None:

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from rota._ensemble.payload import Finished, Payload
 from rota._ensemble.tree.actions import Recall, Start, Stop
 from rota._ensemble.tree.manager import Manager
-from rota._ensemble.work.node import Node
-from rota._ensemble.work.parcels import COMMANDS
-from rota._ensemble.work.pool import Gang, Pool, Run, Setting
-from rota._ensemble.work.tasks import pack_commands
+from rota._ensemble.work.board import Gang, WorkerSetup
+from rota._ensemble.work.node import LocalNode
+from rota._ensemble.work.parcels import COMMANDS, pack_commands
+from rota._ensemble.work.pool import Assignment, Pool
 
 
-class Leaf:
-    def __init__(self, node: Node, setting: Setting, manager: Manager, addresses: Mapping[str, str]) -> None:
+class PoolDriver:
+    def __init__(self, node: LocalNode, setup: WorkerSetup, manager: Manager, addresses: Mapping[str, str]) -> None:
         self._manager, self._addresses = manager, addresses
-        self._pool = Pool(node, setting)
+        self._pool = Pool(node, setup)
         self._returned: list[tuple[int, range]] = []
 
     def fileno(self) -> int:
@@ -26,25 +26,28 @@ class Leaf:
 
     def do(self, action: Start | Recall | Stop) -> None:
         if isinstance(action, Start):
-            self._pool.start(self._run_of(action))
+            self._pool.start(self._assignment_of(action))
             return
-        lane = action.worker
-        taken = self._pool.stop(lane, action.runs) if isinstance(action, Stop) else self._pool.give_back(lane)
-        self._returned += [(lane, tasks) for tasks in taken]
+        worker_id = action.worker
+        pool = self._pool
+        taken = pool.stop(worker_id, action.ranges) if isinstance(action, Stop) else pool.give_back(worker_id)
+        self._returned += [(worker_id, tasks) for tasks in taken]
 
     def step(self, now: float) -> None:
         returned, self._returned = self._returned, []
-        for lane, tasks in returned:
-            self._manager.returned(now, lane, tasks.start, len(tasks))
-        for run, first, size, results, seconds in self._pool.step():
-            held = seconds * (len(run.gang.addresses) if run.gang else 1)
-            finished = Finished(first, size, results, held * len(run.cpus), held * len(run.gpus) * run.gpu_part)
-            self._manager.finished(now, run.lane, first, size, finished, seconds)
+        for worker_id, tasks in returned:
+            self._manager.returned(worker_id, tasks.start, len(tasks))
+        for assignment, first, size, results, seconds in self._pool.step():
+            held = seconds * (len(assignment.gang.addresses) if assignment.gang else 1)
+            finished = Finished(
+                first, size, results, held * len(assignment.cpus), held * len(assignment.gpus) * assignment.gpu_part
+            )
+            self._manager.finished(now, assignment.worker_id, first, size, finished, seconds)
 
     def close(self) -> None:
         self._pool.close()
 
-    def _run_of(self, start: Start) -> Run:
+    def _assignment_of(self, start: Start) -> Assignment:
         batch, placement = start.batch, start.placement
         payload: Payload = batch.payload
         gang = None
@@ -52,7 +55,7 @@ class Leaf:
             gang = Gang(tuple(self._addresses[name] for name in placement.nodes), placement.index)
         if placement.index:  # a helper lasts until it is stopped, whatever becomes of the task's attempts
             payload = Payload(payload.parcels if payload.parcels[0][0] == COMMANDS else pack_commands(["true"]))
-        return Run(
+        return Assignment(
             start.worker,
             batch.first,
             batch.stop,

@@ -4,12 +4,12 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from rota._ensemble.tree.messages import Batch
-from rota._ensemble.tree.runs import Run
+from rota._ensemble.tree.ranges import IdRange
 
-Piece = tuple[int, int, Batch]  # a run of ids, and the batch that it lies in
+Piece = tuple[int, int, Batch]  # a range of ids, and the batch that it lies in
 
 
-class Ledger:
+class Outstanding:
     def __init__(self) -> None:
         self._stops: list[int] = []
         self._pieces: list[Piece] = []
@@ -20,7 +20,7 @@ class Ledger:
     def __iter__(self) -> Iterator[Piece]:
         return iter(self._pieces)
 
-    def runs(self) -> list[Run]:
+    def ranges(self) -> list[IdRange]:
         return [(first, stop) for first, stop, _ in self._pieces]
 
     def add(self, batch: Batch) -> list[Piece]:
@@ -33,7 +33,7 @@ class Ledger:
         return replaced
 
     def take(self, first: int, stop: int) -> list[Piece]:
-        """Remove a run, and return the parts of it that were here."""
+        """Remove a range, and return the parts of it that were here."""
         pieces = self._pieces
         low = high = bisect_right(self._stops, first)
         while high < len(pieces) and pieces[high][0] < stop:
