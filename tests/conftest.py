@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from rota._cli import main
 from tests.support.control import Control
 from tests.support.live import CLUSTER, Live
 from tests.support.nvml import StandIn
@@ -61,6 +62,20 @@ def runs(tmp_path):
     """A started executor, for real processes on emulated nodes."""
     with Runs(tmp_path) as runs:
         yield runs
+
+
+@pytest.fixture
+def run_here(monkeypatch, capsys):
+    """Runs a `rota` command in this process, and gives its exit status, output and errors."""
+
+    def run_here(*words):
+        monkeypatch.setattr(sys, "argv", ["rota", *map(str, words)])
+        monkeypatch.setitem(sys.modules, "httpx._main", None)
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code or 0, *capsys.readouterr()
+
+    return run_here
 
 
 @pytest.fixture

@@ -2,13 +2,13 @@
 
 import json
 import sys
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
 from rota import mig
-from rota._cli import main
 from rota._mig.agent.planner import play
 from rota._mig.agent.process import Process
 from rota._mig.agent.training.batches import Curriculum, checks
@@ -29,16 +29,9 @@ def _restore_subnormal_floats():
 
 
 @pytest.fixture
-def train(monkeypatch, capsys, tmp_path):
-    def train(*words):
-        monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(sys, "argv", ["rota", "mig", "train", *map(str, words)])
-        monkeypatch.setitem(sys.modules, "httpx._main", None)
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code or 0, *capsys.readouterr()
-
-    return train
+def train(run_here, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    return partial(run_here, "mig", "train")
 
 
 @needs_torch

@@ -4,11 +4,11 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from rota._cli import main
 from rota._errors import InputError
 from rota._mig.planners import PLANNERS
 from rota._mig.task_file import read_tasks
@@ -29,15 +29,8 @@ def read(tmp_path):
 
 
 @pytest.fixture
-def command(monkeypatch, capsys):
-    def command(*words):
-        monkeypatch.setattr(sys, "argv", ["rota", "mig", "plan", *map(str, words)])
-        monkeypatch.setitem(sys.modules, "httpx._main", None)
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code or 0, *capsys.readouterr()
-
-    return command
+def command(run_here):
+    return partial(run_here, "mig", "plan")
 
 
 def test_a_dash_an_absent_column_or_too_little_memory_rules_out_a_size(read):

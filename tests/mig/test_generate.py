@@ -1,11 +1,10 @@
 """`rota mig generate` and `rota.mig.generate`."""
 
 import json
-import sys
+from functools import partial
 
 import pytest
 
-from rota._cli import main
 from rota._errors import InputError
 from rota._mig.task_file import read_tasks
 from rota._mig.workloads import generate_batch
@@ -14,15 +13,8 @@ from rota.mig import generate
 
 
 @pytest.fixture
-def command(monkeypatch, capsys):
-    def command(*words):
-        monkeypatch.setattr(sys, "argv", ["rota", "mig", "generate", *map(str, words)])
-        monkeypatch.setitem(sys.modules, "httpx._main", None)
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code or 0, *capsys.readouterr()
-
-    return command
+def command(run_here):
+    return partial(run_here, "mig", "generate")
 
 
 def test_a_named_mix_gives_the_benchmarks_batch():
