@@ -14,7 +14,8 @@ from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
-_Reader = _Writer = Callable[[Any], Any]
+_Reader = Callable[[Any], Any]
+_Writer = Callable[[Any], Any]
 
 _SCALARS = frozenset({NoneType, str, int, bool})  # most values, which are spared a call
 

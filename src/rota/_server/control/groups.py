@@ -31,7 +31,8 @@ class Groups(Generic[Item, T]):
 
     async def call(self, item: Item) -> T:
         async with callers_turn():
-            self._waiting.append((item, served := asyncio.get_running_loop().create_future()))
+            served: asyncio.Future[tuple[T | Exception, float]] = asyncio.Future()
+            self._waiting.append((item, served))
             if self._server is None:
                 self._server = asyncio.create_task(self._serve(), context=Context())  # in no one user's turn
             result, seconds = await served
