@@ -8,6 +8,7 @@ from rota._files.scenario import is_scenario_file
 from rota._files.staging import file_checksum, replacing
 
 _RECEIPT_BY_COMMAND = {"generate": ".rota-generated", "export": ".rota-exported"}  # checksums of what it wrote last
+_RECEIPT_HEADING = "rota-receipt 1\n"
 
 
 def _own_files(folder: Path, command: str) -> dict[str, str]:
@@ -35,4 +36,4 @@ def write_folder(folder: Path, text_by_name: Mapping[str, str], command: str = "
         for file, text in text_by_name.items():
             (staging / file).write_bytes(text.encode())
         checksums = [*earlier.values(), *(file_checksum(staging / file) for file in text_by_name)]
-        (staging / receipt).write_text("".join(f"{checksum}\n" for checksum in dict.fromkeys(checksums)))
+        (staging / receipt).write_text(_RECEIPT_HEADING + "".join(f"{each}\n" for each in dict.fromkeys(checksums)))
