@@ -154,7 +154,7 @@ def test_why_tells_of_free_gpus_that_are_scattered_and_when_a_node_will_have_eno
         world.submit("a", gpus)
     world.advance(20 * MINUTE)
     text = world.why(world.submit("b", 4)).describe()
-    assert text.startswith("4 GPUs are free, but no node has 4. It is promised a start within 45m on n")
+    assert text.startswith("4 GPUs are idle, but no node has 4. It is promised a start within 45m on n")
 
 
 def test_a_failed_launch_frees_its_gpus_and_a_node_that_keeps_failing_is_drained():

@@ -46,7 +46,7 @@ def test_a_job_behind_protected_ones_is_told_for_how_long():
     world.submit("a", 8)
     world.advance(15 * MINUTE)
     assert why(world, world.submit("b")) == (
-        "It needs 1 GPU and none are free. The jobs in its way are protected for another 45m."
+        "It needs 1 GPU and none are idle. The jobs in its way are protected for another 45m."
     )
 
 
@@ -86,15 +86,15 @@ def test_a_waiting_free_job_is_told_how_to_get_a_claim():
     world = World("1x8")
     world.submit("a", 7)
     assert why(world, world.submit("b", 2, min_runtime=0)) == (
-        "It needs 2 GPUs and 1 is free. A free job preempts nobody; give it a minimum runtime to make it funded."
+        "It needs 2 GPUs and 1 is idle. A free job preempts nobody; give it a minimum runtime to make it funded."
     )
 
 
 @pytest.mark.parametrize(
     ("host", "text"),
     [
-        ({"cpus": 12}, "No node has 12 CPUs free beside its GPUs."),
-        ({"cpus": 1, "memory": 40 * GIB}, "No node has 1 CPU and 40G of memory free beside its GPUs."),
+        ({"cpus": 12}, "No node has 12 CPUs left beside its GPUs."),
+        ({"cpus": 1, "memory": 40 * GIB}, "No node has 1 CPU and 40G of memory left beside its GPUs."),
     ],
 )
 def test_a_job_short_of_cpus_or_memory_is_not_told_that_gpus_are_short(host, text):
@@ -106,7 +106,7 @@ def test_a_job_short_of_cpus_or_memory_is_not_told_that_gpus_are_short(host, tex
 def test_a_gang_is_told_how_many_of_its_nodes_have_room():
     world = World("3x8")
     world.submit_many(2, "a", 5)
-    assert why(world, world.submit("b", 12)).startswith("14 GPUs are free, but only 1 of the 2 nodes it needs has 6.")
+    assert why(world, world.submit("b", 12)).startswith("14 GPUs are idle, but only 1 of the 2 nodes it needs has 6.")
 
 
 @pytest.mark.parametrize("host", [{}, {"cpus": 1}])
@@ -114,7 +114,7 @@ def test_a_gang_is_told_when_the_free_gpus_are_of_different_types(host):
     world = World(nodes_of("2x8", "a", gpu_type="A100", cpus=8) + nodes_of("2x8", "h", gpu_type="H100", cpus=8))
     world.submit("a", 8, gpu_type="A100")
     world.submit("a", 8, gpu_type="H100")
-    assert why(world, world.submit("b", 16, **host)).startswith("Enough GPUs are free, but not of one type.")
+    assert why(world, world.submit("b", 16, **host)).startswith("Enough GPUs are idle, but not of one type.")
 
 
 def test_a_job_is_told_when_it_needs_nodes_that_are_out_of_service():

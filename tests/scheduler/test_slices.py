@@ -148,7 +148,7 @@ def test_why_tells_free_slices_from_a_placement():
     world = World(mig_nodes("1x1"))
     world.submit(slicing=Slicing(4))
     waiting = world.submit(slicing=Slicing(4))
-    assert "3 slices are free, but the largest instance that can be made there has 3" in world.why(waiting).describe()
+    assert "3 slices are idle, but the largest instance that can be made there has 3" in world.why(waiting).describe()
 
 
 @pytest.mark.parametrize(

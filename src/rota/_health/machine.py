@@ -204,7 +204,7 @@ class Health:
             self._put(self._cases.checked(health, ()))
 
     def _admit(self) -> None:
-        """Give the free places to the nodes that have been sick longest."""
+        """Give the places that are left to the nodes that have been sick longest."""
         waiting = [each for each in self._in_phase(Phase.WAITING) if not (each.unproven or self._is_in_hand(each))]
         waiting.sort(key=lambda health: (health.case.opened_at if health.case else NEVER, health.node))
         for health in waiting[: max(0, self.limit - self.places_taken())]:

@@ -1,4 +1,4 @@
-"""Which level of the topology blocks a waiting job, and what the best domain has free."""
+"""Which level of the topology blocks a waiting job, and what the best domain has idle."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ class Shortfall(Reason, kind=None):
     level: str
     wanted: int
     best: str  # the domain that comes nearest; empty if none has anything to offer
-    free: int  # there
+    idle: int  # there
     role: str = field(default="", kw_only=True)  # in a job of several
 
     @abstractmethod
@@ -27,13 +27,13 @@ class Shortfall(Reason, kind=None):
         return f"{clause[0].upper()}{clause[1:]}."
 
     def _nearest(self, which: str = "best", unit: str = "") -> str:
-        return f": the {which}, {self.best}, has {self.free:,}{unit}" if self.best else ""
+        return f": the {which}, {self.best}, has {self.idle:,}{unit}" if self.best else ""
 
 
 def _nodes(count: int, gpus_each: int | None) -> str:
     if gpus_each is None:
-        return counted(count, "free node")
-    room = f"{counted(gpus_each, 'GPU')} free" if gpus_each else "room"
+        return counted(count, "idle node")
+    room = counted(gpus_each, "idle GPU") if gpus_each else "room"
     return f"{counted(count, 'node')} with {room}"
 
 
@@ -49,7 +49,7 @@ class NoDomainHolds(Shortfall, kind="no_domain_holds"):
 
 @dataclass(frozen=True)
 class TooFewGroupsFit(Shortfall, kind="too_few_groups_fit"):
-    """`wanted` counts groups, and `free` the nodes that those which fit would leave."""
+    """`wanted` counts groups, and `idle` the nodes that those which fit would leave."""
 
     fitted: int
     size: int
@@ -70,9 +70,9 @@ class TooFewDomains(Shortfall, kind="too_few_domains"):
     def _lack(self) -> str:
         needs = f"{counted(self.wanted, self.unit)} must each be in a different {self.level}"
         if self.inside:
-            nearest = f": the best, {self.best}, has room for {self.free:,}" if self.best else ""
+            nearest = f": the best, {self.best}, has room for {self.idle:,}" if self.best else ""
             return f"{needs} of one {self.inside}{nearest}"
-        return f"its {needs}, and there is room in {f'only {self.free:,}' if self.free else 'none'}"
+        return f"its {needs}, and there is room in {f'only {self.idle:,}' if self.idle else 'none'}"
 
 
 @dataclass(frozen=True)
@@ -80,9 +80,9 @@ class NoDomainForJob(Shortfall, kind="no_domain_for_job"):
     """Counts GPUs."""
 
     def _lack(self) -> str:
-        if self.free < self.wanted:
-            return f"no {self.level} has {counted(self.wanted, 'free GPU')} for the whole job{self._nearest()}"
-        return f"no {self.level} can hold the whole job by its other rules{self._nearest(unit=' GPUs free')}"
+        if self.idle < self.wanted:
+            return f"no {self.level} has {counted(self.wanted, 'idle GPU')} for the whole job{self._nearest()}"
+        return f"no {self.level} can hold the whole job by its other rules{self._nearest(unit=' idle GPUs')}"
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class NoIslandHolds(Shortfall, kind="no_island_holds"):
     fitted: int
 
     def _lack(self) -> str:
-        in_one = f"{self.wanted:,} free in one island"
+        in_one = f"{self.wanted:,} idle in one island"
         if not self.fitted:
             return f"no node has {in_one}{self._nearest()}"
         verb = "has" if self.fitted == 1 else "have"

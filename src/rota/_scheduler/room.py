@@ -20,13 +20,13 @@ def describe_room(fleet: Fleet, form: Form) -> tuple[str, Shortfall | None]:
     if lack is None and fleet.open_gpus < form.gpus:
         lack = _too_few("It", counted(form.gpus, "GPU"), fleet.open_gpus)
     if lack:
-        return f"{lack} {shortfall.describe()}" if shortfall and shortfall.free else lack, shortfall
+        return f"{lack} {shortfall.describe()}" if shortfall and shortfall.idle else lack, shortfall
     vaguely = "not so that all its roles fit together" if several else "not where its rules allow"
-    return f"Enough GPUs are free, but {shortfall.clause() if shortfall else vaguely}.", shortfall
+    return f"Enough GPUs are idle, but {shortfall.clause() if shortfall else vaguely}.", shortfall
 
 
 def _too_few(who: str, wanted: str, idle: int) -> str:
-    return f"{who} needs {wanted} and {idle or 'none'} {'is' if idle == 1 else 'are'} free."
+    return f"{who} needs {wanted} and {idle or 'none'} {'is' if idle == 1 else 'are'} idle."
 
 
 def _lack(fleet: Fleet, part: Part, role: str) -> str | None:
@@ -41,12 +41,12 @@ def _lack(fleet: Fleet, part: Part, role: str) -> str | None:
         nodes = fleet.bits.at_least(fleet.open, each) & part.eligible & fleet.up
         if (roomy := nodes.bit_count()) < count:
             have = f"only {roomy} of the {part.count} nodes {who} needs {'has' if roomy == 1 else 'have'}"
-            return f"{counted(idle, 'GPU')} are free, but {have if roomy else 'no node has'} {each}."
+            return f"{counted(idle, 'GPU')} are idle, but {have if roomy else 'no node has'} {each}."
         if all((nodes & pool).bit_count() < count for pool in part.pools):
-            return "Enough GPUs are free, but not of one type."
+            return "Enough GPUs are idle, but not of one type."
     if (need.cpus or need.memory) and roomy_nodes(fleet, part, in_an_island=False).bit_count() < part.count:
         host = [counted(need.cpus, "CPU")] * bool(need.cpus)
         host += [f"{format_memory(need.memory)} of memory"] * bool(need.memory)
         beside = " beside its GPUs" if need.gpus else ""
-        return f"{'No node has' if part.count == 1 else 'Too few nodes have'} {' and '.join(host)} free{beside}."
+        return f"{'No node has' if part.count == 1 else 'Too few nodes have'} {' and '.join(host)} left{beside}."
     return None

@@ -31,10 +31,10 @@ def shortfall_of(fleet: Fleet, form: Form) -> Shortfall | None:
     for part in form.parts:
         wanted |= part.eligible
     domains = [(_open_gpus(fleet, nodes), domain) for domain, nodes in fleet.topology.split(wanted, form.within)]
-    free, best = max(domains, key=lambda pair: pair[0], default=(0, None))
-    if free >= form.gpus and not open_seats(fleet, replace(form, within=None, preferred=None), fleet.up):
+    idle, best = max(domains, key=lambda pair: pair[0], default=(0, None))
+    if idle >= form.gpus and not open_seats(fleet, replace(form, within=None, preferred=None), fleet.up):
         return None
-    return NoDomainForJob(fleet.topology.levels[form.within], form.gpus, best.name if best and free else "", free)
+    return NoDomainForJob(fleet.topology.levels[form.within], form.gpus, best.name if best and idle else "", idle)
 
 
 def _open_gpus(fleet: Fleet, nodes: NodeSet) -> int:
@@ -63,8 +63,8 @@ def _islands(fleet: Fleet, part: Part) -> Shortfall | None:
     if not whole.bit_count() < part.count <= roomy.bit_count():
         return None
     best = max(fleet.members(roomy & ~whole), key=lambda node: max(idle_by_island(node)))
-    free = max(idle_by_island(best))
-    return NoIslandHolds(ISLAND_LEVEL, part.needs[-1].gpus, best.spec.name, free, part.count, whole.bit_count())
+    idle = max(idle_by_island(best))
+    return NoIslandHolds(ISLAND_LEVEL, part.needs[-1].gpus, best.spec.name, idle, part.count, whole.bit_count())
 
 
 def _counts(fleet: Fleet, nodes: NodeSet, depth: int, apart: int | None = None) -> list[tuple[int, str]]:
@@ -84,10 +84,10 @@ def _gpus_each(fleet: Fleet, part: Part) -> int | None:
 
 
 def _pack(fleet: Fleet, part: Part, depth: int, size: int) -> Shortfall | None:
-    free, best = next(iter(_counts(fleet, roomy_nodes(fleet, part), depth)), (0, ""))
-    if free >= size:
+    idle, best = next(iter(_counts(fleet, roomy_nodes(fleet, part), depth)), (0, ""))
+    if idle >= size:
         return None
-    return NoDomainHolds(fleet.topology.levels[depth], size, best, free, _gpus_each(fleet, part))
+    return NoDomainHolds(fleet.topology.levels[depth], size, best, idle, _gpus_each(fleet, part))
 
 
 def _rules(fleet: Fleet, part: Part, layout: Layout) -> Shortfall | None:
@@ -95,23 +95,23 @@ def _rules(fleet: Fleet, part: Part, layout: Layout) -> Shortfall | None:
     if layout.pack is not None:
         if found := _pack(fleet, part, layout.pack, sizes[0]):
             return found
-        fitted, (free, best) = _groups_that_fit(_counts(fleet, roomy, layout.pack), sizes)
+        fitted, (idle, best) = _groups_that_fit(_counts(fleet, roomy, layout.pack), sizes)
         if fitted < len(sizes):
             each = _gpus_each(fleet, part)
-            return TooFewGroupsFit(levels[layout.pack], len(sizes), best, free, fitted, sizes[0], each)
+            return TooFewGroupsFit(levels[layout.pack], len(sizes), best, idle, fitted, sizes[0], each)
     apart = layout.nodes_apart if layout.groups_apart is None else layout.groups_apart
     if apart is None or levels[apart] == NODE_LEVEL:
         return None
     if layout.pack is None:
-        free = len(_counts(fleet, roomy, apart))
-        return TooFewDomains(levels[apart], part.count, "", free, "node") if free < part.count else None
+        idle = len(_counts(fleet, roomy, apart))
+        return TooFewDomains(levels[apart], part.count, "", idle, "node") if idle < part.count else None
     if layout.groups_apart is None:
         counts = _counts(fleet, roomy, layout.pack, apart)
-        fitted, (free, best) = _groups_that_fit(counts, sizes)
-        found = TooFewDomains(levels[apart], sizes[0], best, free, "node", levels[layout.pack])
+        fitted, (idle, best) = _groups_that_fit(counts, sizes)
+        found = TooFewDomains(levels[apart], sizes[0], best, idle, "node", levels[layout.pack])
         return found if fitted < len(sizes) else None
     domains = [_counts(fleet, inside, layout.pack)[0] for _, inside in fleet.topology.split(roomy, apart)]
-    fitted, _ = _groups_that_fit([(min(free, sizes[0]), name) for free, name in domains], sizes)
+    fitted, _ = _groups_that_fit([(min(idle, sizes[0]), name) for idle, name in domains], sizes)
     return TooFewDomains(levels[apart], len(sizes), "", fitted, "group") if fitted < len(sizes) else None
 
 
@@ -119,9 +119,9 @@ def _groups_that_fit(counts: list[tuple[int, str]], sizes: tuple[int, ...]) -> t
     """And the domain with the most left after them."""
     fitted, left = 0, list(counts) or [(0, "")]
     for size in sizes:
-        holding = [(free, place) for place, (free, _) in enumerate(left) if free >= size]
+        holding = [(idle, place) for place, (idle, _) in enumerate(left) if idle >= size]
         if holding:
-            free, place = min(holding)
-            fitted, left[place] = fitted + 1, (free - size, left[place][1])
-    free, name = max(left, key=lambda pair: pair[0])
-    return fitted, (free, name if free else "")
+            idle, place = min(holding)
+            fitted, left[place] = fitted + 1, (idle - size, left[place][1])
+    idle, name = max(left, key=lambda pair: pair[0])
+    return fitted, (idle, name if idle else "")

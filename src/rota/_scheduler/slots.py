@@ -105,14 +105,14 @@ def describe_slots(fleet: Fleet, form: Form, cuts: Cuts) -> str:
     splits = [node.split for node in fleet.members(cuts.nodes & fleet.up) if node.split]
     whole_idle = form.whole and fleet.bits.at_least(fleet.open, 1) & form.whole.parts[0].eligible
     if whole_idle or open_slot(fleet, replace(cuts, host=Need(0)), fleet.up):
-        return "There is room for it on a GPU, but not on a node that has its CPUs and memory free."
+        return "There is room for it on a GPU, but not on a node with enough CPUs and memory left."
     least = min(min(sizes.thrifty) for sizes in cuts.sizes.values())
     needs = "It needs a whole GPU" if form.whole else f"It needs an instance of {counted(least, 'slice')}"
     if not (idle := sum(split.grid.open_slices(split.taken) for split in splits)):
-        return f"{needs}, and {'none' if form.whole else 'no slice'} is free."
+        return f"{needs}, and {'none' if form.whole else 'no slice'} is idle."
     largest = max(
         (size for split in splits for size in split.grid.geometry.sizes if split.grid.open_slots(split.taken, (size,))),
         default=0,
     )
-    free = f"{counted(idle, 'slice')} {'is' if idle == 1 else 'are'} free"
-    return f"{needs}. {free}, but the largest instance that can be made there has {largest}."
+    there = f"{counted(idle, 'slice')} {'is' if idle == 1 else 'are'} idle"
+    return f"{needs}. {there}, but the largest instance that can be made there has {largest}."

@@ -28,9 +28,9 @@ class _Unheld:
             if not places:
                 return False
             wanted = {(gpu, each) for gpu in member.gpus for each in places[0].blocked}
-        free = wanted <= self._left
+        is_unheld = wanted <= self._left
         self._left -= wanted
-        return free
+        return is_unheld
 
 
 def snapshot_of(opening: Opening, cluster: ClusterSpec, work: Sequence[Work]) -> Snapshot:

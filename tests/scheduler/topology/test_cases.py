@@ -72,5 +72,5 @@ def test_racks_of_one_name_in_two_pods_are_different_racks():
     occupy(world, "pa0", "qa0")
     packed = world.submit("a", 16, pack="rack")
     assert not packed.run
-    assert "no rack has 2 free nodes: the best, p/a, has 1." in world.why(packed).describe()
+    assert "no rack has 2 idle nodes: the best, p/a, has 1." in world.why(packed).describe()
     assert world.submit("a", 16, spread="rack").nodes == ["pa1", "qa1"]

@@ -19,16 +19,16 @@ def two_pods() -> World:
 @pytest.mark.parametrize(
     ("busy", "request_", "text"),
     [
-        ("pa0 pb0 pb1 qa0 qb0", {"gpus": 24, "pack": "rack"}, "no rack has 3 free nodes: the best, p/a, has 2"),
+        ("pa0 pb0 pb1 qa0 qb0", {"gpus": 24, "pack": "rack"}, "no rack has 3 idle nodes: the best, p/a, has 2"),
         (
             "pa0 pb0 qa0 qb0",
             {"gpus": 6, "nodes": 3, "pack": "rack"},
-            "no rack has 3 nodes with 2 GPUs free: the best, p/a, has 2",
+            "no rack has 3 nodes with 2 idle GPUs: the best, p/a, has 2",
         ),
         (
             "pa0 pa1 pb0 qa0",
             {"gpus": 48, "pack": "rack", "group": 3},
-            "only 1 of its 2 groups can have 3 free nodes in one rack: the best for another, p/b, has 2 left",
+            "only 1 of its 2 groups can have 3 idle nodes in one rack: the best for another, p/b, has 2 left",
         ),
         (
             "pa0 pa1 pa2",
@@ -45,40 +45,40 @@ def two_pods() -> World:
             {"gpus": 16, "pack": "pod", "spread": "rack"},
             "2 nodes must each be in a different rack of one pod: the best, p, has room for 1",
         ),
-        ("pa0 pa1 qa0", {"gpus": 48, "within": "pod"}, "no pod has 6 free nodes: the best, q, has 5"),
+        ("pa0 pa1 qa0", {"gpus": 48, "within": "pod"}, "no pod has 6 idle nodes: the best, q, has 5"),
         (
             "pa0 pb0 qa0 qb0",
             {"roles": [Role(8), Role(16)], "within": "rack"},
-            "no rack has 24 free GPUs for the whole job: the best, p/a, has 16",
+            "no rack has 24 idle GPUs for the whole job: the best, p/a, has 16",
         ),
         (
             "pa0 pb0 qa0 qb0 qb1 qb2",
             {"gpus": 40, "pack": "rack", "group": 2, "within": "pod"},
-            "no pod has 5 free nodes: the best, p, has 4",
+            "no pod has 5 idle nodes: the best, p, has 4",
         ),
         (
             "pa0 pb0 qa0 qa1 qa2",
             {"roles": [TRAINER, Role(8)], "within": "pod"},
-            "no pod can hold the whole job by its other rules: the best, p, has 32 GPUs free",
+            "no pod can hold the whole job by its other rules: the best, p, has 32 idle GPUs",
         ),
         (
             "pa0 pb0 qa0 qb0",
             {"roles": [Role(8, name="rollouts"), TRAINER]},
-            "for role trainer, no rack has 3 free nodes: the best, p/a, has 2",
+            "for role trainer, no rack has 3 idle nodes: the best, p/a, has 2",
         ),
     ],
 )
 def test_a_job_is_told_which_level_blocks_it_and_what_the_best_domain_has(busy, request_, text):
     world = two_pods()
     occupy(world, *busy.split())
-    assert world.why(world.submit("a", **request_)).describe().startswith(f"Enough GPUs are free, but {text}. ")
+    assert world.why(world.submit("a", **request_)).describe().startswith(f"Enough GPUs are idle, but {text}. ")
 
 
 def test_the_level_and_the_best_domain_are_data_too():
     world = World(racks(3, 3))
     occupy(world, "a0", "a1", "b0")
     reason = world.why(world.submit("a", 24, pack="rack"))
-    assert reason.shortfall == NoDomainHolds(level="rack", wanted=3, best="b", free=2, gpus_each=None)
+    assert reason.shortfall == NoDomainHolds(level="rack", wanted=3, best="b", idle=2, gpus_each=None)
     assert reason.to_dict()["shortfall"]["kind"] == "no_domain_holds"
 
 
@@ -86,7 +86,7 @@ def test_a_job_that_is_short_of_gpus_too_is_told_both():
     world = World(racks(3, 3))
     occupy(world, "a0", "a1", "a2", "b0")
     assert world.why(world.submit("a", 16, pack="rack", spares=1)).room == (
-        "It needs 24 GPUs, spares included, and 16 are free. No rack has 3 free nodes: the best, b, has 2."
+        "It needs 24 GPUs, spares included, and 16 are idle. No rack has 3 idle nodes: the best, b, has 2."
     )
 
 
@@ -96,7 +96,7 @@ def test_a_job_is_told_when_the_free_gpus_are_in_different_islands():
     world.end(second)
     world.end(fourth)
     assert world.why(world.submit("a", 2, one_island=True)).room == (
-        "Enough GPUs are free, but no node has 2 free in one island: the best, n0, has 1."
+        "Enough GPUs are idle, but no node has 2 idle in one island: the best, n0, has 1."
     )
 
 
@@ -108,7 +108,7 @@ def test_a_job_that_holds_out_for_a_preference_is_told_for_how_much_longer(min_r
     world.advance(18 * MINUTE)
     assert world.why(job).holds_out_for == 12 * MINUTE
     assert world.why(job).room == (
-        "Enough GPUs are free, but no rack has 2 free nodes: the best, a, has 1. "
+        "Enough GPUs are idle, but no rack has 2 idle nodes: the best, a, has 1. "
         "It holds out for the placement that it prefers for another 12m."
     )
 
