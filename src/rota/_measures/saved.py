@@ -11,6 +11,8 @@ from rota._files.text_file import read_chunks
 from rota._measures.books import Totals
 from rota._measures.totals import Sheet, check_scope
 
+SUMMARY_VERSION = 1  # rises when a key goes or changes its meaning; keys may be added without it
+
 _LARGEST_SUMMARY = 1 << 28
 
 
@@ -33,6 +35,8 @@ def simulated_statement(path: Path, scope: Scope) -> Statement:
         text = "".join(chunks)
     try:
         summary = json.loads(text)
+        if (version := summary["version"]) > SUMMARY_VERSION:
+            raise InputError(f"{path} has version {version}, but this Rota reads {SUMMARY_VERSION}. Upgrade Rota.")
         totals = {
             (str(each["project"]), str(each["user"])): Totals({name: int(n) for name, n in each["totals"].items()})
             for each in summary["accounts"]

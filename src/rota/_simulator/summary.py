@@ -8,7 +8,7 @@ from typing import Any
 from rota._api.measures import Measures
 from rota._files.settings import settings_to_dict
 from rota._files.spreadsheet import guard_cell
-from rota._measures.saved import SavedAccount, saved_accounts
+from rota._measures.saved import SUMMARY_VERSION, SavedAccount, saved_accounts
 from rota._model.reasons import listed
 from rota._model.units import counted, format_duration
 from rota._simulator.driver import Work
@@ -17,8 +17,6 @@ from rota._simulator.measures import measured_sheet
 from rota._simulator.placement_gain import PlacementGain, measure_placement
 from rota._simulator.reliability import Reliability, measure_reliability
 from rota._simulator.trial import Trial
-
-VERSION = 1  # rises when a key goes or changes its meaning; keys may be added without it
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +33,7 @@ class JobCounts:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Summary:
-    version: int = VERSION
+    version: int = SUMMARY_VERSION
     simulated: bool = True
     cluster: str
     nodes: int

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from rota._api.measures import Scope, StatementLine
+from rota._errors import InputError
 from rota._measures.csv_file import statement_csv
 from rota._measures.saved import simulated_statement
 from rota._model.units import HOUR
@@ -32,6 +33,13 @@ def test_a_simulations_statement_has_its_summarys_measures(results, tmp_path):
     table = rota("report", "--simulation", results, "--user", "bo").stdout
     assert "Statement for bo on lab (simulated)" in table and "unknown: it is not simulated" in table
     assert "no budget 'c'" in rota.refused("report", "--simulation", results, "--budget", "c")
+
+
+def test_a_summary_of_a_later_version_is_refused(results, tmp_path):
+    later = tmp_path / "later.json"
+    later.write_text(json.dumps(json.loads((results / "summary.json").read_text()) | {"version": 2}))
+    with pytest.raises(InputError, match="has version 2, but this Rota reads 1"):
+        simulated_statement(later, Scope())
 
 
 def test_names_stay_text_in_a_spreadsheet_and_on_a_page(results):

@@ -34,10 +34,10 @@ def compare(
     Every combination of --policy and --vary is tried. With neither, all the policies are.
     """
     from rota._cli.scenarios.figure_views import comparison_notes, print_comparison
+    from rota._measures.saved import SUMMARY_VERSION
     from rota._model.units import counted
     from rota._scheduler.policies import DEFAULT_POLICY, POLICIES
     from rota._simulator.comparison import plan_variants, run_variants, usable_cores
-    from rota._simulator.summary import VERSION
 
     if workers is not None and workers < 1:
         raise InputError(f"--workers: {workers} is too few. Give 1 or more.")
@@ -51,7 +51,7 @@ def compare(
             {"policy": variant.policy, "varied": variant.varied, "summary": summary}
             for variant, summary in zip(variants, summaries, strict=True)
         ]
-        print_json({"version": VERSION, "simulated": True, "variants": results})
+        print_json({"version": SUMMARY_VERSION, "simulated": True, "variants": results})
     else:
         print_comparison(variants, summaries)
     sys.stdout.flush()  # so that the remarks follow the tables, even in a log
