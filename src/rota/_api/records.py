@@ -171,6 +171,7 @@ class Job(JobSummary):
     utilisation: float | None = None  # of its GPUs so far, from 0 to 1; None if unknown. If emulated, it stated this
     idle_gpu_hours: float = 0.0  # in spells that were long enough to be flagged
     dependency: str | None = None  # as it was submitted
+    sigterm_after: float | None = None  # seconds from its signal to SIGTERM, for a batch script with --signal
 
     def rank_of(self, role: str, rank_in_role: int = 0) -> int:
         """The rank in the whole job, as logs and attempts count them."""

@@ -9,7 +9,7 @@ from rota._cli.terminal import Style, Styled
 from rota._model.jobs import JobState, Outcome
 from rota._model.reasons import listed
 from rota._model.slices import Slicing
-from rota._model.units import counted, format_duration, format_memory
+from rota._model.units import DAY, HOUR, MINUTE, counted, format_duration, format_memory
 
 EMULATED_NOTICE = "Emulated: the nodes and GPUs are pretend ones; the processes are real."
 
@@ -69,7 +69,8 @@ def contract(job: Job) -> str:
         terms = f"Funded and protected for {format_duration(job.min_runtime)}; then it may be preempted"
     else:
         terms = "Free, so it is never charged and may be preempted at any time"
-    warning = f"checkpoint within {format_duration(job.grace)} of {job.signal}"
+    allowed = job.grace if job.sigterm_after is None else job.sigterm_after
+    warning = f"checkpoint within {format_duration(allowed)} of {job.signal}"
     return f"{terms}: {warning}, {'and it will be resumed' if job.resumable else 'as it will not be resumed'}."
 
 
@@ -127,8 +128,14 @@ def cluster(server: ServerInfo) -> str:
 def moment(at: float) -> str:
     """'2026-03-01 14:02:11 (5m ago)', in local time."""
     ago = time.time() - at
-    relative = f"{format_duration(ago)} ago" if ago >= 0 else f"in {format_duration(-ago)}"
+    relative = f"{format_duration(ago)} ago" if ago >= 0 else f"in {format_duration(_rounded(-ago))}"
     return f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(at))} ({relative})"
+
+
+def _rounded(seconds: float) -> float:
+    """To the last unit shown, or what was planned for 2d a second ago would be in 1d23h."""
+    unit = HOUR if seconds >= DAY else MINUTE if seconds >= 10 * MINUTE else 0
+    return round(seconds / unit) * unit if unit else seconds
 
 
 def hours(gpu_hours: float) -> str:

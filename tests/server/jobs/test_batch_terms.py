@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from rota._cli.wording import contract
 from rota._errors import InputError
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
 from rota._server.config.setup import Setup
 from rota._server.jobs.batch_terms import with_batch_terms
+from rota._server.jobs.reports import Reports
 from rota._server.users.people import ForbiddenError
 from rota._slurm.script import read_script
 from rota._slurm.translation import translate
@@ -112,6 +114,16 @@ def test_segments_are_groups_in_a_rack():
 def test_a_script_is_protected_for_its_time_and_given_its_warning_as_far_as_the_cluster_allows():
     terms = [settled(options) for options in ("-t 120 --signal=USR1@600", "-t 2-0 --signal=USR1@3600")]
     assert [(each.min_runtime, each.grace) for each in terms] == [(7200, 630), (8 * 3600, 900)]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [("", "5m of SIGTERM"), ("--signal=B:USR1@55", "55s of SIGUSR1"), ("--signal=USR1@3600", "14m30s of SIGUSR1")],
+)
+def test_a_script_is_told_how_long_it_has_until_sigterm(control, options, words):
+    control.start()
+    control.controller.submit(request_of(f"-A a {options}"), ADA, None)
+    assert f"checkpoint within {words}" in contract(Reports(control.controller).job(1))
 
 
 @pytest.mark.parametrize(

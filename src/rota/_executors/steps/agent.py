@@ -19,14 +19,13 @@ from typing import NoReturn
 
 from rota._executors.steps.family import Family, status_of
 from rota._executors.steps.joining import join
-from rota._executors.steps.plan import Plan, folder, is_stopping, remember, starting_environment
+from rota._executors.steps.plan import Plan, folder, is_stopping, latest_sigterm, remember, starting_environment
 from rota._executors.steps.shell import start_script
 from rota._executors.steps.streams import Pump, in_background
 from rota._executors.steps.tasks import Tasks
 from rota._executors.steps.wire import Wire, listen
 
 _HANDLED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
-_KILL_WAIT = 30.0  # seconds of the grace period that are kept for after SIGTERM
 _LOOK = 0.05
 
 
@@ -97,7 +96,7 @@ class _Agent:
         if plan.warning is None:
             self._terminate(self._stop_signal)
             return
-        latest = time.time() + plan.grace - min(_KILL_WAIT, plan.grace / 4)
+        latest = time.time() + latest_sigterm(plan.grace)
         self._terminate_at = min(self._warn() + plan.warning, latest)
 
     def _warn(self) -> float:

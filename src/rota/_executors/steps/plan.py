@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PAYLOAD_PREFIX = "ROTA_BATCH_"
+_KILL_WAIT = 30.0  # seconds of the grace period that are kept for after SIGTERM
 
 
 @dataclass(frozen=True)
@@ -106,3 +107,8 @@ def repeats(counts: list[int]) -> str:
 def shares(total: int, parts: int) -> list[int]:
     """As even as can be, the larger first."""
     return [total // parts + (part < total % parts) for part in range(parts)]
+
+
+def latest_sigterm(grace: float) -> float:
+    """In seconds from the order to stop, however long a script's --signal asks for."""
+    return grace - min(_KILL_WAIT, grace / 4)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from rota._api.batch import Batch
 from rota._api.request import JobRequest
 from rota._executors.batch import KEY_VARIABLE, SCRIPT_VARIABLE
-from rota._executors.steps.plan import slurm_variables
+from rota._executors.steps.plan import latest_sigterm, slurm_variables
 from rota._model.reasons import Cancelled
 from rota._store.rows import StoredJob
 
@@ -40,3 +40,9 @@ def batch_of(job: StoredJob, cluster_name: str, started_at: float) -> Batch | No
 def is_cancelled_script(job: StoredJob) -> bool:
     """It must not get its --signal, on which many scripts submit themselves again."""
     return job.program.batch is not None and (job.reason or {}).get("kind") == Cancelled.kind
+
+
+def sigterm_after(job: StoredJob) -> float | None:
+    """How long a script that is told to stop has from its --signal. None if it asked for none."""
+    batch = job.program.batch
+    return None if batch is None or batch.warning is None else min(batch.warning, latest_sigterm(job.spec.grace))

@@ -11,7 +11,7 @@ from rota._errors import NotFoundError
 from rota._model.jobs import JobState, Outcome, Shape
 from rota._model.units import charge_for, counted, gpu_hours
 from rota._scheduler.views import BudgetView
-from rota._server.control.batch_launches import is_cancelled_script
+from rota._server.control.batch_launches import is_cancelled_script, sigterm_after
 from rota._server.control.controller import Controller
 from rota._server.jobs.gangs import rank_records, role_records
 from rota._server.jobs.order_reports import order_facts
@@ -78,6 +78,7 @@ class Reports:
             dependency=job.program.dependency,
             signal="SIGTERM" if terminated else job.program.stop_signal,
             grace=min(spec.grace, KILL_WAIT) if terminated else spec.grace,
+            sigterm_after=None if terminated else sigterm_after(job),
             roles=tuple(role_records(job)),
             within=spec.shape.within,
             prefer_within=spec.shape.prefer_within,

@@ -35,7 +35,9 @@ export function bytes(count) {
 /** "in 5m", "3h ago" */
 export function relative(time) {
   if (time == null) return NONE;
-  return time > now() + 1 ? `in ${duration(time - now())}` : `${duration(now() - time)} ago`;
+  const ahead = time - now();
+  const unit = ahead >= DAY ? HOUR : ahead >= 10 * MINUTE ? MINUTE : 1; // the last one shown, so 2d is not "1d 23h"
+  return ahead > 1 ? `in ${duration(Math.round(ahead / unit) * unit)}` : `${duration(-ahead)} ago`;
 }
 
 const local = (time, options) => new Date(time * 1000).toLocaleString("en-GB", options);

@@ -23,7 +23,7 @@ export function detailsCard(job) {
     ["Minimum runtime", job.min_runtime ? duration(job.min_runtime) : "none: it is free"],
     ["Time limit", job.time_limit && duration(job.time_limit)],
     ["Priority", String(job.priority)],
-    ["If preempted", `${job.signal}, ${duration(job.grace)} to exit, and then it ${job.resumable ? "is queued again" : "ends"}`],
+    ["If preempted", `${job.signal}, ${duration(job.sigterm_after ?? job.grace)} to exit, and then it ${job.resumable ? "is queued again" : "ends"}`],
     ["On each node", [job.cpus && counted(job.cpus, "CPU"), job.memory && bytes(job.memory)].filter(Boolean).join(", ")],
     ["Placement", job.placement],
     ["Retries", job.retries && `${job.retries_used} of ${job.retries} used`],
