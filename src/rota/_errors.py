@@ -1,4 +1,4 @@
-"""The errors Rota raises on purpose.
+"""The errors Rota raises on purpose, and the parts that their messages share.
 
 RotaError
 ├── InputError          a wrong flag, file or request; nothing was changed
@@ -44,6 +44,19 @@ class InputWarning(UserWarning):
 
 
 _MOST_CHOICES_LISTED = 8
+_LONGEST_QUOTE = 60
+
+
+def quote(text: str) -> str:
+    """Input, fit for a message: in quotes, short, and with what is invisible spelled out."""
+    return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")
+
+
+def visible(text: str) -> str:
+    """With nothing that a terminal or a log would act on."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

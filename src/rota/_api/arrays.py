@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from rota._api import LARGEST_ID
-from rota._errors import InputError, NotFoundError
+from rota._errors import InputError, NotFoundError, quote
 from rota._model.jobs import JobState
 
 MOST_TASKS = 10_000
@@ -73,7 +73,7 @@ def parse_array(text: str) -> ArrayPlan:
         raise InputError(f"An array's indexes can take {_LONGEST_TEXT:,} characters at most.")
     listed, has_limit, limit = (part.strip() for part in text.partition("%"))
     if has_limit and not (limit.isascii() and limit.isdigit() and len(limit) < 19):
-        raise InputError(f"{limit[:40]!r} is not a number of tasks to run at once. {_HINT}")
+        raise InputError(f"{quote(limit)} is not a number of tasks to run at once. {_HINT}")
     spans = [_parse_span(part.strip()) for part in listed.removeprefix("[").removesuffix("]").split(",")]
     if sum(map(len, spans)) > MOST_TASKS:
         raise InputError(
@@ -92,7 +92,7 @@ def checked_array(text: str) -> str:
 
 def _parse_span(part: str) -> range:
     if not (match := _PART.fullmatch(part)):
-        raise InputError(f"{part[:40]!r} is not an index or a range of them. {_HINT}")
+        raise InputError(f"{quote(part)} is not an index or a range of them. {_HINT}")
     first, last, step = int(match[1]), int(match[2] or match[1]), int(match[3] or 1)
     if last < first:
         raise InputError(f"The range {part} runs backwards.")
@@ -110,5 +110,5 @@ def write_indexes(indexes: Iterable[int]) -> str:
 def parse_job_name(text: str) -> JobName:
     match = _NAME.fullmatch(text.strip())
     if not (match and 1 <= int(match[1]) <= LARGEST_ID):
-        raise InputError(f"{text[:40]!r} is not a job's id. Write it like 12, or 12_3 for a task of an array.")
+        raise InputError(f"{quote(text)} is not a job's id. Write it like 12, or 12_3 for a task of an array.")
     return JobName(int(match[1]), None if match[2] is None else int(match[2]))

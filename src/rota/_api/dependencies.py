@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from rota._api.arrays import JobName, parse_job_name
-from rota._errors import InputError, suggest
+from rota._errors import InputError, quote, suggest
 from rota._model.units import LONGEST_DURATION
 
 MOST_DEPENDENCIES = 1000
@@ -55,7 +55,7 @@ def _parse_part(part: str) -> list[Term]:
     try:
         kind = Kind(word.lower())
     except ValueError:
-        raise InputError(f"{word[:40]!r} is not a kind of dependency. {suggest(word[:40], list(Kind))}") from None
+        raise InputError(f"{quote(word)} is not a kind of dependency. {suggest(word[:40], list(Kind))}") from None
     if kind is Kind.SINGLETON:
         if targets:
             raise InputError("singleton takes no id. It waits for your earlier jobs of the same name.")
@@ -71,5 +71,5 @@ def _parse_target(kind: Kind, target: str) -> Term:
         raise InputError(f"{kind} takes no delay. Only after does, like after:12+30.")
     is_number = minutes.isascii() and minutes.isdigit() and len(minutes) < 20
     if has_delay and not (is_number and int(minutes) * 60 <= LONGEST_DURATION):
-        raise InputError(f"{minutes[:40]!r} is not a delay in whole minutes, of 100 years at most.")
+        raise InputError(f"{quote(minutes)} is not a delay in whole minutes, of 100 years at most.")
     return Term(kind, parse_job_name(name.removesuffix("_*")), 60.0 * int(minutes or 0))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from rota._errors import InputError, suggest
+from rota._errors import InputError, quote, suggest
 from rota._model.notices import CHANNELS
 
 OCCASIONS = ("end", "fail", "stall")
@@ -53,7 +53,7 @@ def check_notify(words: Sequence[str]) -> None:
         raise InputError("notify must be a list of words, like ['fail', 'stall'].")
     for word in words:
         if word not in (known := (*OCCASIONS, *CHANNELS)):
-            raise InputError(f"--notify: {word[:40]!r} is neither an occasion nor a channel. {suggest(word, known)}")
+            raise InputError(f"--notify: {quote(word)} is neither an occasion nor a channel. {suggest(word, known)}")
     if words and not set(words) & set(OCCASIONS):
         raise InputError(f"--notify: say when, too, like --notify fail,{words[0]}.")
 

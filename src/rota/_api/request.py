@@ -13,7 +13,7 @@ from rota._api.dependencies import MOST_DEPENDENCIES, parse_dependency
 from rota._api.notices import check_notify
 from rota._api.secrets import check_secret_names
 from rota._api.selection import check_labels
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._model.placement import Placement, listed_levels
 from rota._model.units import LONGEST_DURATION
 
@@ -145,7 +145,7 @@ def check_request(request: JobRequest) -> None:
     if request.image is not None:
         _check_string("The image", request.image, _LONGEST_PATH)
         if not request.image.strip() or request.image.startswith("-") or not request.image.isprintable():
-            raise InputError(f"{request.image[:80]!r} is not the name of an image.")
+            raise InputError(f"{quote(request.image)} is not the name of an image.")
     if request.folder is not None:
         _check_string("The folder", request.folder, _LONGEST_PATH)
         if not request.folder.startswith("/"):
@@ -173,7 +173,7 @@ def check_role_names(names: Sequence[str]) -> None:
     seen: dict[str, str] = {}
     for name in names:
         if not _ROLE_NAME.fullmatch(name):
-            raise InputError(f"{name[:40]!r} is not a role's name: a letter, then up to 31 letters, digits, _ or -.")
+            raise InputError(f"{quote(name)} is not a role's name: a letter, then up to 31 letters, digits, _ or -.")
         if (in_variables := name.upper().replace("-", "_")) in seen:
             raise InputError(f"The roles '{seen[in_variables]}' and '{name}' need names that differ more.")
         seen[in_variables] = name
@@ -183,7 +183,7 @@ def stop_signal_name(written: str) -> str:
     """'SIGUSR1' from 'usr1', 'USR1' or 'SIGUSR1'."""
     name = "SIG" + written.upper().removeprefix("SIG")
     if name not in STOP_SIGNALS:
-        raise InputError(f"'{written[:40]}' is not a stop signal. Choose from: {', '.join(STOP_SIGNALS)}.")
+        raise InputError(f"{quote(written)} is not a stop signal. Choose from: {', '.join(STOP_SIGNALS)}.")
     return name
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from rota._api import LARGEST_ID
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._model.jobs import JobState
 
 _KEY = re.compile(r"[A-Za-z0-9][\w./-]{0,62}", re.ASCII)
@@ -63,10 +63,10 @@ def check_labels(labels: Mapping[str, str]) -> None:
 def parse_label(text: str) -> tuple[str, str]:
     key, has_value, value = text.partition("=")
     if not has_value:
-        raise InputError(f"--label: {text[:40]!r} has no value. Write it like sweep=lr.")
+        raise InputError(f"--label: {quote(text)} has no value. Write it like sweep=lr.")
     return key, value
 
 
 def _check_key(key: str) -> None:
     if not _KEY.fullmatch(key):
-        raise InputError(f"{key[:40]!r} is not a label's key: a letter or digit, then up to 62 of those or _ . / -")
+        raise InputError(f"{quote(key)} is not a label's key: a letter or digit, then up to 62 of those or _ . / -")

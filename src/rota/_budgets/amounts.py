@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from rota._errors import InputError
-from rota._files.values import LARGEST_NUMBER, is_number, parse_number, quote
-from rota._model.reasons import listed
+from rota._errors import InputError, quote
+from rota._files.values import LARGEST_NUMBER, is_number, parse_number
+from rota._model.units import listed
 
 _AMOUNT = re.compile(
     r"(?P<number>[^ %]+?) ?(?:%(?: of (?:the |its )?(?P<whole>cluster|parent))?"

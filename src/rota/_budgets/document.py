@@ -7,19 +7,21 @@ from dataclasses import dataclass
 
 from rota._api.budgets import Aspect, BudgetEdit
 from rota._budgets.amounts import Amount, Unit, parse_amount
+from rota._budgets.edits import MOST_BUDGETS
 from rota._budgets.sentences import portion_text
-from rota._budgets.tree import DEFAULT_USER_SHARE, Tree, parent_of
-from rota._errors import InputError
-from rota._files.budgets import by_name, walk_entries
+from rota._budgets.tree import Tree
+from rota._errors import InputError, quote
+from rota._files.budgets import by_name, check_count
 from rota._files.cluster_file import CLUSTER_KEYS
-from rota._files.values import parse_count, parse_name, quote
+from rota._files.values import parse_count, parse_name
 from rota._files.yaml_problems import all_problems
 from rota._files.yaml_reader import YamlValue, parse_yaml
+from rota._model.budget_paths import parent_of
+from rota._model.cluster import DEFAULT_USER_SHARE
 
 VERSION = 1
 
 _KEYS = ("version", "within", "revision", "members", "users", "budgets")
-_MOST_ENTRIES = 10_000
 _BARE = re.compile(r"[A-Za-z][A-Za-z0-9_./@-]*")
 _YAML_WORDS = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
 _HEADER = (
@@ -57,9 +59,7 @@ def read_document(text: str, source: str) -> Document:
     for key in ("members", "users"):
         if not (within or top[key].absent):
             raise top[key].error("these belong to a project. Indent them under it.")
-    for count, _ in enumerate(walk_entries(top["budgets"]), 1):
-        if count > _MOST_ENTRIES:
-            raise top["budgets"].error(f"there are more budgets than the limit of {_MOST_ENTRIES:,}.")
+    check_count(top["budgets"], MOST_BUDGETS)
     own = [Entry(within, None, None, _names(top["members"]), _users(top["users"]))] if within else []
     return Document(within, top["revision"].optional(parse_count, None), (*own, *_entries(top["budgets"], within)))
 

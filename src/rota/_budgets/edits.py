@@ -5,10 +5,12 @@ from itertools import groupby, pairwise
 
 from rota._api.budgets import Aspect, BudgetEdit
 from rota._budgets.amounts import Amount, Whole, parse_amount, weights_for
-from rota._budgets.tree import DEFAULT_USER_SHARE, Key, Tree, Value, lineage, parent_of
-from rota._errors import InputError, NotFoundError, suggest
+from rota._budgets.tree import Key, Tree, Value
+from rota._errors import InputError, NotFoundError, quote, suggest
 from rota._files.budgets import BUDGET_KEYS, MOST_LEVELS
-from rota._files.values import parse_name, quote
+from rota._files.values import parse_name
+from rota._model.budget_paths import lineage, parent_of
+from rota._model.cluster import DEFAULT_USER_SHARE
 
 MOST_BUDGETS = 10_000  # closed ones too; the scheduler visits every open one at each tick
 _FIRST_WEIGHT = 100.0

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from rota._api.budgets import Aspect, Move
 from rota._budgets.sentences import subject
-from rota._budgets.tree import Tree, key_of, lineage, parent_of
+from rota._budgets.tree import Tree, key_of
 from rota._errors import InputError
+from rota._model.budget_paths import lineage, parent_of
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 
 from rota._api.budgets import Aspect, BudgetAsk
 from rota._api.users import User
-from rota._budgets.tree import Key, Tree, is_within, lineage, parent_of
-from rota._model.reasons import listed
+from rota._budgets.tree import Key, Tree
+from rota._model.budget_paths import is_within, lineage, parent_of
+from rota._model.units import listed
 
-_DEEDS = {
+_VERB_BY_ASPECT = {
     Aspect.OPEN: "create, close or reopen",
     Aspect.SHARE: "change the share of",
     Aspect.MANAGER: "name the managers of",
@@ -16,23 +17,23 @@ _DEEDS = {
 }
 
 
-def keeper_of(key: Key) -> str:
+def deciding_budget(key: Key) -> str:
     """The budget whose managers decide a value. Empty if only operators do."""
     path, aspect, _ = key
     return path if aspect in (Aspect.MEMBER, Aspect.USER_SHARE) else parent_of(path)
 
 
 def may_set(user: User, key: Key) -> bool:
-    return user.oversees(keeper_of(key))
+    return user.oversees(deciding_budget(key))
 
 
 def refusal(user: User, keys: Iterable[Key]) -> str | None:
     for key in keys:
         if not may_set(user, key):
-            keeper = keeper_of(key)[:300]
+            deciding = deciding_budget(key)[:300]
             theirs = f"{user.name} manages {listed(user.manages) or 'no budget'}"
             return (
-                f"Only {f'a manager of {keeper}, or ' if keeper else ''}an operator may {_DEEDS[key[1]]} "
+                f"Only {f'a manager of {deciding}, or ' if deciding else ''}an operator may {_VERB_BY_ASPECT[key[1]]} "
                 f"{key[0][:300]}, and {theirs}." + " `rota budget ask` asks for more." * (key[1] is Aspect.SHARE)
             )
     return None
@@ -47,7 +48,7 @@ def may_ask(user: User, path: str) -> bool:
 
 
 def nearest_deciders(tree: Tree, key: Key, asker: str, users: Mapping[str, User]) -> list[str]:
-    for path in lineage(keeper_of(key)):
+    for path in lineage(deciding_budget(key)):
         if managers := [name for name in tree.people(path, Aspect.MANAGER) if name != asker]:
             return managers
     return [user.name for user in users.values() if user.operator and user.name != asker]

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from rota._api.budgets import Aspect, Move, Portion
 from rota._budgets.amounts import hours_a_week, percent
-from rota._budgets.tree import Key, Tree, parent_of
+from rota._budgets.tree import Key, Tree
+from rota._model.budget_paths import parent_of
 
 
 def summary(old: Tree, new: Tree, moves: Sequence[Move], hours: float) -> tuple[str, ...]:

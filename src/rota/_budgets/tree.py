@@ -5,35 +5,19 @@ from functools import cached_property
 
 from rota._api.budgets import Aspect, Move, Portion, Shift
 from rota._api.users import User
-from rota._errors import NotFoundError, suggest
-from rota._model.cluster import BudgetSpec, ClusterSpec
+from rota._errors import NotFoundError, quote, suggest
+from rota._model.budget_paths import lineage, parent_of
+from rota._model.cluster import DEFAULT_USER_SHARE, BudgetSpec, ClusterSpec
 
 Key = tuple[str, Aspect, str]  # a path, an aspect of it, and a user or ""
 Value = bool | float | None
 
 ROLES = (Aspect.MANAGER, Aspect.MEMBER)
-DEFAULT_USER_SHARE = 1.0
 _HOURS_IN_WEEK = 168
 
 
 def key_of(move: Move) -> Key:
     return move.path, move.aspect, move.user
-
-
-def parent_of(path: str) -> str:
-    """Empty for a budget at the top."""
-    return path.rpartition("/")[0]
-
-
-def lineage(path: str) -> Iterator[str]:
-    """A budget, and then those above it."""
-    while path:
-        yield path
-        path = parent_of(path)
-
-
-def is_within(path: str, top: str) -> bool:
-    return not top or f"{path}/".startswith(f"{top}/")
 
 
 def weekly_hours(cluster: ClusterSpec) -> float:
@@ -75,7 +59,7 @@ class Tree:
 
     def check_exists(self, path: str) -> None:
         if not (path and self.exists(path)):
-            raise NotFoundError(f"There is no budget {path[:80]!r}. {suggest(path, self.parts)}")
+            raise NotFoundError(f"There is no budget {quote(path)}. {suggest(path, self.parts)}")
 
     def is_open(self, path: str) -> bool:
         return all(self.values.get((each, Aspect.OPEN, "")) for each in lineage(path))

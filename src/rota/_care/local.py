@@ -113,6 +113,6 @@ class LocalCaretaker:
             logger.error("Node %s: the notify command %s", notify.node, error, extra={"node": notify.node})
         self._on_answer(Notified(notify.node))
 
-    def _environment(self, node: str, findings: Sequence[Finding] = ()) -> dict[str, str]:
+    def _environment(self, node: str, findings: Sequence[Finding]) -> dict[str, str]:
         failed = {"ROTA_CHECKS": " ".join(each.check for each in findings), "ROTA_PROBLEM": problem(findings)}
         return script_environment(self._cluster.name, node) | (failed if findings else {})

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from rota._errors import visible
 from rota._model.units import format_duration
 
 KEPT_OUTPUT = 4096  # bytes, from the end
@@ -66,8 +67,7 @@ def overrun(timeout: float, output: bytes) -> str:
 
 def _with_output(what: str, output: bytes) -> str:
     """On one line, and with nothing that a terminal or a log would act on."""
-    words = " ".join(output.decode(errors="replace").split())
-    text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in words)
+    text = visible(" ".join(output.decode(errors="replace").split()))
     if len(text) > _LONGEST_EXCERPT:
         text = f"...{text[-_LONGEST_EXCERPT:]}"
     return f'{what}: "{text}".' if text else f"{what}."

@@ -11,7 +11,7 @@ import typer
 
 from rota._api.arrays import JobName, parse_job_name
 from rota._cli.terminal import note
-from rota._errors import InputError, UnreachableError
+from rota._errors import InputError, UnreachableError, quote
 from rota._model.units import parse_duration
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def whole_number(text: str) -> int:
     try:
         return int(text)
     except ValueError:
-        raise typer.BadParameter(f"'{text[:40]}' is not a whole number.") from None
+        raise typer.BadParameter(f"{quote(text)} is not a whole number.") from None
 
 
 def job_name(text: str) -> JobName:
@@ -65,7 +65,7 @@ def moment_or_age(text: str) -> float:
         return datetime.fromisoformat(text.strip()).timestamp()
     with suppress(InputError):
         return time.time() - parse_duration(text)
-    raise InputError(f"{text[:40]!r} is neither a local time like '2027-03-01 09:00' nor an age like 2d.")
+    raise InputError(f"{quote(text)} is neither a local time like '2027-03-01 09:00' nor an age like 2d.")
 
 
 def parse_moment(text: str) -> float:
@@ -73,7 +73,7 @@ def parse_moment(text: str) -> float:
         return datetime.fromisoformat(text.strip()).timestamp()
     except (ValueError, OverflowError, OSError):
         raise InputError(
-            f"{text[:40]!r} is not a date and time. Write it like '2027-03-01 09:00', which is local time, "
+            f"{quote(text)} is not a date and time. Write it like '2027-03-01 09:00', which is local time, "
             "or 2027-03-01T09:00Z."
         ) from None
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TextIO
 
+from rota._errors import visible
 from rota._plain import to_plain
 
 _GAP = "  "
@@ -110,12 +111,6 @@ def _width() -> int:
 
 def _visible_cell(cell: Cell) -> Styled:
     return Styled(visible(cell)) if isinstance(cell, str) else Styled(visible(cell.text), cell.style)
-
-
-def visible(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def _takes_colour(stream: TextIO) -> bool:

@@ -7,9 +7,8 @@ from rota._api.phrases import cause, state_phrase
 from rota._api.records import Attempt, Job, JobSummary, Limits, Rank, ServerInfo
 from rota._cli.terminal import Style, Styled
 from rota._model.jobs import JobState, Outcome
-from rota._model.reasons import listed
 from rota._model.slices import Slicing
-from rota._model.units import DAY, HOUR, MINUTE, counted, format_duration, format_memory
+from rota._model.units import DAY, HOUR, MINUTE, counted, format_duration, format_memory, listed
 
 EMULATED_NOTICE = "Emulated: the nodes and GPUs are pretend ones; the processes are real."
 

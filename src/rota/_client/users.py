@@ -1,14 +1,14 @@
 """The client for users, tokens and the audit log. It is not public, as delegation will reshape it."""
 
+import urllib.parse
 from collections.abc import Iterator
 from contextlib import closing
-from urllib.parse import quote
 
 from rota._api import LARGEST_ID, LARGEST_PAGE, users
 from rota._client.client import Client, _read
 from rota._client.connection import Connection
 from rota._client.login import Login
-from rota._errors import NotFoundError
+from rota._errors import NotFoundError, quote
 from rota._home import Home
 from rota._plain import to_plain
 
@@ -67,8 +67,8 @@ def try_login(home: Home, login: Login) -> users.Identity:
 
 def _path_of(name: str) -> str:
     if "/" in name or not name.strip(".") or not name.isprintable():  # it would be read as another path
-        raise NotFoundError(f"There is no user {name[:40]!r}.")
-    return f"/users/{quote(name, safe='')}"
+        raise NotFoundError(f"There is no user {quote(name)}.")
+    return f"/users/{urllib.parse.quote(name, safe='')}"
 
 
 def _sendable(text: str | None) -> str | None:

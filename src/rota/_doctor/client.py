@@ -16,7 +16,7 @@ from rota._client.connection import Connection
 from rota._client.users import UsersClient
 from rota._doctor import certificates
 from rota._doctor.findings import Said, Site, note, ok, problem
-from rota._errors import AuthError, InputError, RotaError, UnreachableError, suggest
+from rota._errors import AuthError, InputError, RotaError, UnreachableError, quote, suggest
 from rota._model.cluster import NodeState
 from rota._model.units import counted, format_duration
 from rota._plain import from_plain
@@ -99,7 +99,7 @@ def _terms(info: ServerInfo, identity: Identity, is_own: bool) -> Iterator[Said]
         yield note(f"Your token expires on {certificates.day_of(end)}.", fix)
     if (project := os.environ.get("ROTA_PROJECT")) and len(info.projects) > 1:
         if project not in info.projects:
-            yield problem(f"ROTA_PROJECT is {project[:80]!r}, which is no project.", suggest(project, info.projects))
+            yield problem(f"ROTA_PROJECT is {quote(project)}, which is no project.", suggest(project, info.projects))
     elif not any(map(identity.user.may_submit_to, info.projects)):
         yield note("You are a member of no project, so you cannot submit.", "Ask a manager: `rota budget show`.")
     if info.paused:

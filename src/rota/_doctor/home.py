@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rota._doctor.findings import Said, Site, note, ok, problem
-from rota._model.reasons import listed
+from rota._model.units import listed
 from rota._supervisor import accounts
 
 _GIB = 1 << 30

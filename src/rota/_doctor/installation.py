@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 
 from rota._doctor.findings import Said, Site, note, ok, problem
 from rota._errors import InputError
-from rota._model.reasons import listed
+from rota._model.units import listed
 from rota._shells import Shell
 from rota._slurm.commands import folder
 

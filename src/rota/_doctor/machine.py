@@ -6,8 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rota._doctor.findings import Said, Site, note, ok, problem
-from rota._model.reasons import listed
-from rota._model.units import counted
+from rota._model.units import counted, listed
 from rota._supervisor import accounts as unix
 from rota._supervisor import cgroups
 

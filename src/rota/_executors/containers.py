@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._executors.base import Launch
 from rota._executors.image_variables import for_container, is_passable, steers_runtime
 from rota._model.containers import ContainerSettings, Mount
@@ -43,7 +43,7 @@ def check_image(settings: ContainerSettings, account: str | None, variables: Ite
         )
     for name, value in (pair for each in variables for pair in each.items()):
         if not is_passable(name):
-            raise InputError(f"{name[:40]!r} cannot be set in a container. Use letters, digits and _.")
+            raise InputError(f"{quote(name)} cannot be set in a container. Use letters, digits and _.")
         if steers_runtime(name) and not value.isprintable():
             raise InputError(f"In a container, the value of {name} must be one line of printable characters.")
 

@@ -12,9 +12,8 @@ from rota._forecast.durations import MOST_ENDED, Durations, Sample, as_work
 from rota._model.cluster import ClusterSpec
 from rota._model.jobs import Awaits, Condition, JobSpec, Member, Role, Rules, Shape
 from rota._model.placement import placement_of
-from rota._model.reasons import listed_jobs
 from rota._model.scenario import TraceJob
-from rota._model.units import counted
+from rota._model.units import counted, listed_jobs
 from rota._scheduler.admission import Admission
 
 _ENDS = (Awaits.SUCCESS, Awaits.FAILURE, Awaits.END)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rota._errors import InputError
-from rota._files.values import parse_name, parse_number, quote
+from rota._errors import InputError, quote
+from rota._files.values import parse_name, parse_number
 from rota._files.yaml_problems import read_each
 from rota._files.yaml_reader import YamlValue
 from rota._model.cluster import BudgetSpec
@@ -16,10 +16,14 @@ MOST_LEVELS = 30
 
 
 def read_budgets(section: YamlValue) -> tuple[BudgetSpec, ...]:
-    for count, _ in enumerate(walk_entries(section), 1):
-        if count > MOST_BUDGETS:
-            raise section.error(f"there are more budgets than the limit of {MOST_BUDGETS:,}.")
+    check_count(section, MOST_BUDGETS)
     return _read_siblings(section) or (BudgetSpec(DEFAULT_PROJECT, 1.0),)
+
+
+def check_count(section: YamlValue, most: int) -> None:
+    for count, _ in enumerate(walk_entries(section), 1):
+        if count > most:
+            raise section.error(f"there are more budgets than the limit of {most:,}.")
 
 
 def walk_entries(siblings: YamlValue, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rota._errors import suggest
+from rota._errors import quote, suggest
 from rota._files.budgets import budgets_to_dict, read_budgets
 from rota._files.containers import containers_to_dict, read_containers
 from rota._files.faults import faults_to_dict, read_faults
@@ -18,7 +18,7 @@ from rota._files.notices import notices_to_dict, read_notices
 from rota._files.overrides import apply_overrides
 from rota._files.retention import read_retention, retention_to_dict
 from rota._files.settings import read_settings, settings_to_dict
-from rota._files.values import parse_name, parse_number, quote
+from rota._files.values import parse_name, parse_number
 from rota._files.yaml_problems import all_problems
 from rota._files.yaml_reader import YamlValue, from_data, read_yaml
 from rota._model.cluster import ClusterSpec, NodeSpec

@@ -3,8 +3,8 @@
 import posixpath
 from typing import Any
 
-from rota._errors import InputError
-from rota._files.values import one_of, parse_flag, quote
+from rota._errors import InputError, quote
+from rota._files.values import one_of, parse_flag
 from rota._files.yaml_reader import YamlValue
 from rota._model.containers import RUNTIMES, ContainerSettings, Mount
 

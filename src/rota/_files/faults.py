@@ -4,10 +4,11 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from rota._files.health import read_command
-from rota._files.settings import read_settings, setting_names, settings_to_dict, write_duration
+from rota._files.settings import read_settings, setting_names, settings_to_dict
 from rota._files.yaml_reader import YamlValue
 from rota._model.faults import FaultSettings
 from rota._model.settings import Fraction, Period
+from rota._model.units import write_duration
 
 _DEFAULTS = FaultSettings()
 _SHORTEST_SILENCE = 1.0

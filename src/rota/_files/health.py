@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from rota._errors import quote
 from rota._files.settings import read_settings, settings_to_dict
-from rota._files.values import quote
 from rota._files.yaml_reader import YamlValue
 from rota._model.health import BUILT_IN_CHECKS, HealthScripts, HealthSettings
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from itertools import groupby, product
 from math import prod
 
-from rota._errors import InputError
-from rota._files.values import LONGEST_NAME, quote
+from rota._errors import InputError, quote
+from rota._files.values import LONGEST_NAME
 
 MOST_NODES = 100_000
 

@@ -5,9 +5,8 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.link_matrix import read_link_matrix
-from rota._files.values import quote
 from rota._files.yaml_reader import YamlValue
 from rota._model.links import Islands
 from rota._model.units import counted

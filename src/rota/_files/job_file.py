@@ -10,10 +10,10 @@ from rota._api.arrays import checked_array
 from rota._api.dependencies import checked_dependency
 from rota._api.notices import split_words
 from rota._api.request import LARGEST_PRIORITY, MOST_RETRIES, JobRequest, RoleRequest, check_request, stop_signal_name
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.roles import RAY_KEY, RULE_KEYS, SIZE_KEYS, read_rules, read_size
 from rota._files.slice_times import parse_slice_times
-from rota._files.values import parse_flag, parse_integer, parse_name, quote
+from rota._files.values import parse_flag, parse_integer, parse_name
 from rota._files.yaml_problems import all_problems
 from rota._files.yaml_reader import YamlValue, read_yaml
 from rota._model.units import parse_duration, parse_memory

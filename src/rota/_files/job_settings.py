@@ -3,13 +3,13 @@
 from dataclasses import fields
 from typing import Any
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.health import read_command
-from rota._files.settings import write_duration
-from rota._files.values import parse_flag, quote
+from rota._files.settings import parse_period
+from rota._files.values import parse_flag
 from rota._files.yaml_reader import YamlValue
 from rota._model.job_settings import JobSettings
-from rota._model.units import parse_duration
+from rota._model.units import write_duration
 
 _DEFAULTS = JobSettings()
 
@@ -21,8 +21,8 @@ def read_job_settings(section: YamlValue) -> JobSettings:
         near_cores=section["near_cores"].optional(parse_flag, _DEFAULTS.near_cores),
         before=read_command(section["before"]),
         after=read_command(section["after"]),
-        before_timeout=section["before_timeout"].optional(_parse_timeout, _DEFAULTS.before_timeout),
-        after_timeout=section["after_timeout"].optional(_parse_timeout, _DEFAULTS.after_timeout),
+        before_timeout=section["before_timeout"].optional(parse_period, _DEFAULTS.before_timeout),
+        after_timeout=section["after_timeout"].optional(parse_period, _DEFAULTS.after_timeout),
     )
 
 
@@ -42,9 +42,3 @@ def _parse_folder(text: str) -> str:
     if not (text.startswith("/") and text.isprintable()):
         raise InputError(f"{quote(text)} is not an absolute path. Name a folder that every node has, such as /scratch.")
     return text
-
-
-def _parse_timeout(text: str) -> float:
-    if not (seconds := round(parse_duration(text), 3)):
-        raise InputError(f"{quote(text)} is too short. It must be above 0.")
-    return seconds

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.text_file import read_chunks
-from rota._files.values import quote
 from rota._model.links import Islands, Link, islands_of
 
 _LARGEST_FILE = 16 << 20

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from rota._files.settings import read_settings, settings_to_dict, write_duration
+from rota._files.settings import read_settings, settings_to_dict
 from rota._files.yaml_reader import YamlValue
 from rota._model.monitoring import MonitoringSettings
-from rota._model.units import MINUTE
+from rota._model.units import MINUTE, write_duration
 
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 0.5, 10 * MINUTE
 

@@ -6,15 +6,15 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.host_ranges import MOST_NODES, compress_hosts, expand_hosts
 from rota._files.islands import read_islands
 from rota._files.mig_gpus import read_mig, write_geometry
-from rota._files.values import parse_count, parse_integer, parse_name, quote
+from rota._files.values import parse_count, parse_integer, parse_name
 from rota._files.yaml_problems import read_each
 from rota._files.yaml_reader import YamlValue
 from rota._model.cluster import NodeSpec
-from rota._model.units import format_memory, parse_memory
+from rota._model.units import format_memory, parse_memory, write_memory
 
 MOST_GPUS_IN_NODE = 1024
 MOST_CPUS_IN_NODE = 100_000
@@ -87,11 +87,3 @@ def _describe(node: NodeSpec) -> dict[str, Any]:
         "geometry": node.geometry and write_geometry(node.geometry),
     }
     return {"gpus": node.gpus} | {key: value for key, value in optional.items() if value}
-
-
-def write_memory(size: int) -> str:
-    """Unlike format_memory, this loses nothing."""
-    for unit, power in (("T", 40), ("G", 30), ("M", 20), ("K", 10)):
-        if size % (1 << power) == 0:
-            return f"{size >> power}{unit}"
-    return f"{size / 1024:.4f}K"

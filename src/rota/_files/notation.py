@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from rota._errors import InputError
-from rota._files.values import quote
+from rota._errors import InputError, quote
 
 _GROUPING_GAP = re.compile("(?<=[0-9])[ '\u2019\u00a0\u2009\u202f](?=[0-9]{3}(?![0-9]))")
 _DIGITS_AND_MARKS = re.compile(r"[0-9][0-9.,]*")

@@ -5,12 +5,11 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from rota._errors import InputError
-from rota._files.settings import write_duration
-from rota._files.values import one_of, parse_integer, parse_name, quote
+from rota._errors import InputError, quote
+from rota._files.values import one_of, parse_integer, parse_name
 from rota._files.yaml_reader import YamlValue
 from rota._model.notices import ADDRESS, ChatSettings, EmailSettings, NoticeSettings
-from rota._model.units import HOUR, parse_duration
+from rota._model.units import HOUR, parse_duration, write_duration
 
 _PORT_BY_SECURITY = {"starttls": 587, "tls": 465, "none": 25}
 _FORMATS = ("slack", "discord", "json")

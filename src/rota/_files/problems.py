@@ -25,9 +25,9 @@ class Problems:
     def raise_any(self) -> None:
         if self._found:
             messages = [message for _, message in sorted(self._found, key=lambda found: found[0])]
-            raise InputError(listed(messages))
+            raise InputError(one_message(messages))
 
 
-def listed(messages: Sequence[str]) -> str:
+def one_message(messages: Sequence[str]) -> str:
     more = [f"Only the first {MOST_LISTED} problems are listed."] if len(messages) > MOST_LISTED else []
     return "\n".join([*messages[:MOST_LISTED], *more])

@@ -5,13 +5,12 @@ from functools import partial
 from typing import Any
 
 from rota._api.request import check_role_names
-from rota._errors import InputError
-from rota._files.nodes import write_memory
-from rota._files.values import one_of, parse_count, parse_integer, parse_name, quote
+from rota._errors import InputError, quote
+from rota._files.values import one_of, parse_count, parse_integer, parse_name
 from rota._files.yaml_reader import YamlValue, from_data
 from rota._model.jobs import NODE_LEVEL, Role
 from rota._model.placement import RAY_NODE_LABEL, Placement, listed_levels
-from rota._model.units import parse_memory
+from rota._model.units import parse_memory, write_memory
 
 SIZE_KEYS = ("gpus", "nodes", "gpu_type", "cpus", "memory")
 RULE_KEYS = tuple(field.name for field in fields(Placement))

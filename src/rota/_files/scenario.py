@@ -4,22 +4,22 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rota._errors import InputError, suggest
+from rota._errors import InputError, quote, suggest
 from rota._files import state_file
 from rota._files.cluster_file import cluster_from_document, read_cluster_document
 from rota._files.problems import Problems
 from rota._files.roles import parse_roles, split_levels
-from rota._files.settings import parse_fraction, read_settings, write_duration
+from rota._files.settings import parse_fraction, read_settings
 from rota._files.slice_times import parse_slice_times
 from rota._files.table_reader import Column, read_table
 from rota._files.times import Timeline, parse_seconds
-from rota._files.values import Parser, one_of, parse_count, parse_flag, parse_integer, parse_name, quote
+from rota._files.values import Parser, one_of, parse_count, parse_flag, parse_integer, parse_name
 from rota._files.yaml_problems import all_problems
 from rota._files.yaml_reader import YamlValue
 from rota._model.cluster import ClusterSpec
 from rota._model.jobs import ISLAND_LEVEL, NODE_LEVEL
 from rota._model.scenario import Fault, FaultKind, Scenario, SimulationSettings, TraceJob
-from rota._model.units import parse_memory
+from rota._model.units import parse_memory, write_duration
 
 _YAML_ENDINGS = (".yaml", ".yml")
 _TABLE_ENDINGS = (".csv", ".csv.gz", ".tsv", ".tsv.gz")

@@ -5,12 +5,12 @@ from typing import Any
 
 import yaml
 
-from rota._files.nodes import write_memory
 from rota._files.roles import RULE_KEYS, write_roles
 from rota._files.settings import settings_to_dict
 from rota._files.slice_times import write_slice_times
 from rota._files.spreadsheet import table_text
 from rota._model.scenario import Fault, SimulationSettings, TraceJob
+from rota._model.units import write_memory
 
 _JOB_COLUMNS = ("submit", "project", "user", "gpus", "duration", "min_runtime", "resumable")
 _OPTIONAL_JOB_COLUMNS = (

@@ -9,12 +9,12 @@ from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.times import LONGEST_TIME
-from rota._files.values import Parser, is_number, parse_count, parse_flag, parse_number, quote
+from rota._files.values import Parser, is_number, parse_count, parse_flag, parse_number
 from rota._files.yaml_problems import read_each
 from rota._files.yaml_reader import YamlValue
-from rota._model.units import NEVER, parse_duration
+from rota._model.units import NEVER, parse_duration, write_duration
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -57,21 +57,13 @@ def settings_to_dict(settings: "DataclassInstance") -> dict[str, Any]:
     return {key: None if value is None else kinds[key].write(value) for key, value in values.items()}
 
 
-def write_duration(seconds: float) -> str:
-    """Unlike format_duration, this loses nothing."""
-    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds and seconds % size == 0:
-            return f"{int(seconds // size)}{unit}"
-    return f"{seconds:.3f}".rstrip("0").rstrip(".") + "s"
-
-
 def write_lifetime(seconds: float) -> str:
     return _FOREVER if seconds == NEVER else write_duration(seconds)
 
 
 def _parse_lifetime(text: str) -> float:
     try:
-        return NEVER if text.strip().lower() == _FOREVER else _parse_period(text)
+        return NEVER if text.strip().lower() == _FOREVER else parse_period(text)
     except InputError as error:
         raise InputError(f"{error} To keep everything, write {_FOREVER}.") from None
 
@@ -80,7 +72,7 @@ def _parse_duration(text: str) -> float:
     return round(parse_duration(text), 3)  # the ledger counts milliseconds
 
 
-def _parse_period(text: str) -> float:
+def parse_period(text: str) -> float:
     if not (seconds := _parse_duration(text)):
         raise InputError(f"{quote(text)} is too short. It must be above 0.")
     return seconds
@@ -120,7 +112,7 @@ class _Kind(NamedTuple):
 
 _KIND_BY_MARK: dict[object, _Kind] = {
     "duration": _Kind(_parse_duration, write_duration),
-    "period": _Kind(_parse_period, write_duration),
+    "period": _Kind(parse_period, write_duration),
     "lifetime": _Kind(_parse_lifetime, write_lifetime),
     "fraction": _Kind(parse_fraction, float),
     "ratio": _Kind(parse_ratio, float),

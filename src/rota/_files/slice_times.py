@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.times import parse_seconds
-from rota._files.values import Parser, quote
+from rota._files.values import Parser
 
 _PAIR = re.compile(r"([0-9]{1,3})[=:](\S+)")
 

@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
-from rota._errors import InputError, InputWarning, suggest
+from rota._errors import InputError, InputWarning, quote, suggest
 from rota._files.own_columns import is_plainly_own, likely_meant
 from rota._files.problems import Problems
 from rota._files.text_file import CODE_FENCE, OnProgress, read_chunks
-from rota._files.values import quote
 from rota._model.units import counted
 
 LARGEST_TABLE = 4 << 30

@@ -21,12 +21,12 @@ from itertools import islice, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.notation import Notation
 from rota._files.problems import MOST_LISTED, Problems
 from rota._files.spreadsheet import unguard_cell
 from rota._files.table_layout import Header, data_rows, open_table, read_lines, warn_of_unread
-from rota._files.values import Parser, quote
+from rota._files.values import Parser
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

@@ -4,8 +4,8 @@ import re
 from datetime import UTC, datetime
 from enum import StrEnum
 
-from rota._errors import InputError
-from rota._files.values import is_number, parse_number, quote
+from rota._errors import InputError, quote
+from rota._files.values import is_number, parse_number
 from rota._model.units import LONGEST_DURATION, parse_duration
 
 LONGEST_TIME = int(LONGEST_DURATION)

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from rota._errors import InputError, suggest
+from rota._errors import InputError, quote, suggest
 
 T = TypeVar("T")
 Parser = Callable[[str], T]
@@ -24,12 +24,6 @@ _FLAG_BY_WORD = {
     **dict.fromkeys(("false", "no", "off", "f", "n", "0"), False),
 }
 _JOINERS_TO_SPACES = str.maketrans("\u200c\u200d", "  ")  # invisible, but part of Persian words and of emoji
-_LONGEST_QUOTE = 60
-
-
-def quote(text: str) -> str:
-    """Text from a file, fit for a message: in quotes, short, and with what is invisible spelled out."""
-    return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")
 
 
 def is_number(text: str) -> bool:

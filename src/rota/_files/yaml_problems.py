@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from rota._errors import InputError
-from rota._files.problems import MOST_LISTED, listed
+from rota._files.problems import MOST_LISTED, one_message
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -42,7 +42,7 @@ def all_problems() -> Iterator[None]:
     finally:
         _found.reset(token)
     if found:
-        raise InputError(listed(sorted(found, key=found.__getitem__)))
+        raise InputError(one_message(sorted(found, key=found.__getitem__)))
 
 
 def defer(error: InputError) -> None:

@@ -21,9 +21,9 @@ from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
-from rota._errors import InputError, suggest
+from rota._errors import InputError, quote, suggest
 from rota._files.text_file import CODE_FENCE, read_chunks
-from rota._files.values import Parser, parse_integer, quote
+from rota._files.values import Parser, parse_integer
 from rota._files.yaml_problems import WrongAsWrittenError, all_problems, defer
 from rota._files.yaml_tree import Node, tree_from_data, tree_from_text
 

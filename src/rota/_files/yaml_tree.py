@@ -10,8 +10,7 @@ from typing import Any
 
 import yaml
 
-from rota._errors import InputError
-from rota._files.values import quote
+from rota._errors import InputError, quote
 
 DEEPEST_NESTING = 64
 MOST_VALUES = 2_000_000  # with every alias expanded

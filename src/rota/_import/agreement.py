@@ -16,7 +16,7 @@ from rota._import.folder import JOBS, Folder
 from rota._import.job_rows import open_rows, write_rows
 from rota._model.cluster import BudgetSpec, ClusterSpec
 from rota._model.jobs import Role, Shape
-from rota._model.reasons import listed
+from rota._model.units import listed
 from rota._scheduler.admission import Admission
 
 LEFT_OUT = "left-out.csv"  # like jobs.csv. Its jobs return once other nodes or budgets allow

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from rota._errors import InputError, suggest
-from rota._files.values import quote
+from rota._errors import InputError, quote, suggest
 
 EARLIEST_UNIX_TIME = 5e8  # 1985; as seconds from a trace's start, it would be 16 years
 

@@ -8,13 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.notation import Notation
 from rota._files.problems import Problems
 from rota._files.spreadsheet import unguard_cell
 from rota._files.table_layout import LAST_HEADER_LINE, data_rows, open_table
 from rota._files.text_file import CODE_FENCE
-from rota._files.values import Parser, T, quote
+from rota._files.values import Parser, T
 from rota._import.findings import Findings
 from rota._model.units import counted
 

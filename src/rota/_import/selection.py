@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from operator import attrgetter
 
-from rota._errors import InputError
-from rota._files.values import quote
+from rota._errors import InputError, quote
 from rota._import.clock import find_zone, unix_time
 from rota._import.findings import Findings
 from rota._import.past_jobs import STILL_RUNNING, PastJob, Source

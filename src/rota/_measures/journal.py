@@ -8,6 +8,7 @@ from typing import Any
 from rota._measures import books
 from rota._measures.books import Change, difference
 from rota._measures.rates import Rates
+from rota._model.budget_paths import parent_of
 from rota._model.cluster import NodeState
 from rota._model.jobs import JobSpec, JobState, Member, Outcome
 from rota._model.units import milliseconds
@@ -154,7 +155,7 @@ class JournalReader:
         self._place.hardware = hardware
 
     def _allocate(self, at: int, units_by_budget: Mapping[str, int]) -> None:
-        parents = {path.rpartition("/")[0] for path in units_by_budget}
+        parents = set(map(parent_of, units_by_budget))
         allocated = {path: units for path, units in units_by_budget.items() if path not in parents}
         for path, by in difference(self._place.allocated, allocated).items():
             self.changes.append(Change(at, path, "", 0, {books.ALLOCATED: by}))

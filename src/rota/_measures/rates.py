@@ -13,11 +13,7 @@ class Rates:
         self._nodes = {node.name: node for node in cluster.nodes}
         self._weights = cluster.gpu_weights
         self._least_weight = min((self._weight(node.gpu_type) for node in cluster.nodes if node.gpus), default=1)
-        self._mig_models = list(
-            {
-                (each.name, node.gpu_type): (each, node.gpu_type) for node in cluster.nodes if (each := node.geometry)
-            }.values()
-        )
+        self._mig_models = cluster.mig_models()
         self._installed = UNITS_PER_GPU * cluster.gpus
         self._capacity_by_node = {node.name: node.gpus * self._units(node.gpu_type) for node in cluster.nodes}
         self._capacity = sum(self._capacity_by_node.values())
@@ -43,10 +39,7 @@ class Rates:
         return sum([role.gpus * self._units(role.gpu_type) for role in shape.roles]) + self.spares(shape)
 
     def spares(self, shape: Shape) -> int:
-        roles = (role for role in shape.roles if role.spares)
-        return sum(
-            role.spares * len(role.groups()) * role.gpus // role.nodes * self._units(role.gpu_type) for role in roles
-        )
+        return sum(role.spare_gpus * self._units(role.gpu_type) for role in shape.roles if role.spares)
 
     def held(self, member: Member) -> int:
         """Unweighted. A lost member holds nothing."""

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from rota._api.measures import Measures, Scope, Statement, StatementLine
-from rota._errors import NotFoundError, suggest
+from rota._errors import NotFoundError, quote, suggest
 from rota._measures import books
 from rota._measures.books import CLUSTER, Key, Totals
+from rota._model.budget_paths import is_within, lineage
 from rota._model.units import gpu_hours
 
 # Totals that come from readings of the GPUs, and not from the books.
@@ -17,25 +18,13 @@ EMULATED = "emulated"  # above 0 if jobs on emulated GPUs stated some of them
 _RECEIVED = "received"  # funded, up to what was owed
 
 _PLACES = 6
-_MOST_ECHOED = 80
-
-
-def within(path: str, budget: str | None) -> bool:
-    return budget is None or path == budget or path.startswith(f"{budget}/")
-
-
-def lineage(path: str) -> Iterator[str]:
-    """A budget, and each above it."""
-    while path:
-        yield path
-        path = path.rpartition("/")[0]
 
 
 def check_scope(scope: Scope, projects: Iterable[str], users: Iterable[str]) -> None:
     budgets = {path for project in projects for path in lineage(project)}
     for kind, name, known in ("budget", scope.budget, budgets), ("user", scope.user, set(users) - {""}):
         if name is not None and name not in known:
-            raise NotFoundError(f"There is no {kind} '{name[:_MOST_ECHOED]}'. {suggest(name, known)}")
+            raise NotFoundError(f"There is no {kind} {quote(name)}. {suggest(name, known)}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +56,7 @@ class Sheet:
         parts = defaultdict(list)
         for project, totals in self._accounts():
             for path in lineage(project):
-                if within(path, self.scope.budget):
+                if is_within(path, self.scope.budget):
                     parts[path].append(totals)
         return {path: _sum(parts[path]) for path in sorted(parts, key=lambda path: path.split("/"))}
 
@@ -81,13 +70,18 @@ class Sheet:
     def _user_lines(self) -> tuple[StatementLine, ...]:
         parts = defaultdict(list)
         for (project, user), totals in self.totals.items():
-            if user and self.scope.user in (None, user) and within(project, self.scope.budget) and any(totals.values()):
+            if (
+                user
+                and self.scope.user in (None, user)
+                and is_within(project, self.scope.budget)
+                and any(totals.values())
+            ):
                 parts[user].append(totals)
         return tuple(StatementLine(user, self._measures(_sum(parts[user]), False)) for user in sorted(parts))
 
     def _accounts(self) -> Iterator[tuple[str, Totals]]:
         for (project, user), totals in self.totals.items():
-            if project and user == (self.scope.user or "") and within(project, self.scope.budget):
+            if project and user == (self.scope.user or "") and is_within(project, self.scope.budget):
                 yield project, totals
 
     def _measures(self, own: Totals, has_allocation: bool) -> Measures:

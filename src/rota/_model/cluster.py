@@ -15,6 +15,8 @@ from rota._model.notices import NoticeSettings
 from rota._model.retention import RetentionSettings
 from rota._model.settings import PolicySettings
 
+DEFAULT_USER_SHARE = 1.0
+
 
 class NodeState(StrEnum):
     UP = "up"
@@ -52,7 +54,10 @@ class BudgetSpec:
     name: str
     share: float  # relative to its siblings
     children: tuple["BudgetSpec", ...] = ()
-    user_shares: Mapping[str, float] = field(default_factory=dict)  # in a project; others have 1
+    user_shares: Mapping[str, float] = field(default_factory=dict)  # in a project
+
+    def share_of(self, user: str) -> float:
+        return self.user_shares.get(user, DEFAULT_USER_SHARE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +81,11 @@ class ClusterSpec:
     @property
     def gpus(self) -> int:
         return sum(node.gpus for node in self.nodes)
+
+    def mig_models(self) -> list[tuple[Geometry, str]]:
+        """Each geometry and GPU type that occur together, once."""
+        pairs = ((node.geometry, node.gpu_type) for node in self.nodes if node.geometry)
+        return list({(geometry.name, gpu_type): (geometry, gpu_type) for geometry, gpu_type in pairs}.values())
 
     def domain(self, node: NodeSpec, level: str) -> tuple[str, ...] | None:
         """The labels down to `level`, as two pods may each have a rack r1. A node without that label is in none."""

@@ -74,6 +74,10 @@ class Role:
     slicing: Slicing | None = None  # it wants only part of its one GPU
     no_mig: bool = False  # it cannot use a MIG instance, even of a whole GPU
 
+    @property
+    def spare_gpus(self) -> int:
+        return self.spares and self.spares * len(self.groups()) * self.gpus // self.nodes
+
     def groups(self) -> list[range]:
         """The role's members, by their place in the role."""
         size = self.rules.group or self.nodes

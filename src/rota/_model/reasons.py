@@ -1,7 +1,7 @@
 """Why the scheduler did something, or has not yet. Each reason is data first, and can say itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from typing import Any, ClassVar
@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 from rota._model.units import counted, format_duration, format_gpu_hours, format_standing
 
 _reason_by_kind: dict[str, type["Reason"]] = {}
-_MOST_LISTED = 4
 
 
 @dataclass(frozen=True)
@@ -43,17 +42,6 @@ def _from_plain(value: object) -> object:
     if isinstance(value, list):
         return tuple(value)
     return reason_from_dict(value) if isinstance(value, dict) and "kind" in value else value
-
-
-def listed(items: Sequence[object]) -> str:
-    names = [str(item) for item in items[:_MOST_LISTED]]
-    if len(items) > _MOST_LISTED:
-        names.append(f"{len(items) - _MOST_LISTED:,} more")
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-def listed_jobs(ids: Sequence[int]) -> str:
-    return f"job{'' if len(ids) == 1 else 's'} {listed(ids)}"
 
 
 # Starts

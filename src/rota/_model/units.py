@@ -1,9 +1,10 @@
-"""Durations, memory sizes and GPU time, and how people write them."""
+"""Durations, memory sizes, GPU time, counts and lists, and how people write them."""
 
 import math
 import re
+from collections.abc import Sequence
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 
 MINUTE = 60.0
 HOUR = 3600.0
@@ -26,8 +27,8 @@ _SECONDS_BY_UNIT = {
     )
     for name in names.split()
 }
+_MOST_LISTED = 4
 _MOST_MEMORY = 1 << 50
-_MOST_ECHOED = 40  # characters of a wrong input
 _NUMBER = r"[0-9]{1,15}(?:\.[0-9]{0,15})?|\.[0-9]{1,15}"
 _DURATION_PART = re.compile(rf"({_NUMBER})\s*([a-z]+)\s*")
 _CLOCK = re.compile(r"(?:([0-9]{1,6})-)?([0-9]{1,6}):([0-5][0-9]):([0-5][0-9])")
@@ -45,12 +46,12 @@ def parse_duration(text: str) -> float:
         total = sum(float(number) * _SECONDS_BY_UNIT[unit] for number, unit in parts)
     elif re.fullmatch(_NUMBER, written):
         if float(written):
-            raise InputError(f"{_quoted(text)} has no unit. Write {written}s, {written}m or {written}h.")
+            raise InputError(f"{quote(text)} has no unit. Write {written}s, {written}m or {written}h.")
         total = 0.0
     else:
-        raise InputError(f"{_quoted(text)} is not a duration. Write it like 30s, 90m, 1h30m, 7d or 01:30:00.")
+        raise InputError(f"{quote(text)} is not a duration. Write it like 30s, 90m, 1h30m, 7d or 01:30:00.")
     if total > LONGEST_DURATION:
-        raise InputError(f"{_quoted(text)} is longer than 100 years.")
+        raise InputError(f"{quote(text)} is longer than 100 years.")
     return total
 
 
@@ -69,17 +70,25 @@ def format_duration(seconds: float) -> str:
     return "".join(parts[:2]) or "0s"
 
 
+def write_duration(seconds: float) -> str:
+    """Unlike format_duration, this loses nothing."""
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds and seconds % size == 0:
+            return f"{int(seconds // size)}{unit}"
+    return f"{seconds:.3f}".rstrip("0").rstrip(".") + "s"
+
+
 def parse_memory(text: str) -> int:
     """Bytes from '512M' or '20G'. Units are powers of 1,024."""
     written = text.strip().lower()
     if size := _MEMORY.fullmatch(written):
         total = round(float(size[1]) * (1 << 10 * ("kmgt".index(size[2]) + 1)))
         if total > _MOST_MEMORY:
-            raise InputError(f"{_quoted(text)} is more memory than any node has. The limit is 1024T.")
+            raise InputError(f"{quote(text)} is more memory than any node has. The limit is 1024T.")
         return total
     if written == "0":
         return 0
-    raise InputError(f"{_quoted(text)} is not a memory size. Write it with a unit, like 512M or 20G.")
+    raise InputError(f"{quote(text)} is not a memory size. Write it with a unit, like 512M or 20G.")
 
 
 def format_memory(size: int) -> str:
@@ -89,9 +98,12 @@ def format_memory(size: int) -> str:
     return f"{size / (1 << 40):.1f}".removesuffix(".0") + "T"
 
 
-def _quoted(text: str) -> str:
-    """Input as a message may repeat it: short, and with nothing that a terminal would act on."""
-    return repr(text if len(text) <= _MOST_ECHOED else f"{text[:_MOST_ECHOED]}...")
+def write_memory(size: int) -> str:
+    """Unlike format_memory, this loses nothing."""
+    for unit, power in (("T", 40), ("G", 30), ("M", 20), ("K", 10)):
+        if size % (1 << power) == 0:
+            return f"{size >> power}{unit}"
+    return f"{size / 1024:.4f}K"
 
 
 def format_standing(standing: float) -> str:
@@ -120,3 +132,14 @@ def gpu_hours(charge: float) -> float:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[object]) -> str:
+    names = [str(item) for item in items[:_MOST_LISTED]]
+    if len(items) > _MOST_LISTED:
+        names.append(f"{len(items) - _MOST_LISTED:,} more")
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def listed_jobs(ids: Sequence[int]) -> str:
+    return f"job{'' if len(ids) == 1 else 's'} {listed(ids)}"

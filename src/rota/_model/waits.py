@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from rota._model.jobs import Awaits, Clause, Condition, Hold
-from rota._model.reasons import Reason, listed, listed_jobs
+from rota._model.reasons import Reason
 from rota._model.shortfalls import Shortfall
-from rota._model.units import counted, format_duration
+from rota._model.units import counted, format_duration, listed, listed_jobs
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from math import isclose, sqrt
 from statistics import fmean, stdev
 
 from rota._api.preview import Contrast, Effect, Trend
+from rota._model.budget_paths import lineage, parent_of
 from rota._model.cluster import BudgetSpec, ClusterSpec
-from rota._model.reasons import listed
+from rota._model.units import listed
 from rota._preview.replays import Party, Tallies, Tally
 
 Pair = tuple[Tallies, Tallies]  # one replay without the change, and with it
@@ -41,7 +42,7 @@ def effects(before: ClusterSpec, after: ClusterSpec, pairs: Sequence[Pair]) -> t
 
 def summary(found: Sequence[Effect], shortened: bool) -> str:
     """It names projects and users. The budgets above them would only repeat it."""
-    parents = {effect.budget.rpartition("/")[0] for effect in found if effect.jobs}
+    parents = {parent_of(effect.budget) for effect in found if effect.jobs}
     own = [effect for effect in found if effect.user or effect.budget not in parents]
     groups = {
         "More GPU time": [each for each in own if each.gpu_hours.trend is Trend.MORE],
@@ -81,8 +82,7 @@ def _parties(
     place = {path: number for number, path in enumerate({**trees[0], **trees[1]})}
 
     def order(path: str) -> list[int]:
-        names = path.split("/")
-        return [place["/".join(names[:depth])] for depth in range(1, len(names) + 1)]
+        return [place[each] for each in lineage(path)][::-1]
 
     for path in sorted(place, key=order):
         old, new = (tree.get(path) for tree in trees)
@@ -90,12 +90,12 @@ def _parties(
         if old and new and (changed := _users_changed(old[0], new[0])):
             active = {user for budget, user in pairs[0][0] if budget == path and user}
             for user in sorted(active | changed):
-                yield (path, user), old[0].user_shares.get(user, 1.0), new[0].user_shares.get(user, 1.0)
+                yield (path, user), old[0].share_of(user), new[0].share_of(user)
 
 
 def _users_changed(old: BudgetSpec, new: BudgetSpec) -> set[str]:
     named = {*old.user_shares, *new.user_shares}
-    return {user for user in named if old.user_shares.get(user, 1.0) != new.user_shares.get(user, 1.0)}
+    return {user for user in named if old.share_of(user) != new.share_of(user)}
 
 
 def _contrast(

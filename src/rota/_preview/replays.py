@@ -3,17 +3,17 @@
 import math
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from rota._api.history import PastJob
 from rota._export.rows import Entry, Rows
 from rota._export.scenarios import faults_between
+from rota._model.budget_paths import lineage
 from rota._model.cluster import BudgetSpec, ClusterSpec
 from rota._model.jobs import JobState
-from rota._model.reasons import listed
 from rota._model.scenario import Scenario, SimulationSettings
-from rota._model.units import HOUR, MINUTE, counted, format_duration
+from rota._model.units import HOUR, MINUTE, counted, format_duration, listed
 from rota._preview.question import Question
 from rota._simulator.figures import held_and_useful
 from rota._simulator.trial import Trial
@@ -151,16 +151,9 @@ def _tallies(trial: Trial) -> Tallies:
         own[job.project, job.user].waited += wait
     totals: defaultdict[Party, Tally] = defaultdict(Tally)
     for (project, user), tally in own.items():
-        for party in _parties(project, user):
+        for party in [(project, user), *((path, None) for path in lineage(project))]:
             total = totals[party]
             total.jobs += tally.jobs
             total.gpu_hours += tally.gpu_hours
             total.waited += tally.waited
     return dict(totals)
-
-
-def _parties(project: str, user: str) -> Iterator[Party]:
-    yield project, user
-    while project:
-        yield project, None
-        project = project.rpartition("/")[0]

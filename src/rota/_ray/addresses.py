@@ -3,7 +3,7 @@
 import ipaddress
 import socket
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._ray.plans import DEFAULT_PORT
 
 
@@ -13,7 +13,7 @@ def parse_head(text: str) -> tuple[str, int]:
     if not colon or text.endswith("]"):
         host, port = text, str(DEFAULT_PORT)
     if not host or "/" in host or not (port.isascii() and port.isdigit() and len(port) <= 5):
-        raise InputError(f"'{text[:80]}' is not the address of a Ray head, like 10.0.0.1:{DEFAULT_PORT}.")
+        raise InputError(f"{quote(text)} is not the address of a Ray head, like 10.0.0.1:{DEFAULT_PORT}.")
     return resolve(host.strip("[]")), checked_port(int(port))
 
 
@@ -27,7 +27,7 @@ def resolve(host: str) -> str:
     try:
         found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (OSError, ValueError):
-        raise InputError(f"The host '{host[:80]}' is not known.") from None
+        raise InputError(f"The host {quote(host)} is not known.") from None
     address = str(min(found, key=lambda each: each[0] != socket.AF_INET)[4][0])
     if ipaddress.ip_address(address).is_unspecified:
         raise InputError(f"{host} names no one machine. Give the address at which the other machines reach it.")

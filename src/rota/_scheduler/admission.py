@@ -7,8 +7,7 @@ from dataclasses import replace
 from rota._errors import InputError, suggest
 from rota._model.cluster import ClusterSpec, NodeSpec
 from rota._model.jobs import JobSpec, Role, Shape
-from rota._model.reasons import listed
-from rota._model.units import NEVER, counted, format_duration, format_memory
+from rota._model.units import NEVER, counted, format_duration, format_memory, listed
 from rota._scheduler.fleet import Fleet
 from rota._scheduler.rule_checks import check_rules, describe_rules
 from rota._scheduler.search import open_seats

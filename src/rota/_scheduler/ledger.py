@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-from rota._model.cluster import ClusterSpec
+from rota._model.budget_paths import is_within, parent_of
+from rota._model.cluster import DEFAULT_USER_SHARE, ClusterSpec
 from rota._model.units import NEVER, UNITS_PER_GPU, milliseconds
 from rota._scheduler.meter import Meter
 from rota._scheduler.snapshot import Allocation, Usage
@@ -93,11 +94,11 @@ class Ledger:
         earlier, self.budgets = self.budgets, {}
         self.root.children = []
         for path, spec, share in cluster.walk_budgets():
-            parent = self.budgets.get(path.rpartition("/")[0], self.root)
+            parent = self.budgets.get(parent_of(path), self.root)
             account = self.budgets[path] = earlier.get(path) or Account(path, share, parent)
             account.share, account.user_shares, account.children = share, dict(spec.user_shares), []
             for name, user in account.users.items():
-                user.share = account.user_shares.get(name, 1.0)
+                user.share = account.user_shares.get(name, DEFAULT_USER_SHARE)
             parent.children.append(account)
         self.projects = {path: account for path, account in self.budgets.items() if not account.children}
 
@@ -110,9 +111,9 @@ class Ledger:
 
     def user(self, project: Account, name: str) -> Account:
         if (account := project.users.get(name)) is None:
-            account = project.users[name] = Account(name, project.user_shares.get(name, 1.0), project)
+            account = project.users[name] = Account(name, project.user_shares.get(name, DEFAULT_USER_SHARE), project)
             if project.path not in self.projects:  # or a manager could shed past use by closing a project
-                above = [budget for path, budget in self.budgets.items() if f"{project.path}/".startswith(f"{path}/")]
+                above = [budget for path, budget in self.budgets.items() if is_within(project.path, path)]
                 account.lineage = (*above, *account.lineage)
         return account
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 
 NAMES = ("bash", "zsh", "fish")
 
@@ -26,7 +26,7 @@ class Shell:
         """By default, the one in use."""
         name = name or _in_use()
         if name not in NAMES:
-            raise InputError(f"There is no completion for {name[:40]!r}. Name one of these shells: {', '.join(NAMES)}.")
+            raise InputError(f"There is no completion for {quote(name)}. Name one of these shells: {', '.join(NAMES)}.")
         if name == "fish":
             return cls(name, _folder("XDG_CONFIG_HOME", ".config") / "fish" / "completions" / "rota.fish", None)
         startup = _folder("ZDOTDIR", "") / ".zshrc" if name == "zsh" else Path.home() / ".bashrc"

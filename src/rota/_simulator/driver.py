@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 from itertools import count
 
 from rota._model.cluster import NodeState
-from rota._model.jobs import JobSpec, Member
+from rota._model.jobs import JobSpec, JobState, Member
 from rota._model.reasons import Reason
 from rota._model.scenario import Fault, SimulationSettings
 from rota._model.units import DAY, NEVER
@@ -119,7 +119,7 @@ class Simulation:
         self.stalled = False  # it ended because the jobs that were left could never finish
         self._arrivals = list(reversed(work))
         self.nodes = SimulatedNodes(scheduler.cluster, settings, faults)
-        self.instances = Instances(scheduler.cluster.nodes)
+        self.instances = Instances(scheduler.cluster)
         self._endings: list[tuple[float, int, Attempt]] = []
         self._order = count()
         self._running: dict[Attempt, None] = {}
@@ -204,7 +204,7 @@ class Simulation:
                 if decision.state.final:
                     work.ended = self._progressed_at = self.now
                     del self.work_by_id[decision.job]
-                elif work.eligible is None and decision.state == "queued":
+                elif work.eligible is None and decision.state is JobState.QUEUED:
                     work.eligible = self.now
             elif type(decision) is Start:
                 work = self.work_by_id[decision.job]

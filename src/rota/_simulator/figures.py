@@ -81,10 +81,10 @@ def measure(trial: Trial) -> Figures:
     waits_by_kind, waits_by_project = _sort_waits(trial)
     usable = levels.demand.gpu_seconds_within(levels.capacity, 1.0, whole)[0]
     return Figures(
-        demand_over_capacity=_ratio(levels.demand.gpu_seconds(whole)[0], sum(capacity)),
-        occupancy=_ratio(levels.held.gpu_seconds(whole)[0], usable),
-        delivered=_ratio(sum(received.values()), sum(owed.values())),
-        delivered_worst=None if worst is None else _ratio(received[worst], owed[worst]),
+        demand_over_capacity=ratio(levels.demand.gpu_seconds(whole)[0], sum(capacity)),
+        occupancy=ratio(levels.held.gpu_seconds(whole)[0], usable),
+        delivered=ratio(sum(received.values()), sum(owed.values())),
+        delivered_worst=None if worst is None else ratio(received[worst], owed[worst]),
         worst_project=worst,
         delivered_worst_week=min((week for path in owed for week in _weeks(days[path], capacity)), default=None),
         waste=_waste(trial, attempts),
@@ -97,11 +97,11 @@ def measure(trial: Trial) -> Figures:
         projects={
             path: ProjectFigures(
                 share=round(each.share, 6),
-                share_of_capacity=_ratio(sum(each.funded), sum(capacity)),
-                owed_gpu_hours=_hours(sum(each.owed)),
-                funded_gpu_hours=_hours(sum(each.funded)),
-                free_gpu_hours=_hours(levels.projects[path].free.gpu_seconds(whole)[0]),
-                delivered=_ratio(sum(each.funded), sum(each.owed)),
+                share_of_capacity=ratio(sum(each.funded), sum(capacity)),
+                owed_gpu_hours=in_hours(sum(each.owed)),
+                funded_gpu_hours=in_hours(sum(each.funded)),
+                free_gpu_hours=in_hours(levels.projects[path].free.gpu_seconds(whole)[0]),
+                delivered=ratio(sum(each.funded), sum(each.owed)),
                 wait=Waits.of(waits_by_project[path]),
                 preemptions=preemptions[path],
             )
@@ -144,7 +144,7 @@ def held_and_useful(trial: Trial, attempt: Attempt) -> tuple[float, float]:
 def _waste(trial: Trial, attempts: Sequence[Attempt]) -> float | None:
     times = [held_and_useful(trial, attempt) for attempt in attempts]
     held, useful = sum(held for held, _ in times), sum(useful for _, useful in times)
-    return _ratio(max(0.0, held - useful), held)
+    return ratio(max(0.0, held - useful), held)
 
 
 def _sort_waits(trial: Trial) -> tuple[dict[str, list[float]], dict[str, list[float]]]:
@@ -163,9 +163,9 @@ def _sort_waits(trial: Trial) -> tuple[dict[str, list[float]], dict[str, list[fl
     return by_kind, by_project
 
 
-def _ratio(part: float, whole: float) -> float | None:
+def ratio(part: float, whole: float) -> float | None:
     return round(part / whole, 4) if whole else None
 
 
-def _hours(gpu_seconds: float) -> float:
-    return round(gpu_seconds / HOUR, 4)
+def in_hours(gpu_seconds: float) -> float:
+    return round(gpu_seconds / HOUR, 4) + 0.0  # never -0.0

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rota._model.cluster import NodeSpec
+from rota._model.cluster import ClusterSpec
 from rota._model.jobs import Member, Shape
 
 
@@ -19,11 +19,9 @@ NO_INSTANCE = Instance()
 
 
 class Instances:
-    def __init__(self, nodes: Sequence[NodeSpec]) -> None:
-        self._geometry_by_node = {node.name: node.geometry for node in nodes if node.geometry}
-        self._models = list(
-            {(each.name, node.gpu_type): (each, node.gpu_type) for node in nodes if (each := node.geometry)}.values()
-        )
+    def __init__(self, cluster: ClusterSpec) -> None:
+        self._geometry_by_node = {node.name: node.geometry for node in cluster.nodes if node.geometry}
+        self._models = cluster.mig_models()
 
     def of(self, shape: Shape, members: Sequence[Member]) -> Instance:
         if (spot := members[0].spot) is None or (geometry := self._geometry_by_node.get(members[0].node)) is None:

@@ -102,7 +102,7 @@ def _spare_gpus(shape: Shape) -> int:
     """As in the ledger, an attempt pays throughout for all that it started with, spares included."""
     gpus = 0
     for role in shape.roles:
-        gpus += role.spares and role.spares * len(role.groups()) * role.gpus // role.nodes
+        gpus += role.spare_gpus
     return gpus
 
 

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rota._model.units import HOUR
 from rota._simulator.driver import Attempt
-from rota._simulator.figures import held_and_useful
+from rota._simulator.figures import held_and_useful, in_hours, ratio
 from rota._simulator.trial import Trial
 
 
@@ -55,15 +54,11 @@ def _gain(trial: Trial, attempts: Sequence[Attempt]) -> Gain:
         jobs=len({attempt.work for attempt in attempts}),
         attempts=len(attempts),
         slowed_attempts=sum(any(slowdown > 1 for _, slowdown in attempt.slowdowns) for attempt in attempts),
-        best_gpu_hours=_hours(best),
-        placed_gpu_hours=_hours(placed),
-        scattered_gpu_hours=_hours(scattered),
-        gained_gpu_hours=_hours(scattered - placed),
-        lost_gpu_hours=_hours(placed - best),
-        speedup=round(scattered / placed, 4) if placed else None,
-        slowdown=round(placed / best, 4) if best else None,
+        best_gpu_hours=in_hours(best),
+        placed_gpu_hours=in_hours(placed),
+        scattered_gpu_hours=in_hours(scattered),
+        gained_gpu_hours=in_hours(scattered - placed),
+        lost_gpu_hours=in_hours(placed - best),
+        speedup=ratio(scattered, placed),
+        slowdown=ratio(placed, best),
     )
-
-
-def _hours(gpu_seconds: float) -> float:
-    return round(gpu_seconds / HOUR, 4) + 0.0  # never -0.0

@@ -9,8 +9,8 @@ from rota._api.measures import Measures
 from rota._files.settings import settings_to_dict
 from rota._files.spreadsheet import guard_cell
 from rota._measures.saved import SUMMARY_VERSION, SavedAccount, saved_accounts
-from rota._model.reasons import listed
-from rota._model.units import counted, format_duration
+from rota._model.jobs import Outcome
+from rota._model.units import counted, format_duration, listed
 from rota._simulator.driver import Work
 from rota._simulator.figures import Figures, measure
 from rota._simulator.measures import measured_sheet
@@ -84,7 +84,7 @@ def _fate(work: Work, trial: Trial) -> str:
         return "not_submitted" if until is not None and work.submit >= until else "never_ran"
     if work.ended is None:
         return "unfinished"
-    return "completed" if work.attempt.outcome == "completed" else "ended_early"
+    return "completed" if work.attempt.outcome == Outcome.COMPLETED else "ended_early"
 
 
 def _notes_on_input(trial: Trial) -> Iterator[str]:

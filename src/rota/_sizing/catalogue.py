@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, TypeVar
 
-from rota._errors import InputError, NotFoundError, suggest
-from rota._files.values import quote
+from rota._errors import InputError, NotFoundError, quote, suggest
 
 BusKind = Literal["switched", "mesh", "pcie"]
 Cooling = Literal["air", "liquid"]

@@ -7,7 +7,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, get_args
 
-from rota._files.values import Parser, one_of, parse_flag, parse_integer, parse_name, quote
+from rota._errors import quote
+from rota._files.values import Parser, one_of, parse_flag, parse_integer, parse_name
 from rota._files.yaml_problems import all_problems, read_each
 from rota._files.yaml_reader import YamlValue, parse_yaml, read_yaml
 from rota._home import Home

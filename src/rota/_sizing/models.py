@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rota._errors import InputError, NotFoundError, suggest
-from rota._files.values import quote
+from rota._errors import InputError, NotFoundError, quote, suggest
 from rota._sizing.hf_config import latent_attention_weights, read_config
 from rota._sizing.training import Shape
 from rota._sizing.units import format_amount, parse_amount

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.spreadsheet import table_text
 from rota._files.table_reader import Column, read_table
-from rota._files.values import Parser, parse_count, parse_flag, parse_number, quote
+from rota._files.values import Parser, parse_count, parse_flag, parse_number
 from rota._sizing.columns import column_names
 from rota._sizing.machines import Hardware, Network, NetworkKind, UnknownFigureError
 from rota._sizing.parsers import (

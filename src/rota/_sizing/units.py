@@ -5,8 +5,8 @@ Inside Rota a bandwidth is bytes a second in one direction, a size is bytes, and
 
 import re
 
-from rota._errors import InputError
-from rota._files.values import parse_number, quote
+from rota._errors import InputError, quote
+from rota._files.values import parse_number
 
 _NUMBER = r"(?:[0-9]{1,3}(?:,[0-9]{3}){2,6}|[0-9][0-9_]{0,24}(?:\.[0-9]{0,15})?|\.[0-9]{1,15})(?:[eE]\+?[0-9]{1,2})?"
 _QUANTITY = re.compile(rf"({_NUMBER})\s*([^\W\d_].*)?", re.DOTALL)

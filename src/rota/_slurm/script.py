@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rota._api.batch import LONGEST_SCRIPT
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.text_file import read_chunks
 from rota._slurm.options import Setting, parse_command_line
 
@@ -77,5 +77,5 @@ def _settings(text: str, where: str) -> list[Setting]:
     if rest and rest[0].lower() in _HETEROGENEOUS:
         raise InputError(f"{where}: Rota runs no heterogeneous script. Write a job file with roles.")
     if rest:
-        raise InputError(f"{where}: {rest[0][:40]!r} is not an option. Quote a value with spaces, and put none by =.")
+        raise InputError(f"{where}: {quote(rest[0])} is not an option. Quote a value with spaces, and put none by =.")
     return settings

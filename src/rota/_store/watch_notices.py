@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import sqlalchemy as sa
 
 from rota._model.notices import CHAT, NoticeSettings
-from rota._model.reasons import Reason, listed
+from rota._model.reasons import Reason
+from rota._model.units import listed
 from rota._scheduler.decisions import ProtectionEnded
 from rota._store.outbox import Notice, post
 from rota._store.rows import Step

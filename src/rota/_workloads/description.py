@@ -7,7 +7,7 @@ from pathlib import Path
 from rota._files.cluster_file import CLUSTER_KEYS, cluster_from_document
 from rota._files.roles import rule_cells, split_levels
 from rota._files.scenario import FAULT_KINDS, read_simulation
-from rota._files.settings import parse_fraction, parse_ratio, write_duration
+from rota._files.settings import parse_fraction, parse_ratio
 from rota._files.values import one_of, parse_count, parse_flag, parse_integer, parse_name, parse_number
 from rota._files.yaml_problems import all_problems
 from rota._files.yaml_reader import YamlValue, read_yaml
@@ -15,7 +15,7 @@ from rota._model.cluster import ClusterSpec
 from rota._model.jobs import Role
 from rota._model.placement import Placement, placement_of, shape_of
 from rota._model.scenario import FaultKind
-from rota._model.units import DAY, parse_duration
+from rota._model.units import DAY, parse_duration, write_duration
 from rota._scheduler.admission import Admission
 from rota._workloads.draws import Weighted
 from rota._workloads.hours import WorkingHours

@@ -2,11 +2,11 @@
 
 import re
 
-from rota._errors import InputError
-from rota._files.settings import parse_fraction, write_duration
-from rota._files.values import Parser, is_number, parse_flag, parse_number, quote
+from rota._errors import InputError, quote
+from rota._files.settings import parse_fraction
+from rota._files.values import Parser, is_number, parse_flag, parse_number
 from rota._files.yaml_reader import YamlValue
-from rota._model.units import DAY, HOUR, MINUTE, parse_duration
+from rota._model.units import DAY, HOUR, MINUTE, parse_duration, write_duration
 from rota._workloads.draws import Draw, LogNormal, Uniform, Weighted
 
 _HOURS = re.compile(r"([0-9]{1,2})(?::([0-5][0-9]))?\s*[-\u2013]\s*([0-9]{1,2})(?::([0-5][0-9]))?")

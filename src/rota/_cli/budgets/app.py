@@ -14,7 +14,8 @@ from rota._cli.budgets.changes import budget_path
 from rota._cli.common import AsJson, connect, whole_number
 from rota._cli.quick import QuickGroup
 from rota._cli.terminal import Style, note, print_json, print_line
-from rota._errors import InputError, NotFoundError, suggest
+from rota._errors import InputError, NotFoundError, quote, suggest
+from rota._model.budget_paths import is_within
 
 app = typer.Typer(cls=QuickGroup, invoke_without_command=True, subcommand_metavar="[COMMAND]")
 
@@ -56,8 +57,8 @@ def show(
         pending = [] if as_json else list(client.budget_history(top, pending=True))
     paths = [branch.path for branch in tree.branches]
     if top and top not in paths:
-        raise NotFoundError(f"There is no budget {top[:80]!r}. {suggest(top, paths)}")
-    inside = [branch for branch in tree.branches if not top or f"{branch.path}/".startswith(f"{top}/")]
+        raise NotFoundError(f"There is no budget {quote(top)}. {suggest(top, paths)}")
+    inside = [branch for branch in tree.branches if is_within(branch.path, top)]
     branches = [branch for branch in inside if closed or not branch.closed or branch.path == top]
     if as_json:
         print_json(branches)

@@ -15,9 +15,8 @@ from rota._api.budgets import Aspect, BudgetEdit, BudgetPlan, BudgetProposal
 from rota._cli.budgets import change_views as views
 from rota._cli.common import AsJson, connect, is_agreed, parse_moment, parsed, whole_number
 from rota._cli.terminal import note, print_json, print_line
-from rota._errors import InputError, NotFoundError, RotaError
-from rota._model.reasons import listed
-from rota._model.units import parse_duration
+from rota._errors import InputError, NotFoundError, RotaError, quote
+from rota._model.units import listed, parse_duration
 from rota._plain import to_plain
 
 if TYPE_CHECKING:
@@ -100,7 +99,7 @@ def people(
             "Give --manager, --member, --no-manager, --no-member or --share. `rota budget show` lists them."
         )
     if wrong := [each for each in shares or () if "=" not in each]:
-        raise InputError(f"--share: write {wrong[0][:40]!r} as USER=SHARE, like ada=40%.")
+        raise InputError(f"--share: write {quote(wrong[0])} as USER=SHARE, like ada=40%.")
     by_user = dict(each.split("=", 1) for each in shares or ())
     roles = managers or (), no_managers or (), members or (), no_members or ()
     edit = BudgetEdit(budget_path(path), "set", None, by_user, *roles)

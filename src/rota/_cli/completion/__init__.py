@@ -5,7 +5,8 @@ import re
 from contextlib import suppress
 
 from rota._cli.completion.line import Offer, offer_for, split_line
-from rota._cli.terminal import shortened, visible
+from rota._cli.terminal import shortened
+from rota._errors import visible
 
 _LONGEST_DESCRIPTION = 80
 

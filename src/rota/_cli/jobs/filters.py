@@ -6,7 +6,7 @@ import typer
 
 from rota._api.notices import split_words
 from rota._api.selection import JobFilter, check_filter
-from rota._errors import InputError, suggest
+from rota._errors import InputError, quote, suggest
 from rota._model.jobs import JobState
 
 Texts = list[str] | None
@@ -40,4 +40,4 @@ def _state(word: str) -> JobState:
     try:
         return JobState(word.lower())
     except ValueError:
-        raise InputError(f"--state: {word[:40]!r} is not a state. {suggest(word, list(JobState))}") from None
+        raise InputError(f"--state: {quote(word)} is not a state. {suggest(word, list(JobState))}") from None

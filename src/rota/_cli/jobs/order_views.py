@@ -3,8 +3,7 @@
 from rota._api.records import Job
 from rota._cli import wording
 from rota._model.jobs import JobState
-from rota._model.reasons import listed
-from rota._model.units import format_duration
+from rota._model.units import format_duration, listed
 
 
 def order_fields(job: Job) -> list[tuple[str, str | None]]:

@@ -15,8 +15,8 @@ from rota._api.resubmission import KeptRequest
 from rota._cli.common import JobId, connect
 from rota._cli.jobs import arrays, run
 from rota._cli.terminal import note
-from rota._errors import InputError, suggest
-from rota._model.reasons import listed, listed_jobs
+from rota._errors import InputError, quote, suggest
+from rota._model.units import listed, listed_jobs
 
 _FIELD_BY_FLAG = {"secret": "secrets", "label": "labels", "no_resume": "resumable", "free": "min_runtime"}
 _NEVER_UNSET = ("command", "roles", "inherited_env", "code", "terminal", "detached_limit")
@@ -122,7 +122,7 @@ class Earlier:
             self._clean_env = False
         elif field not in known:
             choices = [each.replace("_", "-") for each in known]
-            raise InputError(f"--unset: {key[:40]!r} is not a job's setting. {suggest(key, choices)}")
+            raise InputError(f"--unset: {quote(key)} is not a job's setting. {suggest(key, choices)}")
         elif field == "env":
             self._request = _without_variable(request, name)
         elif not name:

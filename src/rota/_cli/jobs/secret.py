@@ -14,7 +14,7 @@ from rota._cli.common import AsJson, connect
 from rota._cli.server.up import ensure_personal_server
 from rota._cli.terminal import note, print_json, print_table
 from rota._errors import InputError
-from rota._model.reasons import listed_jobs
+from rota._model.units import listed_jobs
 
 Name = Annotated[str, typer.Argument(metavar="NAME", hidden=True)]
 

@@ -12,8 +12,7 @@ from rota._cli import wording
 from rota._cli.jobs import code_views, failure_views, gang_views, order_views
 from rota._cli.terminal import Cell, Style, Styled, print_fields, print_line, print_paragraph, print_table, shortened
 from rota._model.jobs import JobState
-from rota._model.reasons import listed_jobs
-from rota._model.units import format_duration
+from rota._model.units import format_duration, listed_jobs
 
 _WIDEST_NAME = 28
 _WIDEST_RULES = 32

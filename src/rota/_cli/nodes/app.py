@@ -12,8 +12,7 @@ from rota._cli.nodes import views as node_views
 from rota._cli.quick import QuickGroup
 from rota._cli.terminal import note, print_json
 from rota._errors import InputError
-from rota._model.reasons import listed
-from rota._model.units import parse_duration
+from rota._model.units import listed, parse_duration
 
 if TYPE_CHECKING:
     from rota._client.client import Client

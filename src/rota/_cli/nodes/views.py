@@ -11,8 +11,7 @@ from rota._cli.terminal import Cell, Style, Styled, print_fields, print_line, pr
 from rota._files.host_ranges import compress_hosts
 from rota._model.cluster import NodeState
 from rota._model.health import RepairCounts
-from rota._model.reasons import listed, listed_jobs
-from rota._model.units import counted, format_duration
+from rota._model.units import counted, format_duration, listed, listed_jobs
 
 _MOST_NODES_IN_TREE = 40
 _MOST_DOMAINS_IN_TREE = 150

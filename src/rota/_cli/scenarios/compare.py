@@ -10,6 +10,7 @@ from rota._cli.progress import progress_bar
 from rota._cli.scenarios.simulate import Overrides, ScenarioFolder
 from rota._cli.terminal import note, print_json
 from rota._errors import InputError
+from rota._model.units import counted
 
 
 def compare(
@@ -35,7 +36,6 @@ def compare(
     """
     from rota._cli.scenarios.figure_views import comparison_notes, print_comparison
     from rota._measures.saved import SUMMARY_VERSION
-    from rota._model.units import counted
     from rota._scheduler.policies import DEFAULT_POLICY, POLICIES
     from rota._simulator.comparison import plan_variants, run_variants, usable_cores
 

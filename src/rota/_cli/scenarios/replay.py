@@ -1,6 +1,7 @@
 """`rota replay`."""
 
 import gc
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -62,7 +63,7 @@ def _write_report(hindsight: "Hindsight", path: Path) -> None:
             (staging / path.name).write_text(render_hindsight(hindsight), encoding="utf-8")
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}. Choose a place with --html.") from None
-    print(end="", flush=True)  # so that the remark follows the tables, even in a log
+    sys.stdout.flush()  # so that the remark follows the tables, even in a log
     note(f"Wrote {path}.")
 
 

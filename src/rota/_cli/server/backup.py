@@ -9,8 +9,7 @@ from rota._cli.common import AsJson
 from rota._cli.terminal import note, print_json
 from rota._errors import InputError
 from rota._home import Home
-from rota._model.reasons import listed_jobs
-from rota._model.units import counted
+from rota._model.units import counted, listed_jobs
 
 if TYPE_CHECKING:
     from rota._store.backups import Contents

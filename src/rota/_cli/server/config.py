@@ -12,7 +12,7 @@ from rota._cli.common import AsJson, connect, is_agreed
 from rota._cli.quick import QuickGroup
 from rota._cli.terminal import Style, note, print_json, print_line, print_paragraph
 from rota._errors import InputError, RotaError
-from rota._model.reasons import listed
+from rota._model.units import listed
 
 if TYPE_CHECKING:
     from rota._client.client import Client

@@ -10,7 +10,7 @@ import typer
 from rota._api.listening import DEFAULT_PORT, Listening
 from rota._cli.terminal import note
 from rota._client.login import saved_login
-from rota._errors import InputError, RotaError
+from rota._errors import InputError, RotaError, quote
 from rota._home import Address, Home
 
 Host = Annotated[
@@ -50,7 +50,7 @@ def asked(
 def _host_name(given: str) -> str:
     name = given.strip("[] ").lower().removesuffix(".")
     if not re.fullmatch(r"[a-z0-9_.-]{1,253}|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*", name):
-        raise InputError(f"--allow-host: {given[:80]!r} is not a bare name like rota.example.org, with no port.")
+        raise InputError(f"--allow-host: {quote(given)} is not a bare name like rota.example.org, with no port.")
     return name
 
 

@@ -12,8 +12,7 @@ from rota._cli.terminal import note, print_json
 from rota._cli.users import views as user_views
 from rota._errors import InputError
 from rota._home import Home
-from rota._model.reasons import listed_jobs
-from rota._model.units import parse_duration
+from rota._model.units import listed_jobs, parse_duration
 from rota._plain import to_plain
 
 if TYPE_CHECKING:

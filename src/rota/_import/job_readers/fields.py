@@ -7,12 +7,12 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.notation import Notation
 from rota._files.problems import Problems
 from rota._files.spreadsheet import unguard_cell
 from rota._files.times import LONGEST_TIME, Timeline
-from rota._files.values import Parser, quote
+from rota._files.values import Parser
 from rota._import.clock import EARLIEST_UNIX_TIME, find_zone, unix_time
 from rota._import.past_jobs import Source
 from rota._model.units import DAY

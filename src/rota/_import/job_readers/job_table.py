@@ -6,18 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
 
-from rota._errors import InputError, suggest
+from rota._errors import InputError, quote, suggest
 from rota._files.notation import Notation
 from rota._files.problems import Problems
 from rota._files.table_layout import LAST_HEADER_LINE, Header, data_rows, open_table, read_lines
 from rota._files.times import LONGEST_TIME, parse_seconds
-from rota._files.values import Parser, is_number, parse_count, parse_flag, parse_name, parse_number, quote
+from rota._files.values import Parser, is_number, parse_count, parse_flag, parse_name, parse_number
 from rota._import.job_readers.fields import Field, Moments, convert, numeric_cell, text_cell
 from rota._import.job_readers.slurm_jobs import gpus_in_gres, parse_tres, plain_state
 from rota._import.listing import heading_key
 from rota._import.past_jobs import PastJob, Source
-from rota._model.reasons import listed
-from rota._model.units import DAY, HOUR, MINUTE
+from rota._model.units import DAY, HOUR, MINUTE, listed
 
 USUAL_NAMES = {  # the best first
     "id": "id job_id jobid job job_number job_name name",

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.notation import Notation
 from rota._files.problems import Problems
 from rota._files.text_file import LONGEST_LINE, read_chunks
 from rota._files.times import parse_seconds
-from rota._files.values import Parser, is_number, parse_name, parse_number, quote
+from rota._files.values import Parser, is_number, parse_name, parse_number
 from rota._import.findings import Findings
 from rota._import.job_readers.fields import Field, Moments, convert, numeric_cell, text_cell
 from rota._import.job_readers.sacct_json import read_records

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.problems import Problems
 from rota._files.times import LONGEST_TIME
-from rota._files.values import parse_name, quote
+from rota._files.values import parse_name
 from rota._import.job_readers.json_stream import JsonStream
 from rota._import.job_readers.slurm_jobs import Resources, plain_state, resources_of
 from rota._import.past_jobs import Source

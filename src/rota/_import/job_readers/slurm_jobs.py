@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from rota._errors import InputError
-from rota._files.values import parse_count, quote
+from rota._errors import InputError, quote
+from rota._files.values import parse_count
 from rota._import.findings import Findings
 from rota._import.past_jobs import PastJob
 

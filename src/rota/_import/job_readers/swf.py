@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.problems import Problems
 from rota._files.table_layout import read_lines
 from rota._files.times import LONGEST_TIME
-from rota._files.values import parse_count, parse_integer, parse_number, quote
+from rota._files.values import parse_count, parse_integer, parse_number
 from rota._import.clock import find_zone
 from rota._import.job_readers.fields import Field, convert
 from rota._import.past_jobs import PastJob, Source

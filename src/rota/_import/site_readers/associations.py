@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rota._errors import InputError, suggest
+from rota._errors import InputError, quote, suggest
 from rota._files.problems import Problems
-from rota._files.values import parse_name, parse_number, quote
+from rota._files.values import parse_name, parse_number
 from rota._import.findings import Findings
 from rota._import.listing import Listing, heading_key, json_in, read_listing
 from rota._import.site_readers.conf_lines import text_lines

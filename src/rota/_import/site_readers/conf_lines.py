@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.text_file import read_chunks
-from rota._files.values import Parser, T, quote
+from rota._files.values import Parser, T
 
 LARGEST_FILE = 64 << 20
 MOST_INCLUDES = 1000

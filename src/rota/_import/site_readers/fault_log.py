@@ -10,10 +10,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.host_ranges import expand_hosts
 from rota._files.times import Timeline, parse_seconds
-from rota._files.values import is_number, parse_number, quote
+from rota._files.values import is_number, parse_number
 from rota._import.clock import EARLIEST_UNIX_TIME
 from rota._import.findings import Findings
 from rota._import.listing import Listing, Row, heading_key, json_in, read_listing

@@ -7,10 +7,10 @@ from functools import partial
 from math import prod
 from pathlib import Path
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.host_ranges import MOST_NODES, expand_hosts
 from rota._files.nodes import MOST_CPUS_IN_NODE, MOST_GPUS_IN_NODE, MOST_MEMORY_IN_NODE
-from rota._files.values import parse_count, parse_name, quote
+from rota._files.values import parse_count, parse_name
 from rota._import.findings import Findings
 from rota._import.site_readers.conf_lines import ConfLine, conf_lines, text_lines
 from rota._model.cluster import NodeSpec

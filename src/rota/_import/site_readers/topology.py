@@ -8,9 +8,9 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import chain, pairwise
 from pathlib import Path
 
-from rota._errors import InputError, suggest
+from rota._errors import InputError, quote, suggest
 from rota._files.host_ranges import MOST_NODES, expand_hosts
-from rota._files.values import parse_integer, parse_name, quote
+from rota._files.values import parse_integer, parse_name
 from rota._import.findings import Findings
 from rota._import.listing import Listing, heading_key, read_listing
 from rota._import.site_readers.conf_lines import ConfLine, conf_lines, text_lines

@@ -9,6 +9,7 @@ from rota._errors import InputError
 from rota._forecast.durations import MOST_ENDED, Sample
 from rota._forecast.forecast import Forecast, Question, Reception
 from rota._forecast.front import front_of
+from rota._model.budget_paths import is_within, parent_of
 from rota._model.jobs import Awaits, Condition, JobSpec, JobState, Outcome
 from rota._model.reasons import AttemptFailed, Eligible, NodeLost, NotLaunched, Reason
 from rota._model.waits import BackingOff, OnHold, awaiting
@@ -140,9 +141,9 @@ def _as_received(facts: records.Explanation, reception: Reception) -> records.Ex
 def _levels(project: str, views: Sequence[BudgetView]) -> Iterator[records.Level]:
     active = sorted((v for v in views if v.share and (v.contending or v.funded_gpus)), key=lambda v: v.standing)
     for own in views:
-        if own.share and f"{project}/".startswith(f"{own.path}/"):
-            parent = own.path.rpartition("/")[0]
-            siblings = (view for view in active if view is not own and view.path.rpartition("/")[0] == parent)
+        if own.share and is_within(project, own.path):
+            parent = parent_of(own.path)
+            siblings = (view for view in active if view is not own and parent_of(view.path) == parent)
             if rivals := tuple(records.Rival(view.path, view.standing, view.contending) for view in siblings):
                 yield records.Level(own.path, own.standing, rivals)
 

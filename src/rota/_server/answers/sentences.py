@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from rota._api.phrases import cause, loss_sentence, state_phrase
 from rota._api.records import Attempt, Estimate, Explanation, Job, Level, Rival
 from rota._model.jobs import JobSpec, JobState
-from rota._model.reasons import Preempted, Reason, Requeued, listed
-from rota._model.units import DAY, HOUR, MINUTE, counted, format_duration, format_standing
+from rota._model.reasons import Preempted, Reason, Requeued
+from rota._model.units import DAY, HOUR, MINUTE, counted, format_duration, format_standing, listed
 
 _MOST_INTERRUPTIONS = 3
 _AT_ONCE = 1.0  # seconds

@@ -20,11 +20,11 @@ from rota._budgets import rights
 from rota._budgets.document import Document, edits_for
 from rota._budgets.edits import check_result, edited, keys_of
 from rota._budgets.sentences import subject, summary
-from rota._budgets.tree import ROLES, Key, Tree, Value, key_of, parent_of, weekly_hours
+from rota._budgets.tree import ROLES, Key, Tree, Value, key_of, weekly_hours
 from rota._errors import InputError
+from rota._model.budget_paths import parent_of
 from rota._model.cluster import ClusterSpec
-from rota._model.reasons import listed, listed_jobs
-from rota._model.units import LONGEST_DURATION
+from rota._model.units import LONGEST_DURATION, listed, listed_jobs
 from rota._server.budgets.history import lifting, temporary
 from rota._server.config.setup import Setup
 from rota._server.users.people import ForbiddenError
@@ -184,9 +184,9 @@ class Drafter:
             culprit = f"change {later[-1].id} by {later[-1].by}" if later else "something else"
             yield f"{culprit} has since set {subject(key)}. Undo that first, or make a new change."
         for key in own:
-            keeper = rights.keeper_of(key)
-            if (keeper, Aspect.OPEN, "") not in own and not self.tree.is_open(keeper):
-                yield f"{keeper} has since been closed."
+            deciding = rights.deciding_budget(key)
+            if (deciding, Aspect.OPEN, "") not in own and not self.tree.is_open(deciding):
+                yield f"{deciding} has since been closed."
 
     def _losses(self, new: Tree) -> Iterator[str]:
         lost = sorted({*self.tree.projects()} - {*new.projects()})

@@ -6,7 +6,8 @@ from itertools import islice
 from rota._api.budgets import Aspect, Branch, BudgetChange, BudgetTree, ChangePage, Portion, RequestPage, UserPortion
 from rota._api.users import User
 from rota._budgets.rights import may_set
-from rota._budgets.tree import is_within, weekly_hours
+from rota._budgets.tree import weekly_hours
+from rota._model.budget_paths import is_within
 from rota._server.budgets.requests import as_seen_by
 from rota._server.config.setup import Setup
 from rota._store.budgets import BudgetStore

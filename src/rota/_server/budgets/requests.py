@@ -67,8 +67,8 @@ class BudgetRequests:
         if request.by == user.name:
             raise ForbiddenError(f"Request {request.id} is your own, so somebody else must grant it.")
         if not rights.may_set(user, key := rights.key_asked(request.ask, request.by)):
-            keeper = rights.keeper_of(key)
-            whom = f"a manager of {keeper} or an operator" if keeper else "an operator"
+            deciding = rights.deciding_budget(key)
+            whom = f"a manager of {deciding} or an operator" if deciding else "an operator"
             raise ForbiddenError(f"Request {request.id} is about {subject(key)}, so only {whom} may answer it.")
         return _still_open(request)
 

@@ -8,7 +8,8 @@ from pathlib import PurePosixPath
 from rota._api.config import Config, ConfigChange, ConfigRequest, Difference
 from rota._errors import InputError
 from rota._files.cluster_file import cluster_from_dict, cluster_to_dict
-from rota._model.reasons import ProjectGone, listed, listed_jobs
+from rota._model.reasons import ProjectGone
+from rota._model.units import listed, listed_jobs
 from rota._scheduler.admission import Admission
 from rota._scheduler.decisions import JobMoved, PromiseVoided
 from rota._scheduler.scheduler import Scheduler

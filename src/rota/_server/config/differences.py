@@ -7,13 +7,13 @@ from typing import Any
 from rota._api.config import Difference
 from rota._files.containers import containers_to_dict
 from rota._files.host_ranges import compress_hosts
-from rota._files.settings import settings_to_dict, write_duration, write_lifetime
+from rota._files.settings import settings_to_dict, write_lifetime
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
 from rota._model.monitoring import MonitoringSettings
 from rota._model.notices import NoticeSettings
 from rota._model.retention import RetentionSettings
 from rota._model.settings import Duration, Fraction, Lifetime, Period
-from rota._model.units import counted, format_memory
+from rota._model.units import counted, format_memory, write_duration
 
 _COMMANDS = ("before", "after", "fence", "command", "options")
 

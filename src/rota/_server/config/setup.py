@@ -16,8 +16,7 @@ from rota._files.cluster_file import cluster_from_dict, cluster_to_dict
 from rota._hardware import Machine, discover
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
 from rota._model.jobs import Member
-from rota._model.reasons import listed, listed_jobs
-from rota._model.units import counted, format_memory
+from rota._model.units import counted, format_memory, listed, listed_jobs
 from rota._plain import from_plain, to_plain
 from rota._scheduler.snapshot import Snapshot
 from rota._server.nodes.merging import not_in_mig_mode, with_joined, with_wiring

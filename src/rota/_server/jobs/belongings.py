@@ -12,9 +12,8 @@ from rota._api.code import LARGEST_ARCHIVE, PART_SIZE, Code
 from rota._api.request import JobRequest, check_nothing_reserved
 from rota._api.secrets import MOST_SECRETS, NewSecret, Secret, check_secret_names, check_secret_value
 from rota._errors import InputError, NotFoundError
-from rota._model.reasons import listed_jobs
 from rota._model.retention import RetentionSettings
-from rota._model.units import format_memory
+from rota._model.units import format_memory, listed_jobs
 from rota._store.archives import Archives, archive_owners
 from rota._store.secrets import Secrets, removed_owners, unfinished_programs
 from rota._store.store import Store

@@ -10,7 +10,8 @@ from rota._api.measures import BudgetUse, MeasureHistory, Measures, Period, Scop
 from rota._errors import InputError
 from rota._measures import books
 from rota._measures.books import CLUSTER, Key, Totals, between
-from rota._measures.totals import Sheet, check_scope, within
+from rota._measures.totals import Sheet, check_scope
+from rota._model.budget_paths import is_within
 from rota._model.units import DAY, HOUR, MINUTE, UNITS_PER_GPU, format_duration, milliseconds
 from rota._server.control.controller import Present
 from rota._server.jobs.lookups import no_such_job
@@ -108,7 +109,7 @@ class _Question:
             keys = {
                 (project, user)
                 for project, user in self.reader.keys
-                if within(project, scope.budget) and (user == (scope.user or "") or (by_user and scope.user is None))
+                if is_within(project, scope.budget) and (user == (scope.user or "") or (by_user and scope.user is None))
             }
             readings = self.reader.totals(times, keys)
         return [between(before, after) for before, after in pairwise(readings)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rota._model.cluster import ClusterSpec, NodeSpec
 from rota._model.jobs import ISLAND_LEVEL, NODE_LEVEL
-from rota._model.reasons import listed
+from rota._model.units import listed
 
 
 def with_joined(written: ClusterSpec, found: Mapping[str, NodeSpec]) -> ClusterSpec:

@@ -9,8 +9,7 @@ from rota._errors import InputError, NotFoundError
 from rota._health.messages import Attendance, CalledOff, Forgotten, HealthEvent, Mended, Ordered, Planned
 from rota._health.records import Absence, Away, Order, Window
 from rota._model.cluster import NodeState
-from rota._model.reasons import listed, listed_jobs
-from rota._model.units import DAY, MINUTE
+from rota._model.units import DAY, MINUTE, listed, listed_jobs
 from rota._server.control.controller import Controller
 from rota._server.jobs.intake import Caller
 from rota._server.nodes.targets import resolve

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from rota._errors import InputError, NotFoundError, suggest
+from rota._errors import InputError, NotFoundError, quote, suggest
 from rota._files.host_ranges import expand_hosts
-from rota._files.values import quote
 from rota._model.cluster import ClusterSpec
-from rota._model.reasons import listed
+from rota._model.units import listed
 
 EVERY_NODE = "all"
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from rota._errors import InputError, RotaError
 from rota._executors.folders import highest_job_in
 from rota._home import Home
-from rota._model.reasons import listed_jobs
+from rota._model.units import listed_jobs
 from rota._store import terms
 from rota._store.backups import counters_in, has_live_server
 from rota._store.choice import chosen_database, last_database, last_term, remember_database, remember_term

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from rota._api.listening import DEFAULT_PORT, LOOPBACK, Listening
 from rota._disk import write_durably
-from rota._errors import InputError, RotaError
+from rota._errors import InputError, RotaError, quote
 from rota._home import Address, Home
 from rota._plain import from_plain, to_plain
 from rota._server.web.origins import OwnHosts
@@ -139,7 +139,7 @@ def _resolve(host: str) -> tuple[socket.AddressFamily, str]:
     try:
         family, *_, place = min(socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM))  # IPv4, if the name has both
     except (OSError, ValueError) as error:
-        raise InputError(f"--listen: '{host[:80]}' is neither an address nor a name that has one.") from error
+        raise InputError(f"--listen: {quote(host)} is neither an address nor a name that has one.") from error
     return family, str(place[0])
 
 

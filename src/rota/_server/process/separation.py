@@ -9,7 +9,7 @@ from rota._api.users import User
 from rota._disk import is_exposed
 from rota._errors import InputError
 from rota._home import Home
-from rota._model.reasons import listed
+from rota._model.units import listed
 from rota._server.control.controller import Controller
 from rota._server.process.listening import remembered
 from rota._supervisor import accounts

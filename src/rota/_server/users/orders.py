@@ -17,9 +17,8 @@ from rota._api.users import (
     UserRemoved,
     UserRequest,
 )
-from rota._errors import InputError, NotFoundError, suggest
-from rota._model.reasons import listed, listed_jobs
-from rota._model.units import LONGEST_DURATION
+from rota._errors import InputError, NotFoundError, quote, suggest
+from rota._model.units import LONGEST_DURATION, listed, listed_jobs
 from rota._server.budgets.history import role_change
 from rota._server.control.controller import Controller
 from rota._server.jobs.belongings import drop_secrets_of_removed
@@ -34,7 +33,7 @@ _MOST_TOKENS = 100  # valid ones, for each user
 
 def check_name(what: str, name: str) -> None:
     if not _NAME.fullmatch(name):
-        raise InputError(f"{name[:40]!r} is not {what}: a letter, then up to 63 letters, digits, or any of _ . @ -")
+        raise InputError(f"{quote(name)} is not {what}: a letter, then up to 63 letters, digits, or any of _ . @ -")
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,4 +220,4 @@ class UserOrders:
 def _check_among(what: str, names: Iterable[str], choices: Sequence[str]) -> None:
     for name in names:
         if name not in choices:
-            raise InputError(f"There is no {what} {name[:80]!r}. {suggest(name, choices)}")
+            raise InputError(f"There is no {what} {quote(name)}. {suggest(name, choices)}")

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from rota._api.request import JobRequest
 from rota._api.users import Token, User
-from rota._errors import AuthError, InputError, NotFoundError, suggest
-from rota._model.reasons import listed
+from rota._errors import AuthError, InputError, NotFoundError, quote, suggest
+from rota._model.units import listed
 from rota._server.jobs.batch_terms import named_project
 from rota._server.jobs.intake import Caller
 from rota._store.store import Store
@@ -71,7 +71,7 @@ class People:
     def user(self, name: str) -> User:
         users = self.users
         if name not in users:
-            raise NotFoundError(f"There is no user {name[:40]!r}. {suggest(name, users)}")
+            raise NotFoundError(f"There is no user {quote(name)}. {suggest(name, users)}")
         return users[name]
 
     def tokens(self) -> Collection[Token]:

@@ -14,7 +14,7 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 
 from rota._api.users import AuditEntry, AuditOutcome
-from rota._errors import RotaError, UnreachableError
+from rota._errors import RotaError, UnreachableError, visible
 from rota._server.control.loop import ControlLoop
 from rota._store.audit import AuditLog
 
@@ -89,9 +89,7 @@ def _as_text(text: str) -> str:
     text = _TOKEN.sub("[a token]", text)
     if len(text) > _LONGEST_TEXT:
         text = f"{text[:_LONGEST_TEXT]}..."
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    return visible(text)
 
 
 async def _change(connection: HTTPConnection) -> Change:

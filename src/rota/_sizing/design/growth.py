@@ -2,8 +2,8 @@
 
 from math import ceil
 
-from rota._errors import InputError
-from rota._files.values import parse_number, quote
+from rota._errors import InputError, quote
+from rota._files.values import parse_number
 
 _MOST = 100
 

@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.settings import parse_fraction
-from rota._files.values import Parser, one_of, parse_flag, parse_integer, parse_name, parse_number, quote
+from rota._files.values import Parser, one_of, parse_flag, parse_integer, parse_name, parse_number
 from rota._files.yaml_problems import all_problems, defer
 from rota._files.yaml_reader import YamlValue, read_yaml
 from rota._model.units import HOUR, MINUTE, parse_duration

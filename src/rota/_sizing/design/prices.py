@@ -7,9 +7,9 @@ from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.table_reader import Column, read_table
-from rota._files.values import is_number, parse_name, parse_number, quote
+from rota._files.values import is_number, parse_name, parse_number
 from rota._model.units import parse_duration
 from rota._sizing.catalogue import plain_name
 

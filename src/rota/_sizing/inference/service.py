@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from rota._errors import InputError
-from rota._files.values import one_of, quote
+from rota._errors import InputError, quote
+from rota._files.values import one_of
 from rota._model.units import DAY, parse_duration
 from rota._sizing.training import Shape
 from rota._sizing.units import parse_latency

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.table_reader import Column, read_table
-from rota._files.values import is_number, parse_number, quote
+from rota._files.values import is_number, parse_number
 from rota._model.units import parse_duration
 from rota._sizing.parsers import LAYOUT_PARSERS, layout_fields, parse_size
 from rota._sizing.training import Recompute, Sharding

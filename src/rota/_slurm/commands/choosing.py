@@ -10,7 +10,7 @@ from rota._api.records import JobSummary
 from rota._api.selection import JobFilter
 from rota._client.client import Client
 from rota._client.users import UsersClient
-from rota._errors import InputError, NotFoundError
+from rota._errors import InputError, NotFoundError, quote
 from rota._model.jobs import JobState
 from rota._slurm.commands.flags import Flag, Given
 from rota._slurm.commands.rows import EVERY_STATE, LIVE_STATES, Cluster, Row
@@ -41,7 +41,7 @@ def parse_names(texts: Iterable[str]) -> list[Named]:
             raise InputError("A job's id is empty.")
         for written in listed:
             if "." in written:
-                raise InputError(f"{written[:40]!r} names a step, and Rota keeps no record of steps. Name the job.")
+                raise InputError(f"{quote(written)} names a step, and Rota keeps no record of steps. Name the job.")
             if tasks := _TASKS.fullmatch(written):
                 names.append(Named(written, parse_job_name(tasks[1]).id, frozenset(parse_array(tasks[2]).indexes)))
             else:
@@ -68,6 +68,14 @@ def look_up(client: Client, names: Sequence[Named]) -> tuple[list[JobSummary], l
         found |= {job.id: job for job in jobs}
         unknown += [] if jobs else [name]
     return [found[job] for job in sorted(found)], unknown
+
+
+def look_up_all(client: Client, names: Sequence[Named]) -> list[JobSummary]:
+    """Raises NotFoundError if any of the names matches no job."""
+    jobs, unknown = look_up(client, names)
+    if unknown:
+        raise invalid(unknown)
+    return jobs
 
 
 def invalid(names: Sequence[Named]) -> NotFoundError:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 
 
 class Flag(NamedTuple):
@@ -57,4 +57,4 @@ def read_flags(usage: str, flags: Sequence[Flag], words: Sequence[str]) -> Given
 
 def check_no_words(given: Given) -> None:
     if given.words:
-        raise InputError(f"{given.words[0][:40]!r} is not an option. Name jobs with -j.")
+        raise InputError(f"{quote(given.words[0])} is not an option. Name jobs with -j.")

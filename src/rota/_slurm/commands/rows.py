@@ -8,7 +8,7 @@ from itertools import groupby
 from rota._api.arrays import write_indexes
 from rota._api.records import Attempt, Job, JobSummary
 from rota._client.client import Client
-from rota._errors import InputError, suggest
+from rota._errors import InputError, quote, suggest
 from rota._files.host_ranges import compress_hosts
 from rota._model.jobs import JobState
 
@@ -131,6 +131,10 @@ class Row:
         return f"0:{code - 128}" if 128 < code <= 128 + 64 else f"{code}:0"
 
     @property
+    def restarts(self) -> int:
+        return max(0, self.job.attempt_count - (self.state != "PENDING"))
+
+    @property
     def cpus(self) -> int:
         return sum((role.cpus or 0) * role.nodes for role in self.whole.roles)
 
@@ -169,6 +173,6 @@ def parse_states(written: Iterable[str]) -> frozenset[str]:
         if word == "ALL":
             return EVERY_STATE
         if word not in known:
-            raise InputError(f"{word[:40]!r} is not a job's state. {suggest(word, CODE_BY_STATE)}")
+            raise InputError(f"{quote(word)} is not a job's state. {suggest(word, CODE_BY_STATE)}")
         states.add(known[word])
     return frozenset(states)

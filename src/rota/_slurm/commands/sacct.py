@@ -10,7 +10,7 @@ from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 from rota._client.users import UsersClient
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._executors.steps.description import write_moment, write_span
 from rota._model.units import DAY, HOUR, MINUTE
 from rota._slurm.commands.choosing import FILTERS, chosen, look_up, parse_names
@@ -68,7 +68,7 @@ _FIELDS = (
     _Field("State", 10, lambda row: row.state),
     _Field("Reason", 22, lambda row: row.reason),
     _Field("ExitCode", 8, lambda row: row.exit_code),
-    _Field("Restarts", 8, lambda row: max(0, row.job.attempt_count - (row.state != "PENDING"))),
+    _Field("Restarts", 8, lambda row: row.restarts),
     _Field("Submit", 19, lambda row: write_moment(row.job.submitted_at, "")),
     _Field("Start", 19, lambda row: write_moment(row.start, "None" if row.end else "Unknown")),
     _Field("End", 19, lambda row: write_moment(row.end, "Unknown")),
@@ -124,7 +124,7 @@ def _column(written: str) -> _Field:
     for field in _FIELDS:
         if match and name and field.name.lower().startswith(name.lower()):
             return field._replace(width=int(match[2] or 0) or field.width)
-    raise InputError(f"Rota's stand-in has no field {name[:40]!r}. `sacct -e` lists those that it has.")
+    raise InputError(f"Rota's stand-in has no field {quote(name)}. `sacct -e` lists those that it has.")
 
 
 def _line(given: Given, columns: Sequence[_Field], texts: Sequence[str]) -> str:
@@ -153,4 +153,4 @@ def _moment(text: str | None) -> float | None:
     with suppress(ValueError, OverflowError, OSError):
         on_today = re.fullmatch(r"[0-9]{2}(:[0-9]{2}){1,2}", text)
         return datetime.fromisoformat(f"{date.today()}T{text}" if on_today else text).timestamp()
-    raise InputError(f"{text[:40]!r} is not a time. Write it like 2027-03-01, 2027-03-01T09:00, 09:00 or now-7days.")
+    raise InputError(f"{quote(text)} is not a time. Write it like 2027-03-01, 2027-03-01T09:00, 09:00 or now-7days.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rota._api.records import Job
 from rota._client.client import Client
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._slurm.options import Setting, parse_command_line
 from rota._slurm.script import read_script
 from rota._slurm.translation import Translation, translate
@@ -54,7 +54,7 @@ def _script(wrapped: str | None, words: Sequence[str]) -> tuple[str, str]:
     """Its text, and the name that Slurm would give it."""
     if wrapped is not None:
         if words:
-            raise InputError(f"--wrap takes the place of a script, so {words[0][:40]!r} cannot follow. Quote it all.")
+            raise InputError(f"--wrap takes the place of a script, so {quote(words[0])} cannot follow. Quote it all.")
         if not wrapped.strip():
             raise InputError("--wrap is empty.")
         return f"#!/bin/sh\n{wrapped}\n", "wrap"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rota._api.records import JobSummary
 from rota._client.client import Client
 from rota._client.users import UsersClient
-from rota._errors import InputError, RotaError
+from rota._errors import InputError, RotaError, quote
 from rota._model.jobs import JobState
 from rota._slurm.commands.choosing import FILTERS, chosen, invalid, look_up, parse_names
 from rota._slurm.commands.flags import Flag, read_flags
@@ -55,7 +55,7 @@ def _signal_name(written: str | None) -> str:
     name = "KILL" if written is None else written.upper().removeprefix("SIG")
     name = {str(each.value): each.name.removeprefix("SIG") for each in signal.Signals}.get(name, name)
     if name not in (*_SENDABLE, "KILL"):
-        raise InputError(f"Rota's stand-in cannot send {name[:40]!r}. It sends {', '.join(_SENDABLE)}.")
+        raise InputError(f"Rota's stand-in cannot send {quote(name)}. It sends {', '.join(_SENDABLE)}.")
     return name
 
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._slurm.commands.flags import Flag, read_flags
 
 _USAGE = "scontrol show hostnames [LIST] | show hostlist LIST | show job IDS | requeue|requeuehold|hold|release IDS"
@@ -22,7 +22,7 @@ def main(words: list[str]) -> int:
         show_jobs([*rest[0].split("=", 1)[1:], *rest[1:]])
     elif verb not in _ORDERS:
         asked = " ".join([verb, *rest[: verb == "show"]])
-        raise InputError(f"Rota's stand-in does not do {asked[:40]!r}. Usage: {_USAGE}")
+        raise InputError(f"Rota's stand-in does not do {quote(asked)}. Usage: {_USAGE}")
     elif not rest:
         raise InputError(f"{verb} needs a job's id.")
     elif verb == "requeue" and len(rest) == 1 and rest[0] in _own_names():
@@ -68,13 +68,11 @@ def _requeue_own() -> None:
 def _order(verb: str, ids: list[str]) -> None:
     from rota._client.client import Client
     from rota._model.jobs import JobState
-    from rota._slurm.commands.choosing import invalid, look_up, parse_names
+    from rota._slurm.commands.choosing import look_up_all, parse_names
 
     names = parse_names(ids)
     with Client() as client:
-        jobs, unknown = look_up(client, names)
-        if unknown:
-            raise invalid(unknown)
+        jobs = look_up_all(client, names)
         # Of several, such as an array's tasks, the order is for those that can take it.
         states = (JobState.HELD, JobState.QUEUED) if verb in ("hold", "release") else (JobState.RUNNING,)
         for job in [job for job in jobs if job.state in states] or jobs[:1]:

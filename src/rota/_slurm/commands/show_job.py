@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rota._client.client import Client
 from rota._errors import InputError
 from rota._executors.steps.description import write_fields, write_moment, write_span
-from rota._slurm.commands.choosing import invalid, look_up, parse_names
+from rota._slurm.commands.choosing import look_up_all, parse_names
 from rota._slurm.commands.rows import PARTITION, Cluster, Row
 
 
@@ -14,9 +14,7 @@ def show_jobs(ids: Sequence[str]) -> None:
         raise InputError("show job needs a job's id. `squeue` lists them.")
     names = parse_names(ids)
     with Client() as client:
-        jobs, unknown = look_up(client, names)
-        if unknown:
-            raise invalid(unknown)
+        jobs = look_up_all(client, names)
         cluster = Cluster(client)
         for job in jobs:
             print(_described(Row(cluster, job)))
@@ -30,7 +28,7 @@ def _described(row: Row) -> str:
             {"JobId": job.id, **in_array, "JobName": job.name},
             {"UserId": job.user, "Account": job.project, "Partition": PARTITION},
             {"JobState": row.state, "Reason": row.reason, "Dependency": row.whole.dependency or "(null)"},
-            {"Restarts": max(job.attempt_count - (row.state != "PENDING"), 0), "ExitCode": row.exit_code},
+            {"Restarts": row.restarts, "ExitCode": row.exit_code},
             {"RunTime": write_span(row.elapsed), "TimeLimit": "UNLIMITED" if limit is None else write_span(limit)},
             {"SubmitTime": write_moment(job.submitted_at, "")},
             {"StartTime": write_moment(row.start, "Unknown"), "EndTime": write_moment(row.end, "Unknown")},

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rota._client.users import UsersClient
-from rota._errors import InputError, suggest
+from rota._errors import InputError, quote, suggest
 from rota._executors.steps.description import write_moment, write_span
 from rota._slurm.commands.choosing import FILTERS, chosen, invalid, look_up, parse_names
 from rota._slurm.commands.flags import Flag, Given, check_no_words, read_flags
@@ -137,4 +137,4 @@ def _by_name(written: str) -> _Column:
         if field.name.lower() == name.lower():
             return _Column(field, bool(right), _NAMED_WIDTH if width is None else int(width or 0), suffix or "")
     hint = suggest(name, (field.name for field in _FIELDS.values()))
-    raise InputError(f"Rota's stand-in has no column {name[:40]!r}. {hint}")
+    raise InputError(f"Rota's stand-in has no column {quote(name)}. {hint}")
