@@ -27,7 +27,7 @@ from tests.support.mig import check_plan
 pytestmark = pytest.mark.filterwarnings("error")  # NumPy reports a NaN or an overflow as a warning
 
 A100 = GEOMETRIES["A100"]
-NODES = {(place.size, place.slice): node for node, place in enumerate(A100.placements)}
+PLACE_IDS = {(place.size, place.slice): place_id for place_id, place in enumerate(A100.placements)}
 
 
 def planned(times, gpu="A100", weights=None, **options):
@@ -103,11 +103,11 @@ def test_a_card_with_more_sizes_than_the_network_knows_is_refused():
 def test_symmetric_placements_are_one_action_and_the_wasteful_one_is_none():
     process = process_of([dict.fromkeys(A100.sizes, 10)])
     moves = [move_of(process, number) for number in process.offer.mask().nonzero()[0]]
-    assert [move.node for move in moves] == [NODES[spot] for spot in ((1, 6), (2, 4), (3, 4), (4, 0), (7, 0))]
+    assert [move.place_id for move in moves] == [PLACE_IDS[spot] for spot in ((1, 6), (2, 4), (3, 4), (4, 0), (7, 0))]
 
 
 def test_a_busy_instance_can_only_be_waited_for():
-    process = process_of([{4: 10}], Outset({NODES[4, 0]: 30.0}))
+    process = process_of([{4: 10}], Outset({PLACE_IDS[4, 0]: 30.0}))
     assert process.offer.mask().nonzero()[0].tolist() == [WAIT]
     process.step(WAIT)
     assert process.offer.mask().nonzero()[0].tolist() == [action(process, 0, 4)]
@@ -116,7 +116,7 @@ def test_a_busy_instance_can_only_be_waited_for():
 
 
 def test_a_reconfiguration_can_be_ordered_while_its_slices_are_busy():
-    process = process_of([{7: 10}], Outset({NODES[4, 0]: 30.0}))
+    process = process_of([{7: 10}], Outset({PLACE_IDS[4, 0]: 30.0}))
     assert process.now == 0
     process.step(action(process, 0, 7))
     assert process.makespan == pytest.approx(30 + A100.destroy_s[4] + A100.create_s[7] + 10)
@@ -156,11 +156,11 @@ def test_online_it_takes_tasks_as_they_arrive_and_survives_wrong_estimates():
 
 
 def test_online_it_keeps_off_barred_slices_and_decides_only_what_is_due():
-    barred = frozenset(node for (_, first), node in NODES.items() if first >= 4) | {NODES[7, 0]}
+    barred = frozenset(place_id for (_, first), place_id in PLACE_IDS.items() if first >= 4) | {PLACE_IDS[7, 0]}
     waiting = dict(enumerate(mig.generate(30), 100))
-    turns = replan(Situation(A100, waiting, [Outset({NODES[2, 0]: 20.0}, barred)]))
+    turns = replan(Situation(A100, waiting, [Outset({PLACE_IDS[2, 0]: 20.0}, barred)]))
     assert 1 <= len(turns) <= 8
-    assert all(turn.node not in barred and turn.task in waiting for turn in turns)
+    assert all(turn.place_id not in barred and turn.task in waiting for turn in turns)
 
 
 @pytest.mark.parametrize("task", [0, 17, 39])

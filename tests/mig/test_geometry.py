@@ -13,11 +13,11 @@ def card(placements, **tables):
     )
 
 
-def partitions(geometry, node=0):
+def partitions(geometry, place_id=0):
     ways = 1
-    for child in geometry.children[node]:
+    for child in geometry.children[place_id]:
         ways *= partitions(geometry, child)
-    return 1 + ways if geometry.children[node] else 1
+    return 1 + ways if geometry.children[place_id] else 1
 
 
 @pytest.mark.parametrize("name", GEOMETRIES)

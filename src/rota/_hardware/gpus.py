@@ -70,18 +70,19 @@ def _read_card(index: int) -> _Card:
     try:
         device = pynvml.nvmlDeviceGetHandleByIndex(index)
         kind = gpu_type(pynvml.nvmlDeviceGetName(device))
-        gpu = Gpu(pynvml.nvmlDeviceGetUUID(device), kind, index, _in_mig_mode(device))
+        gpu = Gpu(pynvml.nvmlDeviceGetUUID(device), kind, index, bool(mig_modes(device)[0]))
     except pynvml.NVMLError as error:
         return _Card(None, f"GPU {index} cannot be used: {cause_of(error)}.")
     return _Card(gpu)
 
 
-def _in_mig_mode(device: Any) -> bool:
+def mig_modes(device: Any) -> tuple[bool | None, bool | None]:
+    """Whether MIG mode is on, now and after a reset; None for a GPU that has no MIG."""
     try:
-        current, _pending = pynvml.nvmlDeviceGetMigMode(device)
+        current, pending = pynvml.nvmlDeviceGetMigMode(device)
     except (pynvml.NVMLError_NotSupported, pynvml.NVMLError_FunctionNotFound):
-        return False
-    return bool(current == pynvml.NVML_DEVICE_MIG_ENABLE)
+        return None, None
+    return current == pynvml.NVML_DEVICE_MIG_ENABLE, pending == pynvml.NVML_DEVICE_MIG_ENABLE
 
 
 def _choose(cards: list[_Card], visible: str) -> tuple[list[_Card], list[str]]:

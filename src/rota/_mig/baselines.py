@@ -5,8 +5,8 @@ from heapq import heapify, heapreplace
 from itertools import chain, product
 
 from rota._mig.batch import Batch
-from rota._mig.cards import Card
 from rota._mig.plans import Step
+from rota._mig.timetable import empty_timetables, steps_of
 from rota._model.geometry import Geometry, Placement
 
 _SHORTEST_TIME = 1e-9  # stands in for 0 in a speed-up
@@ -16,15 +16,15 @@ _Partition = tuple[Placement, ...]
 
 def whole(batch: Batch) -> list[Step]:
     """No sharing: each task has a GPU to itself, at the largest size that can run it."""
-    cards = _cards(batch)
+    timetables = empty_timetables(batch.geometry, batch.gpus)
     place_by_size = {place.size: place for place in reversed(batch.geometry.placements)}
     free = [(0.0, gpu) for gpu in range(batch.gpus)]
     for task, times in enumerate(batch.times):
         start, gpu = free[0]
         size = max(times)
-        cards[gpu].run(task, times[size], place_by_size[size], not_before=start)
-        heapreplace(free, (cards[gpu].all_free, gpu))
-    return _steps(cards)
+        timetables[gpu].run(task, times[size], place_by_size[size], not_before=start)
+        heapreplace(free, (timetables[gpu].all_free, gpu))
+    return steps_of(timetables)
 
 
 def fixed(batch: Batch) -> list[Step]:
@@ -35,21 +35,21 @@ def fixed(batch: Batch) -> list[Step]:
 
     If no partition suits every task, the one that suits most goes first, and another is chosen for the rest.
     """
-    cards = _cards(batch)
+    timetables = empty_timetables(batch.geometry, batch.gpus)
     partitions = _partitions(batch.geometry)
     waiting = list(range(len(batch.times)))
     while waiting:
         tries = (_first_come(batch, waiting, partition) for partition in partitions)
         _, seats = min(tries, key=lambda tried: (-len(tried[1]), tried[0]))
         for task, (gpu, place) in seats.items():
-            cards[gpu].run(task, batch.times[task][place.size], place)
+            timetables[gpu].run(task, batch.times[task][place.size], place)
         waiting = [task for task in waiting if task not in seats]
-    return _steps(cards)
+    return steps_of(timetables)
 
 
 def miso(batch: Batch) -> list[Step]:
     """MISO's rule, with every time known: take the partition that gives the next few tasks the most speed-up in all."""
-    cards = _cards(batch)
+    timetables = empty_timetables(batch.geometry, batch.gpus)
     partitions = _partitions(batch.geometry)
     speedups = [_speedups(times) for times in batch.times]
     free = [(0.0, gpu) for gpu in range(batch.gpus)]
@@ -58,10 +58,10 @@ def miso(batch: Batch) -> list[Step]:
         _, places = max((_seat(speedups, first, partition) for partition in partitions), key=lambda seated: seated[0])
         gpu = free[0][1]
         for task, place in enumerate(places, first):
-            cards[gpu].run(task, batch.times[task][place.size], place)
+            timetables[gpu].run(task, batch.times[task][place.size], place)
         first += len(places)
-        heapreplace(free, (cards[gpu].mean_free, gpu))
-    return _steps(cards)
+        heapreplace(free, (timetables[gpu].mean_free, gpu))
+    return steps_of(timetables)
 
 
 def _partitions(geometry: Geometry, index: int = 0) -> list[_Partition]:
@@ -110,11 +110,3 @@ def _seat(speedups: list[dict[int, float]], first: int, partition: _Partition) -
             total += speedups[task][place.size]
             places.append(place)
     return total, places
-
-
-def _cards(batch: Batch) -> list[Card]:
-    return [Card(batch.geometry, gpu) for gpu in range(batch.gpus)]
-
-
-def _steps(cards: list[Card]) -> list[Step]:
-    return [step for card in cards for step in card.steps]

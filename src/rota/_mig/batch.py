@@ -8,7 +8,7 @@ from typing import Any
 from rota._errors import InputError
 from rota._model.geometry import GEOMETRIES, Geometry, find_geometry
 
-_KNOWN_SIZES = frozenset(size for geometry in GEOMETRIES.values() for size in geometry.sizes)
+KNOWN_SIZES = frozenset(size for geometry in GEOMETRIES.values() for size in geometry.sizes)
 _MOST_GPUS = 1024
 _LARGEST_AMOUNT = 1e12  # keeps sums of times exact to well under a millisecond
 
@@ -46,8 +46,7 @@ def checked_batch(
 ) -> Batch:
     """Check a user's table, in which numbers may be text. An error names the task by `names`, or else by index."""
     geometry = find_geometry(gpu)
-    if isinstance(gpus, bool) or not isinstance(gpus, int) or not 1 <= gpus <= _MOST_GPUS:
-        raise InputError(f"The number of GPUs must be a whole number from 1 to {_MOST_GPUS}, not {gpus!r}.")
+    check_whole(gpus, "The number of GPUs", 1, _MOST_GPUS)
     rows = _listed(times, "times must be a list with one {size: seconds} for each task")
     needs = [None] * len(rows) if memory_gb is None else _listed(memory_gb, "memory_gb must be a list")
     labels = range(len(rows)) if names is None else _listed(names, "names must be a list")
@@ -63,6 +62,11 @@ def checked_batch(
     return Batch(geometry, tuple(checked), gpus)
 
 
+def check_whole(value: Any, what: str, least: int, most: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise InputError(f"{what} must be a whole number from {least} to {most:,}, not {value!r}.")
+
+
 def _listed(values: Any, complaint: str) -> list[Any]:
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"{complaint}.")
@@ -73,7 +77,7 @@ def _read_row(row: Any, geometry: Geometry) -> dict[int, float]:
     if not isinstance(row, Mapping):
         raise InputError(f"expected {{size: seconds}}, not {row!r}")
     # One table may serve several kinds of GPU, so another kind's size is no mistake.
-    sizes = {str(size): size for size in _KNOWN_SIZES.union(geometry.sizes)}
+    sizes = {str(size): size for size in KNOWN_SIZES.union(geometry.sizes)}
     times = {}
     for key, value in row.items():
         size = sizes.get(str(key).strip())

@@ -12,14 +12,14 @@ from heapq import heapify, heappop, heappush, heapreplace
 from itertools import product
 
 from rota._mig.batch import Batch
+from rota._mig.layout import Seat
 from rota._mig.plans import Step, makespan
 
 _MOST_ROUNDS = 100
 _SAME_TIME = 1e-9
 
 _Task = tuple[float, int]  # its seconds at the chosen size, and its index. Lists of them are kept shortest first.
-_Node = tuple[int, int]  # a GPU, and the index of a placement
-_Layout = dict[_Node, list[_Task]]
+_Layout = dict[Seat, list[_Task]]
 
 
 def far(batch: Batch) -> list[Step]:
@@ -73,60 +73,60 @@ def _list_schedule(batch: Batch, tasks_by_size: dict[int, list[_Task]]) -> tuple
     driver_free = [0.0] * batch.gpus
     # The description leaves ties open. Here the larger goes first, then the one that blocks fewer slices.
     ranks = [(-place.size, place.width) for place in geometry.placements]
-    open_nodes = [(0.0, ranks[0], (gpu, 0)) for gpu in range(batch.gpus)]
+    open_seats = [(0.0, ranks[0], (gpu, 0)) for gpu in range(batch.gpus)]
     length = 0.0
     while left:
-        free, rank, node = heappop(open_nodes)
-        gpu, index = node
-        size = geometry.placements[index].size
+        free, rank, seat = heappop(open_seats)
+        gpu, place_id = seat
+        size = geometry.placements[place_id].size
         if waiting[size]:
-            if node not in layout:
-                layout[node] = []
+            if seat not in layout:
+                layout[seat] = []
                 free = driver_free[gpu] = max(driver_free[gpu], free) + geometry.create_s[size]
             task = waiting[size].pop()
-            layout[node].append(task)
+            layout[seat].append(task)
             left -= 1
             free += task[0]
             length = max(length, free)
-            heappush(open_nodes, (free, rank, node))
+            heappush(open_seats, (free, rank, seat))
         else:
-            if node in layout:
+            if seat in layout:
                 driver_free[gpu] = max(driver_free[gpu], free) + geometry.destroy_s[size]
-            for child in geometry.children[index]:
-                heappush(open_nodes, (free, ranks[child], (gpu, child)))
-    return length, {node: tasks[::-1] for node, tasks in layout.items()}
+            for child in geometry.children[place_id]:
+                heappush(open_seats, (free, ranks[child], (gpu, child)))
+    return length, {seat: tasks[::-1] for seat, tasks in layout.items()}
 
 
 def _timed(batch: Batch, layout: _Layout) -> list[Step]:
     """Run each placement before those beneath it, serving creates and destroys in the order they are asked for."""
     geometry = batch.geometry
     in_the_way = set()
-    for gpu, index in (node for node, tasks in layout.items() if tasks):
-        above = geometry.placements[index].parent
+    for gpu, place_id in (seat for seat, tasks in layout.items() if tasks):
+        above = geometry.placements[place_id].parent
         while above is not None:
             in_the_way.add((gpu, above))
             above = geometry.placements[above].parent
     steps: list[Step] = []
     driver_free = [0.0] * batch.gpus
-    open_nodes = [(0.0, (gpu, 0), False) for gpu in range(batch.gpus)]
-    while open_nodes:
-        free, node, has_run = heappop(open_nodes)
-        gpu, index = node
-        size, first = geometry.placements[index].size, geometry.placements[index].slice
+    open_seats = [(0.0, (gpu, 0), False) for gpu in range(batch.gpus)]
+    while open_seats:
+        free, seat, has_run = heappop(open_seats)
+        gpu, place_id = seat
+        size, first = geometry.placements[place_id].size, geometry.placements[place_id].slice
         start = max(driver_free[gpu], free)
-        if not has_run and layout.get(node):
+        if not has_run and layout.get(seat):
             free = driver_free[gpu] = start + geometry.create_s[size]
             steps.append(Step("create", size, first, start, free, gpu=gpu))
-            for seconds, task in reversed(layout[node]):
+            for seconds, task in reversed(layout[seat]):
                 steps.append(Step("run", size, first, free, free + seconds, task, gpu))
                 free += seconds
-            heappush(open_nodes, (free, node, True))
-        elif node in in_the_way:
+            heappush(open_seats, (free, seat, True))
+        elif seat in in_the_way:
             if has_run:
                 driver_free[gpu] = start + geometry.destroy_s[size]
                 steps.append(Step("destroy", size, first, start, driver_free[gpu], gpu=gpu))
-            for child in geometry.children[index]:
-                heappush(open_nodes, (free, (gpu, child), False))
+            for child in geometry.children[place_id]:
+                heappush(open_seats, (free, (gpu, child), False))
     return steps
 
 
@@ -136,8 +136,8 @@ class _Refinement:
     def __init__(self, batch: Batch, layout: _Layout, steps: list[Step]) -> None:
         self._geometry = batch.geometry
         self._places = batch.geometry.placements
-        nodes = product(range(batch.gpus), range(len(self._places)))
-        self._layout = {node: layout.get(node, []).copy() for node in nodes}
+        seats = product(range(batch.gpus), range(len(self._places)))
+        self._layout = {seat: layout.get(seat, []).copy() for seat in seats}
         self._finish = [[0.0] * self._places[0].width for _ in range(batch.gpus)]
         blocked = {(place.size, place.slice): place.blocked for place in self._places}
         for step in steps:
@@ -154,13 +154,13 @@ class _Refinement:
     def _round(self) -> bool:
         """Relieve every slice that finishes last. False once one of them cannot be."""
         length = max(map(max, self._finish))
-        leaves = (node for node in self._layout if not self._geometry.children[node[1]])
+        leaves = (seat for seat in self._layout if not self._geometry.children[seat[1]])
         queue = deque(leaf for leaf in leaves if self._end(leaf) >= length - _SAME_TIME)
         seen = set(queue)
         while queue:
-            gpu, index = node = queue.popleft()
-            if not self._relieve(node, length):
-                parent = self._places[index].parent
+            gpu, place_id = seat = queue.popleft()
+            if not self._relieve(seat, length):
+                parent = self._places[place_id].parent
                 if parent is None:
                     return False
                 if (gpu, parent) not in seen:
@@ -168,33 +168,33 @@ class _Refinement:
                     queue.append((gpu, parent))
         return True
 
-    def _relieve(self, node: _Node, length: float) -> bool:
-        tasks, size = self._layout[node], self._places[node[1]].size
+    def _relieve(self, seat: Seat, length: float) -> bool:
+        tasks, size = self._layout[seat], self._places[seat[1]].size
         if not tasks:
             return False
         other = min((each for each in self._layout if self._places[each[1]].size == size), key=self._end)
-        if other == node:
+        if other == seat:
             return False
         margin = length - self._end(other)
         if movable := [task for task in tasks if _SAME_TIME < task[0] < margin - _SAME_TIME]:
-            self._move(min(movable, key=lambda task: abs(task[0] - margin / 2)), node, other)
+            self._move(min(movable, key=lambda task: abs(task[0] - margin / 2)), seat, other)
         elif pair := _best_swap(tasks, self._layout[other], margin):
-            self._move(pair[0], node, other)
-            self._move(pair[1], other, node)
+            self._move(pair[0], seat, other)
+            self._move(pair[1], other, seat)
         else:
             return False
         return True
 
-    def _move(self, task: _Task, source: _Node, target: _Node) -> None:
+    def _move(self, task: _Task, source: Seat, target: Seat) -> None:
         self._layout[source].remove(task)
         insort(self._layout[target], task)
-        for (gpu, index), change in ((source, -task[0]), (target, task[0])):
-            for number in self._places[index].blocked:
+        for (gpu, place_id), change in ((source, -task[0]), (target, task[0])):
+            for number in self._places[place_id].blocked:
                 self._finish[gpu][number] += change
 
-    def _end(self, node: _Node) -> float:
-        place = self._places[node[1]]
-        return max(self._finish[node[0]][place.slice : place.slice + place.width])
+    def _end(self, seat: Seat) -> float:
+        place = self._places[seat[1]]
+        return max(self._finish[seat[0]][place.slice : place.slice + place.width])
 
 
 def _best_swap(ours: list[_Task], theirs: list[_Task], margin: float) -> tuple[_Task, _Task] | None:

@@ -6,7 +6,7 @@ from rota._mig.batch import Batch, Outset
 from rota._mig.plans import Step
 from rota._mig.timing import time_instances
 
-Spot = tuple[int, int]  # a GPU, and the index of one of its placements
+Seat = tuple[int, int]  # a GPU, and the index of one of its placements
 
 
 class Layout:
@@ -16,43 +16,43 @@ class Layout:
         """Start from where some plan's steps run each task. `makespan` and `steps` are only for GPUs with no outset."""
         self.batch = batch
         self.outsets = outsets or [Outset()] * batch.gpus
-        self.spots: dict[int, Spot] = {}
+        self.seats: dict[int, Seat] = {}
         self._seconds: list[dict[int, dict[int, float]]] = [{} for _ in range(batch.gpus)]  # by placement, then task
-        nodes = {(place.size, place.slice): node for node, place in enumerate(batch.geometry.placements)}
+        place_ids = {(place.size, place.slice): place_id for place_id, place in enumerate(batch.geometry.placements)}
         for step in steps:
             if step.task is not None:
-                self.put(step.task, (step.gpu, nodes[step.size, step.slice]))
+                self.put(step.task, (step.gpu, place_ids[step.size, step.slice]))
 
-    def put(self, task: int, spot: Spot) -> None:
+    def put(self, task: int, seat: Seat) -> None:
         self.lift(task)
-        gpu, node = self.spots[task] = spot
-        size = self.batch.geometry.placements[node].size
-        self._seconds[gpu].setdefault(node, {})[task] = self.batch.times[task][size]
+        gpu, place_id = self.seats[task] = seat
+        size = self.batch.geometry.placements[place_id].size
+        self._seconds[gpu].setdefault(place_id, {})[task] = self.batch.times[task][size]
 
     def lift(self, task: int) -> None:
-        if task in self.spots:
-            gpu, node = self.spots.pop(task)
-            del self._seconds[gpu][node][task]
-            if not self._seconds[gpu][node]:
-                del self._seconds[gpu][node]
+        if task in self.seats:
+            gpu, place_id = self.seats.pop(task)
+            del self._seconds[gpu][place_id][task]
+            if not self._seconds[gpu][place_id]:
+                del self._seconds[gpu][place_id]
 
     def tasks(self, gpu: int) -> list[int]:
         return [task for tasks in self._seconds[gpu].values() for task in tasks]
 
     def busy(self, gpu: int) -> dict[int, float]:
         """The seconds of work on each placement in use."""
-        return {node: sum(tasks.values()) for node, tasks in self._seconds[gpu].items()}
+        return {place_id: sum(tasks.values()) for place_id, tasks in self._seconds[gpu].items()}
 
     def loads(self, gpu: int) -> list[float]:
         """For each placement, the time taken by it and all above it, were the driver never a queue."""
         geometry, busy, live = self.batch.geometry, self.busy(gpu), self.outsets[gpu].live
         loads: list[float] = []
-        for node, place in enumerate(geometry.placements):
+        for place_id, place in enumerate(geometry.placements):
             load = 0.0 if place.parent is None else loads[place.parent]
-            if node in live:
-                load += live[node] + busy.get(node, 0.0) + geometry.destroy_s[place.size]
-            elif node in busy:
-                load += geometry.create_s[place.size] + busy[node] + geometry.destroy_s[place.size]
+            if place_id in live:
+                load += live[place_id] + busy.get(place_id, 0.0) + geometry.destroy_s[place.size]
+            elif place_id in busy:
+                load += geometry.create_s[place.size] + busy[place_id] + geometry.destroy_s[place.size]
             loads.append(load)
         return loads
 
@@ -62,11 +62,11 @@ class Layout:
         places, times, choices = self.batch.geometry.placements, self.batch.times[task], []
         for gpu, outset in enumerate(self.outsets):
             loads = self.loads(gpu)
-            for node, place in reversed(list(enumerate(places))):
+            for place_id, place in reversed(list(enumerate(places))):
                 if place.parent is not None:
-                    loads[place.parent] = max(loads[place.parent], loads[node])
-                if place.size in times and node not in outset.barred:
-                    choices.append((place.width * times[place.size], loads[node], (gpu, node)))
+                    loads[place.parent] = max(loads[place.parent], loads[place_id])
+                if place.size in times and place_id not in outset.barred:
+                    choices.append((place.width * times[place.size], loads[place_id], (gpu, place_id)))
         self.put(task, min(choices)[2])
 
     def makespan(self, gpu: int) -> float:
@@ -76,14 +76,14 @@ class Layout:
         geometry = self.batch.geometry
         for gpu, instances in enumerate(self._seconds):
             timing = time_instances(geometry, self.busy(gpu))
-            for node, start in timing.creates.items():
-                size, first = geometry.placements[node].size, geometry.placements[node].slice
+            for place_id, start in timing.creates.items():
+                size, first = geometry.placements[place_id].size, geometry.placements[place_id].slice
                 now = start + geometry.create_s[size]
                 yield Step("create", size, first, start, now, gpu=gpu)
                 # Shortest first costs nothing, and gives the most results soonest.
-                for seconds, task in sorted((seconds, task) for task, seconds in instances[node].items()):
+                for seconds, task in sorted((seconds, task) for task, seconds in instances[place_id].items()):
                     yield Step("run", size, first, now, now + seconds, task, gpu)
                     now += seconds
-                if node in timing.destroys:
-                    start = max(now, timing.destroys[node])  # they differ by rounding, if at all
+                if place_id in timing.destroys:
+                    start = max(now, timing.destroys[place_id])  # they differ by rounding, if at all
                     yield Step("destroy", size, first, start, start + geometry.destroy_s[size], gpu=gpu)

@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from rota._errors import InputError, suggest
-from rota._mig.workloads import MIXES, Mix, generate_batch
-from rota._model.geometry import GEOMETRIES, Geometry
+from rota._errors import InputError
+from rota._mig.batch import KNOWN_SIZES, check_whole
+from rota._mig.workloads import MIXES, MOST_TASKS, Mix, find_mix, generate_batch
+from rota._model.geometry import Geometry
 
-_MOST_TASKS = 1_000_000
 _LEAST_SECONDS, _MOST_SECONDS = 0.01, 1e9  # times are rounded to 0.1 ms
-_LIMITS = sorted({size for geometry in GEOMETRIES.values() for size in geometry.sizes})
 
 
 def generate_checked(
@@ -21,12 +20,12 @@ def generate_checked(
     memory_bound: int | None,
     seconds: tuple[float, float] | None,
 ) -> list[dict[int, float]]:
-    _check_whole(count, "The count of tasks", 1, _MOST_TASKS)
+    check_whole(count, "The count of tasks", 1, MOST_TASKS)
     if type(seed) is not int:
         raise InputError(f"The seed must be a whole number, not {seed!r}.")
-    shape = _named(mix) if isinstance(mix, str) else _from_shares(mix)
+    shape = find_mix(mix) if isinstance(mix, str) else _from_shares(mix)
     if memory_bound is not None:
-        _check_whole(memory_bound, "The percentage of memory-bound tasks", 0, 100)
+        check_whole(memory_bound, "The percentage of memory-bound tasks", 0, 100)
         shape = replace(shape, memory_bound_percent=memory_bound)
     if seconds is not None:
         shape = replace(shape, one_slice_seconds=_checked_range(seconds))
@@ -35,19 +34,14 @@ def generate_checked(
     return generate_batch(count, str(mix) if unchanged else shape, seed, geometry.sizes)
 
 
-def _named(name: str) -> Mix:
-    if name not in MIXES:
-        raise InputError(f"There is no scaling mix {name!r}. {suggest(name, MIXES)}")
-    return MIXES[name]
-
-
 def _from_shares(shares: Any) -> Mix:
     if not isinstance(shares, Mapping):
         raise InputError(f"A scaling mix is a name, or {{size: percent}}, not {shares!r}.")
     for limit, percent in shares.items():
-        if type(limit) is not int or limit not in _LIMITS:
-            raise InputError(f"The scaling mix names size {limit!r}. The sizes are {', '.join(map(str, _LIMITS))}.")
-        _check_whole(percent, f"The percentage for size {limit}", 0, 100)
+        if type(limit) is not int or limit not in KNOWN_SIZES:
+            known = ", ".join(map(str, sorted(KNOWN_SIZES)))
+            raise InputError(f"The scaling mix names size {limit!r}. The sizes are {known}.")
+        check_whole(percent, f"The percentage for size {limit}", 0, 100)
     if (total := sum(shares.values())) != 100:
         raise InputError(f"The scaling mix's percentages add up to {total}, not 100.")
     present = {limit: shares[limit] for limit in sorted(shares) if shares[limit]}
@@ -62,8 +56,3 @@ def _checked_range(seconds: Any) -> tuple[float, float]:
         f"The seconds on one slice must be a least and then a most, from {_LEAST_SECONDS} to {_MOST_SECONDS:,.0f}, "
         f"not {seconds!r}."
     )
-
-
-def _check_whole(value: Any, what: str, least: int, most: int) -> None:
-    if type(value) is not int or not least <= value <= most:
-        raise InputError(f"{what} must be a whole number from {least} to {most:,}, not {value!r}.")

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 from rota._hardware.cards import CardError, Instance, Keeper
 from rota._hardware.cards.costs import Cost
-from rota._mig.running.commands import Command
+from rota._mig.running.commands import Command, last_lines
 from rota._model.geometry import Spot
 
-_TAIL_BYTES = 4096
 _LONGEST_QUOTE = 200
 _NOT_RUNNABLE = (126, 127)  # the shell's statuses for a program that it cannot start, whatever the size
 
@@ -103,8 +102,7 @@ class Profiler:
                 self._running = None
                 timer.cancel()
                 command.kill()
-            output.seek(max(output.seek(0, 2) - _TAIL_BYTES, 0))
-            last_words = output.read().decode(errors="replace").strip().splitlines()[-1:]
+            last_words = last_lines(output, 1)
         if self._stopped:
             raise StoppedError
         if status == 0:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from rota._mig.batch import Batch
 from rota._mig.far import far
-from rota._mig.layout import Layout, Spot
+from rota._mig.layout import Layout, Seat
 from rota._mig.plans import Step, makespan
 from rota._mig.subsets import rearrange
 
@@ -35,7 +35,7 @@ class _Search:
         self.layout, self.batch = layout, layout.batch
         self.chance = random.Random(0)
         self.ends = [layout.makespan(gpu) for gpu in range(self.batch.gpus)]
-        self.best, self.best_end = dict(layout.spots), max(self.ends)
+        self.best, self.best_end = dict(layout.seats), max(self.ends)
 
     def explore(self) -> None:
         """Leave the layout at the best that any round reached. A round may make it worse, to escape a dead end."""
@@ -45,8 +45,8 @@ class _Search:
             self._round(_HANDFUL, softness * scale)
         if count <= _ALL_AT_ONCE:
             self._round(count, 0)
-        for task, spot in self.best.items():
-            self.layout.put(task, spot)
+        for task, seat in self.best.items():
+            self.layout.put(task, seat)
 
     def _round(self, handful: int, softness: float) -> None:
         gpus = self._pick_gpus()
@@ -57,7 +57,7 @@ class _Search:
         for gpu in gpus:
             self.ends[gpu] = self.layout.makespan(gpu)
         if max(self.ends) < self.best_end:
-            self.best, self.best_end = dict(self.layout.spots), max(self.ends)
+            self.best, self.best_end = dict(self.layout.seats), max(self.ends)
 
     def _pick_gpus(self) -> list[int]:
         """Two at most, and half the time the one that ends last."""
@@ -85,35 +85,42 @@ class _Search:
 
     def _unqueued_end(self, gpu: int) -> float:
         geometry, loads = self.batch.geometry, self.layout.loads(gpu)
-        ends = (loads[node] - geometry.destroy_s[geometry.placements[node].size] for node in self.layout.busy(gpu))
+        ends = (
+            loads[place_id] - geometry.destroy_s[geometry.placements[place_id].size]
+            for place_id in self.layout.busy(gpu)
+        )
         return max(ends, default=0.0)
 
     def _polish(self, gpu: int, end: float, trials: int) -> None:
         layout, tasks = self.layout, self.layout.tasks(gpu)
         for _ in range(trials):
             move = self._simple_move(gpu, tasks)
-            undo = {task: layout.spots[task] for task in move}
-            for task, spot in move.items():
-                layout.put(task, spot)
+            undo = {task: layout.seats[task] for task in move}
+            for task, seat in move.items():
+                layout.put(task, seat)
             if self._unqueued_end(gpu) <= end and (new_end := layout.makespan(gpu)) <= end:
                 end = new_end
             else:
-                for task, spot in undo.items():
-                    layout.put(task, spot)
+                for task, seat in undo.items():
+                    layout.put(task, seat)
 
-    def _simple_move(self, gpu: int, tasks: list[int]) -> dict[int, Spot]:
+    def _simple_move(self, gpu: int, tasks: list[int]) -> dict[int, Seat]:
         """Two tasks change places, or one goes elsewhere, alone or with its instance. Empty if they cannot run so."""
-        places, spots = self.batch.geometry.placements, self.layout.spots
+        places, seats = self.batch.geometry.placements, self.layout.seats
         task, other = self.chance.choice(tasks), self.chance.choice(tasks)
         elsewhere = gpu, self.chance.randrange(len(places))
         kind = self.chance.random()
         if kind < 0.3:
-            move = {task: spots[other], other: spots[task]}
+            move = {task: seats[other], other: seats[task]}
         elif kind < 0.5:
-            move = {mate: elsewhere for mate in tasks if spots[mate] == spots[task]}
+            move = {mate: elsewhere for mate in tasks if seats[mate] == seats[task]}
         else:
             move = {task: elsewhere}
-        return move if all(places[node].size in self.batch.times[moved] for moved, (_, node) in move.items()) else {}
+        return (
+            move
+            if all(places[place_id].size in self.batch.times[moved] for moved, (_, place_id) in move.items())
+            else {}
+        )
 
 
 def _softnesses(count: int, gpus: int) -> Iterator[float]:

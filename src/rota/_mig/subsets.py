@@ -13,7 +13,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from rota._mig.layout import Layout, Spot
+from rota._mig.layout import Layout, Seat
 
 Table = NDArray[np.float64]
 
@@ -44,7 +44,7 @@ _subsets = cache(_Subsets)
 @dataclass(slots=True)
 class _Instance:
     cost: Table
-    spot: Spot
+    seat: Seat
     own: Table  # the factor for running a subset here
     below: "_Instance | _Pair | None"
 
@@ -74,7 +74,7 @@ class _Solver:
         self.subsets = _subsets(len(tasks))
         self.loads = {gpu: layout.loads(gpu) for gpu in gpus}
         self.in_use = {gpu: layout.busy(gpu).keys() | layout.outsets[gpu].live.keys() for gpu in gpus}
-        leaves = [node for node, children in enumerate(geometry.children) if not children]
+        leaves = [place_id for place_id, children in enumerate(geometry.children) if not children]
         lightest = min(loads[leaf] for loads in self.loads.values() for leaf in leaves)
         # No leaf's cost may round to 0, and the arrangement that the tasks came from must stay finite.
         self.softness = max(softness, (heaviest - lightest) / _EXPONENT_RANGE, 1e-9)
@@ -85,26 +85,26 @@ class _Solver:
     def place(self) -> None:
         self._unfold(self._join([self._instance(gpu, 0) for gpu in self.gpus]), (1 << len(self.tasks)) - 1)
 
-    def _instance(self, gpu: int, node: int) -> _Instance:
+    def _instance(self, gpu: int, place_id: int) -> _Instance:
         geometry = self.geometry
-        size = geometry.placements[node].size
-        setup = 0.0 if node in self.in_use[gpu] else geometry.create_s[size] + geometry.destroy_s[size]
+        size = geometry.placements[place_id].size
+        setup = 0.0 if place_id in self.in_use[gpu] else geometry.create_s[size] + geometry.destroy_s[size]
         factors, opening = self.factors[size], np.exp(setup / self.softness)
-        if node in self.layout.outsets[gpu].barred:
+        if place_id in self.layout.outsets[gpu].barred:
             opening = np.inf
         own = factors * opening
         own[0] = 1
-        if not geometry.children[node]:
-            others = np.exp((self.loads[gpu][node] - self.heaviest) / self.softness)
-            return _Instance(own * others, (gpu, node), own, None)
-        below = self._join([self._instance(gpu, child) for child in geometry.children[node]])
+        if not geometry.children[place_id]:
+            others = np.exp((self.loads[gpu][place_id] - self.heaviest) / self.softness)
+            return _Instance(own * others, (gpu, place_id), own, None)
+        below = self._join([self._instance(gpu, child) for child in geometry.children[place_id]])
         # Tasks on one instance do not interact, so they can be offered to it one by one.
         cost = below.cost.copy()
         for bit in range(len(self.tasks)):
             halves = cost.reshape(-1, 2, 1 << bit)
             with_task = halves[:, 1]
             np.minimum(with_task, halves[:, 0] * factors[1 << bit], out=with_task)
-        return _Instance(np.minimum(below.cost, cost * opening), (gpu, node), own, below)
+        return _Instance(np.minimum(below.cost, cost * opening), (gpu, place_id), own, below)
 
     def _join(self, siblings: Sequence[_Instance]) -> _Instance | _Pair:
         subsets = self.subsets
@@ -131,4 +131,4 @@ class _Solver:
             self._unfold(tree.below, subset ^ here)
         for bit, task in enumerate(self.tasks):
             if here >> bit & 1:
-                self.layout.put(task, tree.spot)
+                self.layout.put(task, tree.seat)

@@ -16,8 +16,8 @@ from rota._files.problems import Problems
 from rota._files.spreadsheet import unguard_cell
 from rota._files.table_layout import Header, data_rows, open_table, warn_of_unread
 from rota._files.values import is_number, parse_name, parse_number, quote
-from rota._mig.batch import Batch, checked_batch
-from rota._model.geometry import GEOMETRIES, Geometry
+from rota._mig.batch import KNOWN_SIZES, Batch, checked_batch
+from rota._model.geometry import Geometry
 from rota._model.units import parse_duration, parse_memory
 
 _CANNOT_RUN = frozenset(("-", "\N{EN DASH}", "\N{EM DASH}", "inf"))
@@ -80,7 +80,7 @@ def read_rows(path: Path, geometry: Geometry, problems: Problems, *, to_run: boo
 def open_tasks(path: Path, geometry: Geometry, required: list[str]) -> tuple[Header, Iterator[str]]:
     """The user's own columns are let through, unless one may be a size or the memory under a wrong name."""
     # One table may serve several kinds of GPU, so the columns of the others are known too.
-    sizes = sorted({size for each in (geometry, *GEOMETRIES.values()) for size in each.sizes})
+    sizes = sorted(KNOWN_SIZES.union(geometry.sizes))
     known = ["task", *map(str, sizes), "memory", "command"]
     header, lines = open_table(path, known, required)
     ours = {name: at for name, at in header.position_by_name.items() if name in known}

@@ -20,16 +20,16 @@ def time_instances(geometry: Geometry, busy: Mapping[int, float]) -> Timing:
     beneath: list[list[int]] = [[] for _ in places]
     left = [0.0] * len(places)
     tops: list[int] = []
-    for node in reversed(range(len(places))):
-        place = places[node]
+    for place_id in reversed(range(len(places))):
+        place = places[place_id]
         siblings = tops if place.parent is None else beneath[place.parent]
-        if node in busy:
-            siblings.append(node)
-            left[node] = geometry.create_s[place.size] + busy[node]
-            if beneath[node]:
-                left[node] += geometry.destroy_s[place.size] + max([left[child] for child in beneath[node]])
+        if place_id in busy:
+            siblings.append(place_id)
+            left[place_id] = geometry.create_s[place.size] + busy[place_id]
+            if beneath[place_id]:
+                left[place_id] += geometry.destroy_s[place.size] + max([left[child] for child in beneath[place_id]])
         else:
-            siblings += beneath[node]
+            siblings += beneath[place_id]
 
     creates: dict[int, float] = {}
     destroys: dict[int, float] = {}
@@ -37,18 +37,18 @@ def time_instances(geometry: Geometry, busy: Mapping[int, float]) -> Timing:
     now = makespan = 0.0
     while waiting:
         now = max(now, min(waiting.values()))
-        node = max([node for node, ready in waiting.items() if ready <= now], key=left.__getitem__)
-        del waiting[node]
-        size = places[node].size
-        if node in creates:
-            destroys[node] = now
+        place_id = max([place_id for place_id, ready in waiting.items() if ready <= now], key=left.__getitem__)
+        del waiting[place_id]
+        size = places[place_id].size
+        if place_id in creates:
+            destroys[place_id] = now
             now += geometry.destroy_s[size]
-            waiting.update(dict.fromkeys(beneath[node], now))
+            waiting.update(dict.fromkeys(beneath[place_id], now))
         else:
-            creates[node] = now
+            creates[place_id] = now
             now += geometry.create_s[size]
-            left[node] -= geometry.create_s[size] + busy[node]
-            makespan = max(makespan, now + busy[node])
-            if beneath[node]:
-                waiting[node] = now + busy[node]
+            left[place_id] -= geometry.create_s[size] + busy[place_id]
+            makespan = max(makespan, now + busy[place_id])
+            if beneath[place_id]:
+                waiting[place_id] = now + busy[place_id]
     return Timing(makespan, creates, destroys)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rota._errors import InputError, suggest
 
+MOST_TASKS = 1_000_000
 TRAINING_SEEDS = 10**9, 10**15  # the agent learns only from these, so batches of smaller seeds can judge it
 _NARROW, _WIDE = (90.0, 100.0), (1.0, 100.0)
 _STOPS_BEING_MEMORY_BOUND = 0.1  # the chance, with each slice added
@@ -54,12 +55,16 @@ MIXES = {
 }
 
 
+def find_mix(name: str) -> Mix:
+    if name not in MIXES:
+        raise InputError(f"There is no scaling mix {name!r}. {suggest(name, MIXES)}")
+    return MIXES[name]
+
+
 def generate_batch(count: int, mix: str | Mix, seed: int, sizes: Collection[int]) -> list[dict[int, float]]:
     """Each task's seconds at each of `sizes`. Batches that differ in count, mix or seed are independent."""
-    if isinstance(mix, str) and mix not in MIXES:
-        raise InputError(f"There is no scaling mix {mix!r}. {suggest(mix, MIXES)}")
-    shape = MIXES[mix] if isinstance(mix, str) else mix
-    chance = random.Random(f"{mix} {count} {seed}")
+    shape = find_mix(mix) if isinstance(mix, str) else mix
+    chance = random.Random(f"{mix} {count} {seed}")  # so the names of the fields of `Mix` are part of the seed
     batch = []
     for limit, members in _counts_by_limit(count, shape).items():
         memory_bound = members * shape.memory_bound_percent // 100

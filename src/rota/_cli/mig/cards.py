@@ -19,7 +19,7 @@ EmulateFlag = Annotated[
 ]
 
 
-def chosen_card(card: str | None, emulate: str | None, time_scale: float = 1.0) -> "Card":
+def chosen_card(card: str | None, emulate: str | None) -> "Card":
     from rota._hardware.cards import CardError, open_card, open_emulated, records_folder
 
     if emulate is None:
@@ -31,4 +31,4 @@ def chosen_card(card: str | None, emulate: str | None, time_scale: float = 1.0) 
             raise CardError(f"{error} To try this with no such GPU, add --emulate A100.") from None
     if card is not None:
         raise InputError("Give --card or --emulate, not both.")
-    return open_emulated(emulate, records_folder(), time_scale=time_scale)
+    return open_emulated(emulate, records_folder())

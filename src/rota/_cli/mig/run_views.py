@@ -12,13 +12,14 @@ from rota._cli.terminal import Style, Styled, discard_output, note, print_json, 
 from rota._errors import InputError
 from rota._hardware.cards import Card
 from rota._mig.plans import makespan
+from rota._mig.running.commands import last_lines
 from rota._mig.running.outcomes import Outcome
 from rota._mig.running.runner import Runner
 from rota._model.units import counted, format_duration
 
 _PAGE_EVERY_S = 1.0
 _REST_PER_PAGE = 10  # times what drawing took
-_TAIL_BYTES, _TAIL_LINES = 2000, 3
+_TAIL_LINES = 3
 _STYLES = {"succeeded": Style.GREEN, "failed": Style.RED, "skipped": Style.DIM}
 
 
@@ -32,9 +33,9 @@ class RunView:
         self._news: list[str] = []
         self._next_page = 0.0
         if page is not None:
-            if page.exists() and page.samefile(table):
-                raise InputError(f"--html: {page} is the table of tasks. Name another file.")
             try:
+                if page.exists() and page.samefile(table):
+                    raise InputError(f"--html: {page} is the table of tasks. Name another file.")
                 self._write_page(None)
             except OSError as error:
                 raise InputError(f"--html: {page} cannot be written: {error.strerror}.") from None
@@ -183,7 +184,6 @@ class RunView:
 def _tail(log: Path) -> list[str]:
     try:
         with log.open("rb") as file:
-            file.seek(max(log.stat().st_size - _TAIL_BYTES, 0))
-            return file.read().decode(errors="replace").strip().splitlines()[-_TAIL_LINES:]
+            return last_lines(file, _TAIL_LINES)
     except OSError:
         return []

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rota._cli.common import AsJson, whole_number
+from rota._cli.common import AsJson, parsed, whole_number
 from rota._cli.progress import progress_bar
 from rota._cli.terminal import note, print_json, print_table
-from rota._errors import InputError, RotaError, suggest
+from rota._errors import InputError, RotaError
 
 if TYPE_CHECKING:
     from rota._mig.agent.training.course import Check, Course, Training
@@ -46,14 +46,13 @@ def train(
     suffix .html, are written as it goes. It needs the extra `train`. A million steps take about two minutes.
     """
     from rota._mig.agent.weights import read_weights
-    from rota._mig.workloads import MIXES
+    from rota._mig.workloads import MIXES, find_mix
     from rota._model.geometry import find_geometry
 
     geometry = find_geometry(gpu)
     names = [name.strip().lower() for text in mixes or MIXES for name in text.split(",")]
     for name in names:
-        if name not in MIXES:
-            raise InputError(f"--mix: there is no scaling mix {name!r}. {suggest(name, MIXES)}")
+        parsed("--mix", name, find_mix)
     plans = imitate if imitate is not None else 0 if weights else 200
     if min(steps, plans) < 0 or not steps + plans:
         raise InputError("--steps and --imitate must be from 0 up, and one of them above 0.")

@@ -31,6 +31,10 @@ class _State:
     parts: Sequence[_Part] = ()
 
 
+def usual_uuid(geometry: Geometry) -> str:
+    return f"GPU-emulated-{geometry.name}"
+
+
 class EmulatedCard:
     """With a `path`, its instances outlive the process and are shared with others, as a real card's are.
 
@@ -41,7 +45,7 @@ class EmulatedCard:
         self, geometry: Geometry, path: Path | None = None, *, uuid: str = "", time_scale: float = 1.0
     ) -> None:
         self.geometry = geometry
-        self.uuid = uuid or f"GPU-emulated-{geometry.name}"
+        self.uuid = uuid or usual_uuid(geometry)
         self._path = path
         self._time_scale = time_scale
         self._in_memory = _State()

@@ -103,7 +103,7 @@ class Keeper:
             held, vanished, set_aside = {}, {}, []
             for deed in deeds:
                 found = deed.find(present, boot)
-                if self._is_refuse(deed):
+                if self._is_abandoned(deed):
                     set_aside += [found] if found else []
                 elif deed.owner == self._owner and found:
                     held[found] = deed.label
@@ -117,14 +117,10 @@ class Keeper:
         with self._deeds.turn() as deeds:
             return {deed.owner.removeprefix(_NAMED) for deed in deeds if deed.owner.startswith(_NAMED)}
 
-    def sweep(self, patience: float = 0.0) -> list[Instance]:
+    def sweep(self) -> list[Instance]:
         """Destroy what was set aside, half made, or left by a process that died. Returns those still in use."""
-        deadline = time.monotonic() + patience
-        while True:
-            with self._deeds.turn() as deeds:
-                left = self._remove([deed for deed in deeds if self._is_refuse(deed)], deeds)
-            if not left or not _wait_before(deadline):
-                return left
+        with self._deeds.turn() as deeds:
+            return self._remove([deed for deed in deeds if self._is_abandoned(deed)], deeds)
 
     def close(self) -> list[Instance]:
         """Destroy all of its own. Returns those still in use at the deadline, which a later sweep will remove."""
@@ -138,7 +134,7 @@ class Keeper:
         finally:
             self._deeds.resign()
 
-    def _is_refuse(self, deed: Deed) -> bool:
+    def _is_abandoned(self, deed: Deed) -> bool:
         # Nobody is creating an instance during another's turn, so a deed with no UUID is from a create that failed.
         return deed.unwanted or not deed.uuid or self._deeds.has_died(deed.owner)
 

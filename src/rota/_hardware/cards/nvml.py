@@ -13,7 +13,7 @@ import pynvml
 
 from rota._errors import InputError
 from rota._hardware.cards.base import CardError, Instance, InUseError, OccupiedError, blocked_by, describe
-from rota._hardware.gpus import cause_of, gpu_type
+from rota._hardware.gpus import cause_of, gpu_type, mig_modes
 from rota._model.geometry import GEOMETRIES, Geometry, Spot
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -179,10 +179,10 @@ def _find_index(which: int | str | None) -> int:
     if not count:
         raise CardError("The NVIDIA driver is loaded, but this machine has no NVIDIA GPU.")
     if which is None:
-        enabled = [index for index, device in devices.items() if _modes(device)[0]]
+        enabled = [index for index, device in devices.items() if mig_modes(device)[0]]
         if len(enabled) > 1:
             raise InputError(f"GPUs {', '.join(map(str, enabled))} are in MIG mode. Say which card to use.")
-        capable = [index for index, device in devices.items() if _modes(device)[0] is not None]
+        capable = [index for index, device in devices.items() if mig_modes(device)[0] is not None]
         return (enabled or capable or [0])[0]
     text = str(which).strip()
     if text in map(str, range(count)):
@@ -195,17 +195,8 @@ def _find_index(which: int | str | None) -> int:
     return matches[0]
 
 
-def _modes(device: Any) -> tuple[bool | None, bool | None]:
-    """Whether MIG mode is on, now and after a reset; None for a GPU that has no MIG."""
-    try:
-        current, pending = pynvml.nvmlDeviceGetMigMode(device)
-    except (pynvml.NVMLError_NotSupported, pynvml.NVMLError_FunctionNotFound):
-        return None, None
-    return current == pynvml.NVML_DEVICE_MIG_ENABLE, pending == pynvml.NVML_DEVICE_MIG_ENABLE
-
-
 def _require_mig_mode(device: Any, index: int, product: str) -> None:
-    current, pending = _modes(device)
+    current, pending = mig_modes(device)
     if current is None:
         raise CardError(f"GPU {index} ({product}) does not support MIG.")
     if not current and pending:

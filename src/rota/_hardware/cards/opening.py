@@ -4,13 +4,13 @@ from pathlib import Path
 
 from rota._hardware.cards.base import Card
 from rota._hardware.cards.costs import stored_costs, with_costs
-from rota._hardware.cards.emulated import EmulatedCard
+from rota._hardware.cards.emulated import EmulatedCard, usual_uuid
 from rota._home import Home
 from rota._model.geometry import Geometry, find_geometry
 
 
-def records_folder(home: Home | None = None) -> Path:
-    return (home or Home.locate()).path / "mig"
+def records_folder() -> Path:
+    return Home.locate().path / "mig"
 
 
 def open_card(which: int | str | None, folder: Path) -> Card:
@@ -28,5 +28,5 @@ def open_card(which: int | str | None, folder: Path) -> Card:
 def open_emulated(model: str | Geometry, folder: Path, *, uuid: str = "", time_scale: float = 1.0) -> EmulatedCard:
     """An emulated card that is kept in `folder`. There is one of each model, unless a `uuid` tells them apart."""
     geometry = find_geometry(model)
-    uuid = uuid or f"GPU-emulated-{geometry.name}"
+    uuid = uuid or usual_uuid(geometry)
     return EmulatedCard(geometry, folder / f"{uuid}.card.json", uuid=uuid, time_scale=time_scale)

@@ -30,13 +30,15 @@ class Board:
         self.geometry, self.gpus = geometry, len(barred)
         self.slot_of = {size: slot for slot, size in enumerate(geometry.sizes)} | {geometry.slices: SLOTS - 1}
         # Later slices come first, and so win ties: that keeps the larger blocks, which start at 0, in one piece.
-        nodes = sorted(range(len(geometry.placements)), key=lambda node: -geometry.placements[node].slice)
-        self.spots = [(gpu, node) for gpu in range(self.gpus) for node in nodes if node not in barred[gpu]]
-        places = [geometry.placements[node] for _, node in self.spots]
+        place_ids = sorted(range(len(geometry.placements)), key=lambda place_id: -geometry.placements[place_id].slice)
+        self.seats = [
+            (gpu, place_id) for gpu in range(self.gpus) for place_id in place_ids if place_id not in barred[gpu]
+        ]
+        places = [geometry.placements[place_id] for _, place_id in self.seats]
         self.slice_of: dict[tuple[int, int], int] = {}
         covered = [
             [self.slice_of.setdefault((gpu, number), len(self.slice_of)) for number in place.blocked]
-            for (gpu, _), place in zip(self.spots, places, strict=True)
+            for (gpu, _), place in zip(self.seats, places, strict=True)
         ]
         self.slices = len(self.slice_of)
         self.covers = _padded(covered)  # [slice within it, placement]
@@ -68,7 +70,7 @@ def empty_board(geometry: Geometry, gpus: int = 1) -> Board:
 
 
 def with_stand_ins(geometry: Geometry, times: Iterable[Mapping[int, float]]) -> list[Mapping[int, float]]:
-    """Let a task that cannot run at size 4 take its slices all the same, at size 3. `fitting_node` undoes this.
+    """Let a task that cannot run at size 4 take its slices all the same, at size 3. `fitting_place` undoes this.
 
     Dropping that wasteful placement would otherwise keep such tasks off half of the GPU.
     """
@@ -85,10 +87,10 @@ def with_stand_ins(geometry: Geometry, times: Iterable[Mapping[int, float]]) -> 
     ]
 
 
-def fitting_node(geometry: Geometry, node: int, times: Mapping[int, float]) -> int:
-    while geometry.placements[node].size not in times:
-        (node,) = geometry.children[node]
-    return node
+def fitting_place(geometry: Geometry, place_id: int, times: Mapping[int, float]) -> int:
+    while geometry.placements[place_id].size not in times:
+        (place_id,) = geometry.children[place_id]
+    return place_id
 
 
 def _padded(columns: list[list[int]]) -> Indexes:

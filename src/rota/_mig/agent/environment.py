@@ -10,11 +10,11 @@ from gymnasium import spaces
 from rota._errors import InputError
 from rota._mig.agent.board import SLOTS, empty_board
 from rota._mig.agent.features import PAIR_FEATURES, STATE_FEATURES, Features, observe
-from rota._mig.agent.planner import Move, move_of, timetable
+from rota._mig.agent.planner import Move, move_of, timed_steps
 from rota._mig.agent.process import ACTIONS, WINDOW, Flags, Process
-from rota._mig.batch import Batch, checked_batch
+from rota._mig.batch import Batch, check_whole, checked_batch
 from rota._mig.plans import make_plan
-from rota._mig.workloads import MIXES, TRAINING_SEEDS, generate_batch
+from rota._mig.workloads import MIXES, MOST_TASKS, TRAINING_SEEDS, generate_batch
 from rota._model.geometry import Geometry
 
 Seen = dict[str, Features]
@@ -24,8 +24,7 @@ class MigEnvironment(gymnasium.Env[Seen, np.int64]):  # type: ignore[misc]
     """An episode plans one batch. Its rewards add up to minus the plan's makespan over the area bound."""
 
     def __init__(self, geometry: Geometry, gpus: int, tasks: int, mixes: Sequence[str] | None) -> None:
-        if isinstance(tasks, bool) or not isinstance(tasks, int) or tasks < 1:
-            raise InputError(f"tasks must be a whole number from 1 up, not {tasks!r}.")
+        check_whole(tasks, "tasks", 1, MOST_TASKS)
         self._geometry, self._gpus, self._tasks = geometry, gpus, tasks
         self._mixes = [mixes] if isinstance(mixes, str) else list(mixes or MIXES)
         for mix in self._mixes:
@@ -68,7 +67,7 @@ class MigEnvironment(gymnasium.Env[Seen, np.int64]):  # type: ignore[misc]
         process.step(taken)
         after, info = float(process.makespan), self._info() | {"action": taken}
         if process.done:
-            info["plan"] = make_plan(batch, lambda _: timetable(batch, moves))
+            info["plan"] = make_plan(batch, lambda _: timed_steps(batch, moves))
             after = info["plan"].makespan
         return self._seen(), (before - after) / batch.lower_bound, process.done, False, info
 

@@ -1,6 +1,6 @@
 """The agent's online form: it decides only what is due now, and is asked again when a task ends or arrives."""
 
-from rota._mig.agent.board import Board, fitting_node, with_stand_ins
+from rota._mig.agent.board import Board, fitting_place, with_stand_ins
 from rota._mig.agent.network import Weights
 from rota._mig.agent.planner import play
 from rota._mig.agent.process import WINDOW, Process
@@ -26,7 +26,7 @@ def replan(situation: Situation, weights: Weights | None = None) -> list[Turn]:
     for move in play(process, weights or shipped_weights(), len(overdue)):
         if move is not None:
             task = tasks[move.task]
-            turns.append(Turn(task, move.gpu, fitting_node(geometry, move.node, situation.waiting[task])))
+            turns.append(Turn(task, move.gpu, fitting_place(geometry, move.place_id, situation.waiting[task])))
         if turns and process.now > due_by:
             break
     return turns

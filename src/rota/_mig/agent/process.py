@@ -48,7 +48,7 @@ class Offer:
 
 
 class Process:
-    """Times leave out any wait for another instance's create or destroy. `Card` adds that to a finished plan."""
+    """Times leave out any wait for another instance's create or destroy. `Timetable` adds that to a finished plan."""
 
     def __init__(self, board: Board, times: Floats, outsets: Sequence[Outset] = ()) -> None:
         """`times` has the seconds by task and slot. Without `outsets`, the GPUs start empty."""
@@ -58,7 +58,7 @@ class Process:
         column = (-1, *[1] * len(episodes))
         self.widths = board.widths.reshape(column)
         self._slots, self._create = np.arange(SLOTS).reshape(column), board.create.reshape(column)
-        self._placements = np.arange(len(board.spots)).reshape(column)
+        self._placements = np.arange(len(board.seats)).reshape(column)
         self._counted = np.arange(len(board.covers)).reshape(column)[:, None] < self.widths  # not padding
 
         self.free = np.zeros((board.slices, *episodes))  # when each slice's last task ends, and never before now
@@ -167,11 +167,11 @@ class Process:
 
     def _occupy(self, outsets: Sequence[Outset]) -> None:
         board = self.board
-        indexes = {spot: index for index, spot in enumerate(board.spots)} if outsets else {}
+        indexes = {seat: index for index, seat in enumerate(board.seats)} if outsets else {}
         for gpu, outset in enumerate(outsets):
-            for node, seconds in outset.live.items():
-                place = board.geometry.placements[node]
+            for place_id, seconds in outset.live.items():
+                place = board.geometry.placements[place_id]
                 slices = [board.slice_of[gpu, number] for number in place.blocked if (gpu, number) in board.slice_of]
                 self.free[slices] = seconds
                 self._clear[slices] = seconds + board.geometry.destroy_s[place.size]
-                self._owner[slices] = indexes.get((gpu, node), _NOBODY)
+                self._owner[slices] = indexes.get((gpu, place_id), _NOBODY)

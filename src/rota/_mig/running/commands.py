@@ -13,6 +13,7 @@ from rota._hardware.cards import Instance
 
 _PACKAGES = str(Path(__file__).parents[3])
 _GUARD = f"import sys; sys.path.append({_PACKAGES!r}); from rota._mig.running.guard import main; main()"
+_TAIL_BYTES = 4096
 
 
 class Command:
@@ -47,3 +48,9 @@ class Command:
             os.killpg(self._guard.pid, signal.SIGKILL)
         status = self._guard.wait()
         return status if status >= 0 else 128 - status
+
+
+def last_lines(output: IO[bytes], count: int) -> list[str]:
+    """Of what a command wrote."""
+    output.seek(max(output.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+    return output.read().decode(errors="replace").strip().splitlines()[-count:]

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from rota._mig.batch import Outset
-from rota._mig.cards import Card
 from rota._mig.plans import Step
 from rota._mig.running.messages import (
     Arrived,
@@ -22,6 +21,7 @@ from rota._mig.running.messages import (
 )
 from rota._mig.running.pace import USUAL_SPREAD, Pace
 from rota._mig.running.situation import Replanner, Situation, Turn
+from rota._mig.timetable import empty_timetables, steps_of
 from rota._model.geometry import Geometry
 
 _SHORTEST_PATIENCE = 0.25  # seconds between two plans that only lateness calls for
@@ -44,7 +44,7 @@ class _Gpu:
 
 def reconfiguring(geometry: Geometry, order: Create | Destroy, start: float) -> Step:
     """The step that an order is expected to be."""
-    place = geometry.placements[order.node]
+    place = geometry.placements[order.place_id]
     if isinstance(order, Create):
         return Step("create", place.size, place.slice, start, start + geometry.create_s[place.size], gpu=order.gpu)
     return Step("destroy", place.size, place.slice, start, start + geometry.destroy_s[place.size], gpu=order.gpu)
@@ -85,18 +85,19 @@ class Conductor:
     def forecast(self, now: float) -> list[Step]:
         """The expected steps from here on, with those under way."""
         places, steps = self._geometry.placements, []
-        cards = [Card(self._geometry, number) for number in range(len(self._gpus))]
+        timetables = empty_timetables(self._geometry, len(self._gpus))
         for number, gpu in enumerate(self._gpus):
-            cards[number].begin(now, {places[node]: now + left for node, left in self._outset(gpu, now).live.items()})
+            live = self._outset(gpu, now).live
+            timetables[number].begin(now, {places[place_id]: now + left for place_id, left in live.items()})
             if gpu.call:
                 steps.append(reconfiguring(self._geometry, gpu.call, gpu.called_at))
-            for node, run in gpu.live.items():
+            for place_id, run in gpu.live.items():
                 if run:
-                    end = now + self._remaining(run, node, now)
-                    steps.append(Step("run", places[node].size, places[node].slice, run.start, end, run.task, number))
-        for task, number, node in self._turns:
-            cards[number].run(task, self._times[task][places[node].size] * self._pace.factor, places[node])
-        return steps + [step for card in cards for step in card.steps]
+                    place, end = places[place_id], now + self._remaining(run, place_id, now)
+                    steps.append(Step("run", place.size, place.slice, run.start, end, run.task, number))
+        for task, number, place_id in self._turns:
+            timetables[number].run(task, self._times[task][places[place_id].size] * self._pace.factor, places[place_id])
+        return steps + steps_of(timetables)
 
     def _take(self, now: float, event: Event) -> Iterator[Order]:
         self._stale |= not isinstance(event, Done)
@@ -109,26 +110,29 @@ class Conductor:
             case Done():
                 call, gpu.call = gpu.call, None
                 if isinstance(call, Destroy):
-                    del gpu.live[call.node]
-                elif call and (run := gpu.live[call.node]):
+                    del gpu.live[call.place_id]
+                elif call and (run := gpu.live[call.place_id]):
                     run.start = now
-                    yield Start(run.task, event.gpu, call.node)
-            case Ended(node=node):
-                run, gpu.live[node] = gpu.live[node], None
+                    yield Start(run.task, event.gpu, call.place_id)
+            case Ended(place_id=place_id):
+                run, gpu.live[place_id] = gpu.live[place_id], None
                 if run and event.succeeded:
-                    self._pace.learn(self._estimate(run, node), now - run.start)
-            case Gone(node=node):
-                if gpu.call and gpu.call.node == node:
+                    self._pace.learn(self._estimate(run, place_id), now - run.start)
+            case Gone(place_id=place_id):
+                if gpu.call and gpu.call.place_id == place_id:
                     gpu.call = None
-                if run := gpu.live.pop(node, None):
+                if run := gpu.live.pop(place_id, None):
                     self._waiting.add(run.task)
             case Blocked():
                 mask = sum(1 << number for number in event.slices)
-                gpu.barred = frozenset(node for node, own in enumerate(self._masks) if own & mask) | event.refused
+                overlapping = frozenset(place_id for place_id, own in enumerate(self._masks) if own & mask)
+                gpu.barred = overlapping | event.refused
 
     def _sort_out(self) -> None:
         places = self._geometry.placements
-        sizes = {place.size for gpu in self._gpus for node, place in enumerate(places) if node not in gpu.barred}
+        sizes = {
+            place.size for gpu in self._gpus for place_id, place in enumerate(places) if place_id not in gpu.barred
+        }
         unstarted = self._waiting | self.stranded
         self.stranded = {task for task in unstarted if sizes.isdisjoint(self._times[task])}
         self._waiting = unstarted - self.stranded
@@ -143,55 +147,55 @@ class Conductor:
             self._geometry,
             {task: {size: s * factor for size, s in self._times[task].items()} for task in sorted(self._waiting)},
             [self._outset(gpu, now) for gpu in self._gpus],
-            [turn for turn in self._turns if turn.node not in self._gpus[turn.gpu].barred],
+            [turn for turn in self._turns if turn.place_id not in self._gpus[turn.gpu].barred],
             self._pace.spread,
             frozenset(task for task in self._waiting if self._overtaken[task] >= _MOST_OVERTAKEN * len(self._gpus)),
         )
         self._turns = list(self._replanner(situation))
 
     def _outset(self, gpu: _Gpu, now: float) -> Outset:
-        going = gpu.call.node if isinstance(gpu.call, Destroy) else None
-        live = {node: self._remaining(run, node, now) if run else 0.0 for node, run in gpu.live.items()}
-        return Outset({node: left for node, left in live.items() if node != going}, gpu.barred)
+        going = gpu.call.place_id if isinstance(gpu.call, Destroy) else None
+        live = {place_id: self._remaining(run, place_id, now) if run else 0.0 for place_id, run in gpu.live.items()}
+        return Outset({place_id: left for place_id, left in live.items() if place_id != going}, gpu.barred)
 
-    def _estimate(self, run: _Run, node: int) -> float:
-        return self._times[run.task][self._geometry.placements[node].size]
+    def _estimate(self, run: _Run, place_id: int) -> float:
+        return self._times[run.task][self._geometry.placements[place_id].size]
 
-    def _remaining(self, run: _Run, node: int, now: float) -> float:
-        return self._pace.remaining(self._estimate(run, node), now - run.start)
+    def _remaining(self, run: _Run, place_id: int, now: float) -> float:
+        return self._pace.remaining(self._estimate(run, place_id), now - run.start)
 
     def _advance(self, now: float) -> list[Order]:
         """Do what can be done for each turn that is first in line for all its slices."""
         orders: list[Order] = []
         spoken_for = [0] * len(self._gpus)
         for turn in self._turns:
-            if not spoken_for[turn.gpu] & self._masks[turn.node] and (order := self._next_for(turn, now)):
+            if not spoken_for[turn.gpu] & self._masks[turn.place_id] and (order := self._next_for(turn, now)):
                 orders.append(order)
-            spoken_for[turn.gpu] |= self._masks[turn.node]
+            spoken_for[turn.gpu] |= self._masks[turn.place_id]
         self._turns = [turn for turn in self._turns if turn.task in self._waiting]
         return orders
 
     def _next_for(self, turn: Turn, now: float) -> Order | None:
-        task, number, node = turn
+        task, number, place_id = turn
         gpu = self._gpus[number]
-        if node in gpu.live:
-            if gpu.live[node] or (gpu.call and gpu.call.node == node):
+        if place_id in gpu.live:
+            if gpu.live[place_id] or (gpu.call and gpu.call.place_id == place_id):
                 return None
             self._seat(turn, now)
-            return Start(task, number, node)
+            return Start(task, number, place_id)
         if gpu.call:
             return None
-        in_the_way = [other for other in gpu.live if self._masks[other] & self._masks[node]]
+        in_the_way = [other for other in gpu.live if self._masks[other] & self._masks[place_id]]
         if idle := [other for other in in_the_way if not gpu.live[other]]:
             gpu.call = Destroy(number, idle[0])
         elif not in_the_way:
-            self._seat(turn, now + self._geometry.create_s[self._geometry.placements[node].size])
-            gpu.call = Create(number, node)
+            self._seat(turn, now + self._geometry.create_s[self._geometry.placements[place_id].size])
+            gpu.call = Create(number, place_id)
         gpu.called_at = now
         return gpu.call
 
     def _seat(self, turn: Turn, start: float) -> None:
-        self._gpus[turn.gpu].live[turn.node] = _Run(turn.task, start)
+        self._gpus[turn.gpu].live[turn.place_id] = _Run(turn.task, start)
         self._waiting.remove(turn.task)
         self._overtaken.update(task for task in self._waiting if self._arrived_at[task] < self._arrived_at[turn.task])
 
@@ -199,6 +203,6 @@ class Conductor:
         """When a task will have outlasted what is now expected of it. That matters only while others wait."""
         if not self._waiting:
             return math.inf
-        lefts = (self._remaining(run, node, now) for gpu in self._gpus for node, run in gpu.live.items() if run)
+        lefts = (self._remaining(run, place_id, now) for gpu in self._gpus for place_id, run in gpu.live.items() if run)
         first = now + min(lefts, default=math.inf) + _SHORTEST_PATIENCE
         return min(first, self.wake_at) if now < self.wake_at else first

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from rota._mig.batch import Batch, Outset
-from rota._mig.layout import Layout, Spot
+from rota._mig.layout import Layout, Seat
 from rota._mig.running.situation import Situation, Turn
 from rota._mig.subsets import rearrange
 
@@ -26,14 +26,14 @@ def search_again(situation: Situation) -> list[Turn]:
     tasks, horizon = list(situation.waiting), _horizon(situation)
     layout = _hedged_layout(situation, horizon)
     index_of = {task: index for index, task in enumerate(tasks)}
-    for task, gpu, node in situation.turns:
-        layout.put(index_of[task], (gpu, node))
-    new = [index for index in range(len(tasks)) if index not in layout.spots]
+    for task, gpu, place_id in situation.turns:
+        layout.put(index_of[task], (gpu, place_id))
+    new = [index for index in range(len(tasks)) if index not in layout.seats]
     for index in new:
         layout.insert(index)
     softness = horizon * max(_SOFTNESS * situation.spread, _LEAST_SOFTNESS)
     _improve(layout, min(_ROUNDS * layout.batch.gpus + _ROUNDS_PER_NEW_TASK * len(new), _MOST_ROUNDS), softness)
-    turns = [Turn(tasks[index], *layout.spots[index]) for index in _in_order(layout)]
+    turns = [Turn(tasks[index], *layout.seats[index]) for index in _in_order(layout)]
     # A stream of narrow tasks would otherwise keep a wide one waiting for ever.
     overdue = sorted(turn for turn in turns if turn.task in situation.overdue)
     return overdue + [turn for turn in turns if turn.task not in situation.overdue]
@@ -43,10 +43,10 @@ def _horizon(situation: Situation) -> float:
     """A lower bound on the time that is left."""
     geometry, waiting = situation.geometry, situation.waiting.values()
     places = geometry.placements
-    running = [(places[node].size, left) for outset in situation.outsets for node, left in outset.live.items()]
+    running = [(places[place_id].size, left) for outset in situation.outsets for place_id, left in outset.live.items()]
     work = sum(size * left for size, left in running)
     work += sum(min(size * seconds for size, seconds in times.items()) for times in waiting)
-    leaves = [node for node, children in enumerate(geometry.children) if not children]
+    leaves = [place_id for place_id, children in enumerate(geometry.children) if not children]
     slices = sum(places[leaf].size for outset in situation.outsets for leaf in leaves if leaf not in outset.barred)
     longest = max([left for _, left in running] + [min(times.values()) for times in waiting])
     return max(work / max(slices, 1), longest, 1e-9)
@@ -62,17 +62,20 @@ def _hedged_layout(situation: Situation, horizon: float) -> Layout:
 
     times = tuple({size: hedged(size, s) for size, s in row.items()} for row in situation.waiting.values())
     outsets = [
-        Outset({node: hedged(geometry.placements[node].size, left) for node, left in each.live.items()}, each.barred)
+        Outset(
+            {place_id: hedged(geometry.placements[place_id].size, left) for place_id, left in each.live.items()},
+            each.barred,
+        )
         for each in situation.outsets
     ]
     return Layout(Batch(geometry, times, gpus), outsets=outsets)
 
 
 def _improve(layout: Layout, rounds: int, softness: float) -> None:
-    count, gpus = len(layout.spots), layout.batch.gpus
+    count, gpus = len(layout.seats), layout.batch.gpus
     chance = random.Random(count)
     for _ in range(1 if count <= _HANDFUL and gpus <= 2 else rounds):
-        first = layout.spots[chance.randrange(count)][0]
+        first = layout.seats[chance.randrange(count)][0]
         pair = [first] if gpus == 1 else [first, (first + chance.randrange(1, gpus)) % gpus]
         tasks = [task for gpu in pair for task in layout.tasks(gpu)]
         rearrange(layout, chance.sample(tasks, min(_HANDFUL, len(tasks))), pair, softness)
@@ -80,9 +83,9 @@ def _improve(layout: Layout, rounds: int, softness: float) -> None:
 
 def _in_order(layout: Layout) -> Iterator[int]:
     places, times = layout.batch.geometry.placements, layout.batch.times
-    tasks_by_spot: dict[Spot, list[int]] = defaultdict(list)
-    for task, spot in layout.spots.items():
-        tasks_by_spot[spot].append(task)
-    for spot in sorted(tasks_by_spot, reverse=True):  # placements are listed parents first
-        size = places[spot[1]].size
-        yield from sorted(tasks_by_spot[spot], key=lambda task: (-times[task][size], task))
+    tasks_by_seat: dict[Seat, list[int]] = defaultdict(list)
+    for task, seat in layout.seats.items():
+        tasks_by_seat[seat].append(task)
+    for seat in sorted(tasks_by_seat, reverse=True):  # placements are listed parents first
+        size = places[seat[1]].size
+        yield from sorted(tasks_by_seat[seat], key=lambda task: (-times[task][size], task))

@@ -1,4 +1,4 @@
-"""What the conductor is told, and what it orders. A `node` is the index of a placement."""
+"""What the conductor is told, and what it orders. A `place_id` is the index of a placement."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Done:
 @dataclass(frozen=True, slots=True)
 class Ended:
     gpu: int
-    node: int
+    place_id: int
     succeeded: bool = True
 
 
@@ -29,7 +29,7 @@ class Gone:
     """An instance could not be made, has vanished, or is set aside. Its task, if it has one, waits again."""
 
     gpu: int
-    node: int
+    place_id: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,20 +44,20 @@ class Blocked:
 @dataclass(frozen=True, slots=True)
 class Create:
     gpu: int
-    node: int
+    place_id: int
 
 
 @dataclass(frozen=True, slots=True)
 class Destroy:
     gpu: int
-    node: int
+    place_id: int
 
 
 @dataclass(frozen=True, slots=True)
 class Start:
     task: int
     gpu: int
-    node: int
+    place_id: int
 
 
 Event = Arrived | Done | Ended | Gone | Blocked

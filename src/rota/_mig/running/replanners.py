@@ -27,9 +27,9 @@ def batch_by_batch(planner: Planner) -> Replanner:
         batch = Batch(situation.geometry, tuple(situation.waiting.values()), len(situation.outsets))
         steps = make_plan(batch, planner).steps
         layout = Layout(batch, steps, situation.outsets)
-        for index, (gpu, node) in list(layout.spots.items()):
-            if node in situation.outsets[gpu].barred:  # these planners know only empty GPUs
+        for index, (gpu, place_id) in list(layout.seats.items()):
+            if place_id in situation.outsets[gpu].barred:  # these planners know only empty GPUs
                 layout.insert(index)
-        return [Turn(tasks[step.task], *layout.spots[step.task]) for step in steps if step.task is not None]
+        return [Turn(tasks[step.task], *layout.seats[step.task]) for step in steps if step.task is not None]
 
     return answer

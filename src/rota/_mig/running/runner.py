@@ -109,10 +109,10 @@ class Runner:
                 case Start():
                     unstarted += self._start(order)
                 case Create():
-                    call = station.driver.create(station.spot(order.node))
+                    call = station.driver.create(station.spot(order.place_id))
                     self._when_done(call, partial(self._reconfigured, order, self.now))
                 case Destroy():
-                    call = station.driver.destroy(station.instances.pop(order.node))
+                    call = station.driver.destroy(station.instances.pop(order.place_id))
                     self._when_done(call, partial(self._reconfigured, order, self.now))
         return unstarted
 
@@ -136,11 +136,11 @@ class Runner:
         return events
 
     def _reconfigured(self, order: Create | Destroy, began: float, report: Report) -> list[Event]:
-        station, spot = self._stations[order.gpu], self._stations[order.gpu].spot(order.node)
+        station, spot = self._stations[order.gpu], self._stations[order.gpu].spot(order.place_id)
         if isinstance(order, Create):
-            station.note_create(order.node, report)
+            station.note_create(order.place_id, report)
         if report.refusal:
-            return [Gone(order.gpu, order.node), *self._surveyed(order.gpu, report)]
+            return [Gone(order.gpu, order.place_id), *self._surveyed(order.gpu, report)]
         step = Step("create" if report.made else "destroy", spot.size, spot.slice, began, self.now, gpu=order.gpu)
         self.history.steps.append(step)
         return [Done(order.gpu)]
@@ -151,18 +151,18 @@ class Runner:
 
     def _surveyed(self, gpu: int, report: Report) -> list[Event]:
         station, before = self._stations[gpu], self._stations[gpu].blocked
-        attempts = {attempt.order.node: attempt for attempt in self._attempts.values() if attempt.order.gpu == gpu}
+        attempts = {attempt.order.place_id: attempt for attempt in self._attempts.values() if attempt.order.gpu == gpu}
         events: list[Event] = []
-        for node in station.note_survey(self.now, report):
-            if attempt := attempts.get(node):
+        for place_id in station.note_survey(self.now, report):
+            if attempt := attempts.get(place_id):
                 attempt.lost = True
                 attempt.command.kill()
             else:
-                events.append(Gone(gpu, node))
+                events.append(Gone(gpu, place_id))
         return events if station.blocked == before else [*events, station.blocked]
 
     def _start(self, order: Start) -> list[Event]:
-        outcome, instance = self.history.outcomes[order.task], self._stations[order.gpu].instances[order.node]
+        outcome, instance = self.history.outcomes[order.task], self._stations[order.gpu].instances[order.place_id]
         outcome.attempts, outcome.exit_status = outcome.attempts + 1, None
         outcome.run = Step("run", instance.spot.size, instance.spot.slice, self.now, self.now, order.task, order.gpu)
         variables = {"ROTA_TASK_NAME": outcome.task.name}
@@ -171,7 +171,7 @@ class Runner:
                 command = Command(outcome.task.command, instance, log, variables)
         except OSError as error:
             self._settle(outcome, "failed", f"it could not be started: {error}")
-            return [Ended(order.gpu, order.node, succeeded=False)]
+            return [Ended(order.gpu, order.place_id, succeeded=False)]
         attempt = self._attempts[order.task] = _Attempt(order, command)
         threading.Thread(target=lambda: self._inbox.put(partial(self._exited, attempt, command.wait()))).start()
         self._settle(outcome, "running")
@@ -192,7 +192,7 @@ class Runner:
         return []
 
     def _conclude(self, attempt: _Attempt) -> list[Event]:
-        task, gpu, node = attempt.order.task, attempt.order.gpu, attempt.order.node
+        task, gpu, place_id = attempt.order.task, attempt.order.gpu, attempt.order.place_id
         outcome = self.history.outcomes[task]
         del self._attempts[task]
         if attempt.asked_to_stop:  # a command that saves its work and exits with 0 has not finished it
@@ -205,13 +205,13 @@ class Runner:
                 self._listener.warn(f"--resume would run {outcome.task.name} again: {error.strerror}.")
         elif attempt.lost and outcome.attempts < _MOST_ATTEMPTS:
             self._settle(outcome, "waiting", "its instance vanished")
-            return [Gone(gpu, node)]
+            return [Gone(gpu, place_id)]
         elif attempt.lost:
             self._settle(outcome, "failed", f"its instance vanished {outcome.attempts} times")
         else:
             self._settle(outcome, "failed", f"it exited with status {outcome.exit_status}")
-        ended = Ended(gpu, node, outcome.state == "succeeded")
-        return [ended, Gone(gpu, node)] if attempt.lost else [ended]
+        ended = Ended(gpu, place_id, outcome.state == "succeeded")
+        return [ended, Gone(gpu, place_id)] if attempt.lost else [ended]
 
     def _settle(self, outcome: Outcome, state: State, cause: str = "") -> None:
         outcome.state, outcome.cause = state, cause

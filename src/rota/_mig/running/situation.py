@@ -13,7 +13,7 @@ class Turn(NamedTuple):
 
     task: int
     gpu: int
-    node: int  # the index of a placement
+    place_id: int  # its index among the placements
 
 
 @dataclass(frozen=True)

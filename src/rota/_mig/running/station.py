@@ -23,29 +23,29 @@ class Station:
         self._obstacles: dict[Instance, Obstacle] = {}
         self._refusals: Counter[int] = Counter()
 
-    def spot(self, node: int) -> Spot:
-        return Spot(self._places[node].size, self._places[node].slice)
+    def spot(self, place_id: int) -> Spot:
+        return Spot(self._places[place_id].size, self._places[place_id].slice)
 
-    def note_create(self, node: int, report: Report) -> None:
+    def note_create(self, place_id: int, report: Report) -> None:
         if report.made:
-            self.instances[node] = report.made
-            del self._refusals[node]
-        elif not report.survey or report.survey.blocked.isdisjoint(self._places[node].blocked):
-            self._refusals[node] += 1
+            self.instances[place_id] = report.made
+            del self._refusals[place_id]
+        elif not report.survey or report.survey.blocked.isdisjoint(self._places[place_id].blocked):
+            self._refusals[place_id] += 1
             self._note_refusal(report.refusal)
 
     def note_survey(self, now: float, report: Report) -> list[int]:
         """Brings `blocked` up to date, and returns the placements whose instances have vanished."""
-        refused = frozenset(node for node, count in self._refusals.items() if count >= _CREATE_TRIES)
+        refused = frozenset(place_id for place_id, count in self._refusals.items() if count >= _CREATE_TRIES)
         if report.survey is None:
             self._note_refusal(report.refusal)
             self.blocked = Blocked(self._gpu, frozenset(self._places[0].blocked), refused)
             return []
         self.blocked = Blocked(self._gpu, report.survey.blocked, refused)
         self._note_obstacles(now, report.survey, report.refusal)
-        vanished = [node for node, instance in self.instances.items() if instance not in report.survey.held]
-        for node in vanished:
-            self._warn(f"{self._name}: {self.instances.pop(node)} has vanished, as after a reset.")
+        vanished = [place_id for place_id, instance in self.instances.items() if instance not in report.survey.held]
+        for place_id in vanished:
+            self._warn(f"{self._name}: {self.instances.pop(place_id)} has vanished, as after a reset.")
         return vanished
 
     def _note_refusal(self, refusal: str) -> None:

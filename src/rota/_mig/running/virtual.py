@@ -34,10 +34,10 @@ def rehearse(
         while coming and coming[0][0] <= now:
             events.append(heappop(coming)[2])
         for order in conductor.step(now, events):
-            size, first = geometry.placements[order.node].size, geometry.placements[order.node].slice
+            size, first = geometry.placements[order.place_id].size, geometry.placements[order.place_id].slice
             event: Event = Done(order.gpu)
             if isinstance(order, Start):
-                end, event = now + (true_times or batch.times)[order.task][size], Ended(order.gpu, order.node)
+                end, event = now + (true_times or batch.times)[order.task][size], Ended(order.gpu, order.place_id)
                 steps.append(Step("run", size, first, now, end, order.task, order.gpu))
             else:
                 steps.append(reconfiguring(geometry, order, now))

@@ -1,14 +1,14 @@
 """One GPU's timetable, for planners that only say which task goes where, and in what order."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from rota._mig.plans import Step
 from rota._model.geometry import Geometry, Placement
 
 
-class Card:
+class Timetable:
     """Each task starts as early as it can after those already given its slices, with the reconfiguring it needs."""
 
     def __init__(self, geometry: Geometry, gpu: int) -> None:
@@ -59,3 +59,11 @@ class Card:
         self.steps.append(step)
         for number in place.blocked:
             self._free[number] = step.end
+
+
+def empty_timetables(geometry: Geometry, gpus: int) -> list[Timetable]:
+    return [Timetable(geometry, gpu) for gpu in range(gpus)]
+
+
+def steps_of(timetables: Iterable[Timetable]) -> list[Step]:
+    return [step for timetable in timetables for step in timetable.steps]
