@@ -23,7 +23,7 @@ from rota._scheduler.events import Event
 from rota._scheduler.scheduler import Scheduler
 from rota._scheduler.snapshot import JobRecord
 from rota._simulator.driver import Simulation, Work
-from rota._simulator.replay import prepare
+from rota._simulator.preparation import prepare
 
 SLACK = 5 * MINUTE  # added to both waits before they are compared by ratio
 

@@ -1,7 +1,7 @@
 import pytest
 
 from rota._errors import InputError
-from rota._files.job_settings import job_settings_to_dict, read_job_settings
+from rota._files.sections.job_settings import job_settings_to_dict, read_job_settings
 from rota._files.yaml_reader import from_data, parse_yaml
 from rota._model.job_settings import JobSettings
 

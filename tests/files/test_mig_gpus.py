@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from rota._errors import InputError
-from rota._files.nodes import nodes_to_list, read_nodes
+from rota._files.sections.nodes import nodes_to_list, read_nodes
 from rota._files.yaml_reader import from_data, parse_yaml
 from rota._model.cluster import NodeSpec
 from rota._model.geometry import GEOMETRIES

@@ -8,7 +8,7 @@ from rota._model.cluster import NodeState
 from rota._model.reasons import Ground
 from rota._model.units import DAY, HOUR, MINUTE
 from rota._model.waits import BehindInLine, BehindOwnJob, BeyondLimit, FirstInLine, LargerThanQuota, OverQuota
-from rota._simulator.replay import prepare
+from rota._simulator.preparation import prepare
 from rota._simulator.runs_file import write_runs
 from tests.support.reference import REFEREE, SCENARIOS, needs
 from tests.support.scheduling import World

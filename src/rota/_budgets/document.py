@@ -11,8 +11,8 @@ from rota._budgets.edits import MOST_BUDGETS
 from rota._budgets.sentences import portion_text
 from rota._budgets.tree import Tree
 from rota._errors import InputError, quote
-from rota._files.budgets import by_name, check_count
 from rota._files.cluster_file import CLUSTER_KEYS
+from rota._files.sections.budgets import by_name, check_count
 from rota._files.values import parse_count, parse_name
 from rota._files.yaml_problems import all_problems
 from rota._files.yaml_reader import YamlValue, parse_yaml

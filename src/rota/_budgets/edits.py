@@ -7,7 +7,7 @@ from rota._api.budgets import Aspect, BudgetEdit
 from rota._budgets.amounts import Amount, Whole, parse_amount, weights_for
 from rota._budgets.tree import Key, Tree, Value
 from rota._errors import InputError, NotFoundError, quote, suggest
-from rota._files.budgets import BUDGET_KEYS, MOST_LEVELS
+from rota._files.sections.budgets import BUDGET_KEYS, MOST_LEVELS
 from rota._files.values import parse_name
 from rota._model.budget_paths import lineage, parent_of
 from rota._model.cluster import DEFAULT_USER_SHARE

@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from rota._errors import quote, suggest
-from rota._files.budgets import budgets_to_dict, read_budgets
-from rota._files.containers import containers_to_dict, read_containers
-from rota._files.faults import faults_to_dict, read_faults
-from rota._files.health import health_to_dict, read_health_scripts, read_health_settings
-from rota._files.job_settings import job_settings_to_dict, read_job_settings
-from rota._files.limits import limits_to_dict, read_limits
-from rota._files.monitoring import monitoring_to_dict, read_monitoring
-from rota._files.nodes import nodes_to_list, read_nodes
-from rota._files.notices import notices_to_dict, read_notices
 from rota._files.overrides import apply_overrides
-from rota._files.retention import read_retention, retention_to_dict
+from rota._files.sections.budgets import budgets_to_dict, read_budgets
+from rota._files.sections.containers import containers_to_dict, read_containers
+from rota._files.sections.faults import faults_to_dict, read_faults
+from rota._files.sections.health import health_to_dict, read_health_scripts, read_health_settings
+from rota._files.sections.job_settings import job_settings_to_dict, read_job_settings
+from rota._files.sections.limits import limits_to_dict, read_limits
+from rota._files.sections.monitoring import monitoring_to_dict, read_monitoring
+from rota._files.sections.nodes import nodes_to_list, read_nodes
+from rota._files.sections.notices import notices_to_dict, read_notices
+from rota._files.sections.retention import read_retention, retention_to_dict
 from rota._files.settings import read_settings, settings_to_dict
 from rota._files.values import parse_name, parse_number
 from rota._files.yaml_problems import all_problems

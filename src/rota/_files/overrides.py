@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from rota._errors import InputError, quote, suggest
-from rota._files.budgets import DEFAULT_PROJECT, walk_entries
+from rota._files.sections.budgets import DEFAULT_PROJECT, walk_entries
 from rota._files.settings import setting_names
 from rota._files.yaml_reader import YamlValue
 from rota._files.yaml_tree import Node, tree_from_data

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from rota._errors import InputError
-from rota._files.budgets import budgets_to_dict
+from rota._files.sections.budgets import budgets_to_dict
 from rota._files.spreadsheet import guard_cell, unguard_cell
 from rota._files.table_layout import Header
 from rota._files.values import parse_count

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rota._errors import InputError
-from rota._files.budgets import MOST_BUDGETS
 from rota._files.host_ranges import MOST_NODES
-from rota._files.nodes import MOST_GPUS_IN_NODE
+from rota._files.sections.budgets import MOST_BUDGETS
+from rota._files.sections.nodes import MOST_GPUS_IN_NODE
 from rota._import.folder import Folder
 from rota._import.past_jobs import PastJob
 from rota._import.placing_nodes import USUAL_GPUS

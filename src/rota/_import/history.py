@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from rota._errors import InputError
-from rota._files.budgets import DEFAULT_PROJECT
+from rota._files.sections.budgets import DEFAULT_PROJECT
 from rota._files.spreadsheet import guard_cell
 from rota._files.values import parse_name
 from rota._import import recorded

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rota._files.nodes import nodes_to_list
+from rota._files.sections.nodes import nodes_to_list
 from rota._import.folder import Folder
 from rota._import.site_readers.topology import Topology
 from rota._model.cluster import NodeSpec

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rota._errors import InputError
-from rota._files.budgets import budgets_to_dict
+from rota._files.sections.budgets import budgets_to_dict
 from rota._import.agreement import make_jobs_agree
 from rota._import.folder import Folder
 from rota._import.guesses import put_budgets_by_use

@@ -8,7 +8,7 @@ from rota._model.units import NEVER
 from rota._scheduler.policies import DEFAULT_POLICY
 from rota._simulator.driver import Attempt, Work
 from rota._simulator.levels import Levels, trace_levels
-from rota._simulator.replay import prepare
+from rota._simulator.preparation import prepare
 
 _STEPS_BETWEEN_REPORTS = 256
 

@@ -123,7 +123,7 @@ def _import(
     as_json: bool,
 ) -> None:
     gc.disable()  # nearly all that an import makes lives to its end, so looking for garbage only costs time
-    from rota._files.nodes import MOST_GPUS_IN_NODE
+    from rota._files.sections.nodes import MOST_GPUS_IN_NODE
     from rota._files.values import one_of, parse_integer
     from rota._import.clock import find_zone
     from rota._import.findings import Findings

@@ -62,7 +62,7 @@ def topology(
     as_json: AsJson = False,
 ) -> None:
     """Where nodes are, from topology.conf or a table."""
-    from rota._files.nodes import MOST_GPUS_IN_NODE
+    from rota._files.sections.nodes import MOST_GPUS_IN_NODE
     from rota._files.values import parse_integer
     from rota._import.findings import Findings
     from rota._import.folder import open_folder

@@ -243,7 +243,7 @@ def _labels(pairs: list[str]) -> dict[str, str]:
 
 
 def _emulated_type(gpus: int | None, gpu_type: str | None) -> str:
-    from rota._files.nodes import MOST_GPUS_IN_NODE
+    from rota._files.sections.nodes import MOST_GPUS_IN_NODE
     from rota._files.values import parse_name
 
     if gpus is None and gpu_type is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rota._errors import InputError, quote
-from rota._files.budgets import MOST_BUDGETS, MOST_LEVELS
+from rota._files.sections.budgets import MOST_BUDGETS, MOST_LEVELS
 from rota._files.values import LARGEST_NUMBER
 from rota._import.findings import Findings
 from rota._import.site_readers.associations import ADVICE, ROOT, Association

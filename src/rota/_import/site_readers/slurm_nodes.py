@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rota._errors import InputError, quote
 from rota._files.host_ranges import MOST_NODES, expand_hosts
-from rota._files.nodes import MOST_CPUS_IN_NODE, MOST_GPUS_IN_NODE, MOST_MEMORY_IN_NODE
+from rota._files.sections.nodes import MOST_CPUS_IN_NODE, MOST_GPUS_IN_NODE, MOST_MEMORY_IN_NODE
 from rota._files.values import parse_count, parse_name
 from rota._import.findings import Findings
 from rota._import.site_readers.conf_lines import ConfLine, conf_lines, text_lines

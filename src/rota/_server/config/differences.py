@@ -5,8 +5,8 @@ from dataclasses import astuple, fields
 from typing import Any
 
 from rota._api.config import Difference
-from rota._files.containers import containers_to_dict
 from rota._files.host_ranges import compress_hosts
+from rota._files.sections.containers import containers_to_dict
 from rota._files.settings import settings_to_dict, write_lifetime
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
 from rota._model.monitoring import MonitoringSettings

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from rota._errors import InputError
-from rota._files.islands import parse_gpus
+from rota._files.sections.islands import parse_gpus
 from rota._files.values import parse_count, parse_integer, parse_name, parse_number
 from rota._files.yaml_reader import YamlValue
 from rota._model.geometry import GEOMETRIES, Geometry, find_geometry

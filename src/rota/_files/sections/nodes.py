@@ -8,8 +8,8 @@ from typing import Any
 
 from rota._errors import InputError, quote
 from rota._files.host_ranges import MOST_NODES, compress_hosts, expand_hosts
-from rota._files.islands import read_islands
-from rota._files.mig_gpus import read_mig, write_geometry
+from rota._files.sections.islands import read_islands
+from rota._files.sections.mig_gpus import read_mig, write_geometry
 from rota._files.values import parse_count, parse_integer, parse_name
 from rota._files.yaml_problems import read_each
 from rota._files.yaml_reader import YamlValue

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from rota._files.health import read_command
+from rota._files.sections.health import read_command
 from rota._files.settings import read_settings, setting_names, settings_to_dict
 from rota._files.yaml_reader import YamlValue
 from rota._model.faults import FaultSettings

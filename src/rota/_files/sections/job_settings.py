@@ -4,7 +4,7 @@ from dataclasses import fields
 from typing import Any
 
 from rota._errors import InputError, quote
-from rota._files.health import read_command
+from rota._files.sections.health import read_command
 from rota._files.settings import parse_period
 from rota._files.values import parse_flag
 from rota._files.yaml_reader import YamlValue
