@@ -1,4 +1,4 @@
-"""A warm process that forks supervisors, so that no launch pays for starting Python. It uses a spare one if it can.
+"""A warm process that forks supervisors, so that no launch pays for starting Python. It uses an idle one if it can.
 
 Each line of its input is JSON: a `gang`, which is a list of RunSpec, and whether it is `held`. Each line of its
 output answers one: null, or the rank that could not be prepared and why. It exits when its input closes.
@@ -18,8 +18,8 @@ from typing import NoReturn
 from rota._supervisor import cgroups, parenthood
 from rota._supervisor.command import close_all_but
 from rota._supervisor.gate import Gate
+from rota._supervisor.idlers import Idlers
 from rota._supervisor.records import RunFolder, RunSpec
-from rota._supervisor.spares import Spares
 from rota._supervisor.supervisor import Supervisor
 
 _READY = b"ready"
@@ -52,14 +52,14 @@ class _Order:
 
 
 def main() -> None:
-    server, spares = os.getppid(), Spares()
+    server, idlers = os.getppid(), Idlers()
     _reset_signals()
     gc.freeze()  # so that collections in the supervisors leave shared pages shared
     for line in sys.stdin.buffer:
         if not line.endswith(b"\n"):  # the server died while asking
             return
         request = json.loads(line)
-        refusal = _launch_gang([RunSpec(**fields) for fields in request["gang"]], server, request["held"], spares)
+        refusal = _launch_gang([RunSpec(**fields) for fields in request["gang"]], server, request["held"], idlers)
         with suppress(BrokenPipeError):
             os.write(1, json.dumps(refusal).encode() + b"\n")
 
@@ -72,7 +72,7 @@ def _reset_signals() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # supervisors report on disk; leave no zombies
 
 
-def _launch_gang(gang: list[RunSpec], server: int, held: bool, spares: Spares) -> tuple[int, str] | None:
+def _launch_gang(gang: list[RunSpec], server: int, held: bool, idlers: Idlers) -> tuple[int, str] | None:
     """Prepare every rank, then let all go with one write. If that never comes, none of them runs."""
     wanted = {"cpu": any(spec.cpus for spec in gang), "memory": any(spec.memory for spec in gang)}
     parents = {name: cgroups.find_parent(name, server) for name, is_wanted in wanted.items() if is_wanted}
@@ -80,9 +80,9 @@ def _launch_gang(gang: list[RunSpec], server: int, held: bool, spares: Spares) -
     try:
         for rank, spec in enumerate(gang):
             try:
-                answer = spares.give((order := _Order(spec, parents, held)).to_bytes(), cue)
+                answer = idlers.give((order := _Order(spec, parents, held)).to_bytes(), cue)
                 if answer is None:
-                    answer = _fork_supervisor(order, cue, spares)
+                    answer = _fork_supervisor(order, cue, idlers)
             except OSError as error:
                 return rank, str(error)
             if answer != _READY:
@@ -94,30 +94,30 @@ def _launch_gang(gang: list[RunSpec], server: int, held: bool, spares: Spares) -
         os.close(opener)
 
 
-def _fork_supervisor(order: _Order, cue: int, spares: Spares) -> bytes:
+def _fork_supervisor(order: _Order, cue: int, idlers: Idlers) -> bytes:
     """Returns _READY once the new supervisor waits for its cue, or else what went wrong."""
     source, sink = os.pipe()
     with os.fdopen(source, "rb") as answer:
         try:
             if os.fork() == 0:
-                _live_as_supervisor(order, cue, sink, spares)
+                _live_as_supervisor(order, cue, sink, idlers)
         finally:
             os.close(sink)
         return answer.read()
 
 
-def _live_as_supervisor(order: _Order, cue: int, answer: int, spares: Spares) -> NoReturn:
+def _live_as_supervisor(order: _Order, cue: int, answer: int, idlers: Idlers) -> NoReturn:
     try:
         os.setsid()
-        _let_go_of_all_but(cue, answer, spares.descriptor)
+        _let_go_of_all_but(cue, answer, idlers.descriptor)
         while True:
             began = time.monotonic()
             _supervise(order, cue, answer)
             if time.monotonic() - began > _SHORT_RUN:
                 break
-            parenthood.stand_down(b"rota-spare")
-            _let_go_of_all_but(spares.descriptor)
-            if (given := spares.wait_for_order()) is None:
+            parenthood.stand_down(b"rota-idle")
+            _let_go_of_all_but(idlers.descriptor)
+            if (given := idlers.wait_for_order()) is None:
                 break
             data, cue, answer = given
             order = _Order.from_bytes(data)

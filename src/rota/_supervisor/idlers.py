@@ -1,6 +1,6 @@
 """Supervisors whose short run is over, and that wait a moment for another. A fork costs more than such a run.
 
-A spare offers the launcher one end of a new socket, and leaves if nothing comes by it. So it says that it has taken
+An idler offers the launcher one end of a new socket, and leaves if nothing comes by it. So it says that it has taken
 an order before it acts on it, and an order that nobody took can be given again.
 """
 
@@ -15,7 +15,7 @@ _CHUNK = 1 << 16
 _DESCRIPTOR_SIZE = 4
 
 
-class Spares:
+class Idlers:
     """The launcher makes it, and its supervisors inherit it."""
 
     def __init__(self) -> None:
@@ -24,7 +24,7 @@ class Spares:
         self.descriptor = offering.fileno()  # the one that a supervisor keeps open
 
     def give(self, order: bytes, cue: int) -> bytes | None:
-        """For the launcher. The answer of the spare that took the order, or None if none did."""
+        """For the launcher. The answer of the idler that took the order, or None if none did."""
         while (descriptor := self._next_offer()) is not None:
             answer = b""
             with suppress(OSError), closing(_socket.socket(fileno=descriptor)) as line:
