@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from rota._api.texts import LONGEST_PATH, check_text
 from rota._errors import InputError
 
 LONGEST_SCRIPT = 512 * 1024  # bytes
 LARGEST_COUNT = 10_000_000
 LONGEST_WARNING = 65_535  # seconds, as in Slurm
-_LONGEST_TEXT = 4095
 _MOST_VARIABLES = 32
 
 
@@ -51,10 +51,10 @@ class Batch:
 
 
 def check_batch(batch: Batch) -> None:
-    _check_text("The script", batch.script, LONGEST_SCRIPT)
+    check_text("The script", batch.script, LONGEST_SCRIPT)
     texts = (batch.account, batch.gpu_type, batch.constraint, batch.node_list, batch.output, batch.error, batch.input)
     for text in (*texts, *batch.variables, *batch.variables.values()):
-        _check_text("An option of the script", text or "", _LONGEST_TEXT)
+        check_text("An option of the script", text or "", LONGEST_PATH)
     if len(batch.variables) > _MOST_VARIABLES or not all(map(_is_slurms, batch.variables)):
         raise InputError(f"A script can be given {_MOST_VARIABLES} variables of its own, all named SLURM_*.")
     counts = (
@@ -73,14 +73,3 @@ def check_batch(batch: Batch) -> None:
 
 def _is_slurms(name: str) -> bool:
     return name.startswith("SLURM_") and name.isidentifier()
-
-
-def _check_text(what: str, text: str, longest: int) -> None:
-    try:
-        size = len(text.encode(errors="surrogateescape"))
-    except UnicodeEncodeError:
-        raise InputError(f"{what} is not valid text.") from None
-    if "\0" in text:
-        raise InputError(f"{what} contains a NUL byte.")
-    if size > longest:
-        raise InputError(f"{what} is {size:,} bytes long. The most is {longest:,}.")

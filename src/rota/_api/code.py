@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from rota._api.texts import LONGEST_PATH
 from rota._errors import InputError
 
 LARGEST_SNAPSHOT = 100 << 20  # bytes of files
@@ -11,8 +12,6 @@ LARGEST_ARCHIVE = 110 << 20  # with their headers, if nothing compresses
 PART_SIZE = 1 << 20  # of an archive, as it is sent and stored
 MOST_PATHS = 200  # in each list below
 DIGEST = r"^[0-9a-f]{64}$"
-
-_LONGEST_PATH = 4095
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,4 +87,4 @@ def _is_path(text: str) -> bool:
         encoded = text.encode(errors="surrogateescape")
     except UnicodeEncodeError:
         return False
-    return 0 < len(encoded) <= _LONGEST_PATH and b"\0" not in encoded and b".." not in encoded.split(b"/")
+    return 0 < len(encoded) <= LONGEST_PATH and b"\0" not in encoded and b".." not in encoded.split(b"/")

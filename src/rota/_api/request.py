@@ -13,6 +13,7 @@ from rota._api.dependencies import MOST_DEPENDENCIES, parse_dependency
 from rota._api.notices import check_notify
 from rota._api.secrets import check_secret_names
 from rota._api.selection import check_labels
+from rota._api.texts import LONGEST_PATH, check_text
 from rota._errors import InputError, quote
 from rota._model.placement import Placement, listed_levels
 from rota._model.units import LONGEST_DURATION
@@ -40,7 +41,6 @@ _MOST_ROLES = 16
 _MOST_LEVELS = 16
 _MOST_SLICES = 64
 _LONGEST_NAME = 128
-_LONGEST_PATH = 4095
 _LONGEST_STRING = 128 * 1024 - 1  # bytes; Linux starts no program with a longer argument or variable
 _LARGEST_AMOUNT = 2**64  # anything smaller is for the scheduler to refuse, as it can say what would fit
 _MOST_REPEATED = 64 << 20  # bytes of commands, over all the tasks of an array
@@ -143,15 +143,15 @@ def check_request(request: JobRequest) -> None:
     check_labels(request.labels)
     check_notify(request.notify)
     if request.image is not None:
-        _check_string("The image", request.image, _LONGEST_PATH)
+        check_text("The image", request.image, LONGEST_PATH)
         if not request.image.strip() or request.image.startswith("-") or not request.image.isprintable():
             raise InputError(f"{quote(request.image)} is not the name of an image.")
     if request.folder is not None:
-        _check_string("The folder", request.folder, _LONGEST_PATH)
+        check_text("The folder", request.folder, LONGEST_PATH)
         if not request.folder.startswith("/"):
             raise InputError(f"The folder must be an absolute path, not '{request.folder}'.")
     if request.checkpoint_file is not None:
-        _check_string("The checkpoint file", request.checkpoint_file, _LONGEST_PATH)
+        check_text("The checkpoint file", request.checkpoint_file, LONGEST_PATH)
         if not request.checkpoint_file:
             raise InputError("The checkpoint file's path is empty.")
     check_code(request.code, request.folder, request.snapshot)
@@ -280,14 +280,14 @@ def _check_command(command: Sequence[str]) -> None:
     if not command or not command[0]:
         raise InputError("The command is empty.")
     for word in command:
-        _check_string("An argument", word, _LONGEST_STRING)
+        check_text("An argument", word, _LONGEST_STRING)
 
 
 def _check_environment(variables: Mapping[str, str]) -> None:
     for name, value in variables.items():
         if not name or "=" in name:
             raise InputError("A variable's name can't be empty or contain '='.")
-        _check_string(f"The variable {name[:_LONGEST_NAME]}", f"{name}={value}", _LONGEST_STRING)
+        check_text(f"The variable {name[:_LONGEST_NAME]}", f"{name}={value}", _LONGEST_STRING)
 
 
 def check_nothing_reserved(variables: Iterable[str]) -> None:
@@ -296,18 +296,6 @@ def check_nothing_reserved(variables: Iterable[str]) -> None:
             raise InputError(f"{name} cannot be set, as Rota chooses each job's GPUs. Ask for them with --gpus.")
         if name in _RESERVED_VARIABLES or name.startswith(_RESERVED_PREFIXES):
             raise InputError(f"{name} cannot be set, as Rota sets it for each attempt.")
-
-
-def _check_string(what: str, text: str, longest: int) -> None:
-    """Bytes that are not UTF-8 are welcome, written as Python does: as lone surrogates."""
-    try:
-        encoded = text.encode(errors="surrogateescape")
-    except UnicodeEncodeError:
-        raise InputError(f"{what} is not valid text.") from None
-    if b"\0" in encoded:
-        raise InputError(f"{what} contains a NUL byte, which no program can be given.")
-    if len(encoded) > longest:
-        raise InputError(f"{what} is {len(encoded):,} bytes long. The most is {longest:,}.")
 
 
 def _check_numbers(request: JobRequest) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, Literal
 
+from rota._model.budget_paths import is_within
 from rota._model.units import DAY
 
 DEFAULT_LIFETIME = 90 * DAY
@@ -22,7 +23,7 @@ class User:
     owner: bool = False  # the server runs as them, and the token in its home is theirs
 
     def oversees(self, project: str) -> bool:
-        return self.operator or any(f"{project}/".startswith(f"{budget}/") for budget in self.manages)
+        return self.operator or any(is_within(project, budget) for budget in self.manages)
 
     def may_submit_to(self, project: str) -> bool:
         return project in self.member_of or self.oversees(project)

@@ -79,7 +79,7 @@ class Connection:
         repeatable: bool = False,
     ) -> httpx.Response:
         """`repeatable` says that the caller will try again, on whichever server leads by then."""
-        given = {name: value for name, value in (query or {}).items() if value is not None}
+        given = {name: _sendable(value) for name, value in (query or {}).items() if value is not None}
 
         def send() -> httpx.Response:
             try:
@@ -160,6 +160,13 @@ class _NoCookies(CookieJar):
 
     def extract_cookies(self, response: object, request: object) -> None:
         pass
+
+
+def _sendable(value: Any) -> Any:
+    """A shell can pass bytes that are not UTF-8, which no query can hold."""
+    if isinstance(value, list):
+        return [_sendable(each) for each in value]
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
 def within_limits(send: Callable[[], T]) -> T:

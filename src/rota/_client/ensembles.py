@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from rota._api.ensembles import Ensemble
-from rota._client.client import Client
+from rota._client.calls import Calls
 
 
-class EnsemblesClient(Client):
+class EnsemblesClient(Calls):
     def report_ensemble(self, report: Mapping[str, Any]) -> Ensemble:
         return self._post(Ensemble, "/ensembles", report)

@@ -3,10 +3,10 @@
 import os
 
 from rota._api.request import GPU_LISTS
+from rota._api.resubmission import CLEAN_VARIABLES
 
 # Rota gives each job GPUs of its own, and its secrets are not the job's to have.
 _NEVER_SENT = frozenset({"ROTA_TOKEN", "ROTA_DATABASE_URL", *GPU_LISTS})
-_KEPT_WHEN_CLEAN = ("HOME", "LANG", "LOGNAME", "TZ", "USER")
 _CLEAN_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
@@ -15,4 +15,4 @@ def inherited_environment() -> dict[str, str]:
 
 
 def clean_environment() -> dict[str, str]:
-    return {name: os.environ[name] for name in _KEPT_WHEN_CLEAN if name in os.environ} | {"PATH": _CLEAN_PATH}
+    return {name: os.environ[name] for name in CLEAN_VARIABLES if name in os.environ} | {"PATH": _CLEAN_PATH}

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from rota._api.history import NodeChange, NodeChangePage, PastJob, PastJobPage, ServedCluster, ServerState
-from rota._client.client import Client
+from rota._client.calls import Calls
 from rota._model.jobs import JobState
 
 
-class HistoryClient(Client):
+class HistoryClient(Calls):
     def served_cluster(self) -> ServedCluster:
         return self._get(ServedCluster, "/export/cluster")
 

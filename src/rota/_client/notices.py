@@ -1,10 +1,10 @@
 """The client for an operator's questions about notices."""
 
 from rota._api.notices import NoticeStatus, Trial, TrialList, TrialRequest
-from rota._client.client import Client
+from rota._client.calls import Calls
 
 
-class NoticesClient(Client):
+class NoticesClient(Calls):
     def notices(self) -> NoticeStatus:
         return self._get(NoticeStatus, "/notices")
 

@@ -1,11 +1,12 @@
-"""The client for users, tokens and the audit log. It is not public, as delegation will reshape it."""
+"""The client for users, tokens and the audit log. It is not public."""
 
 import urllib.parse
 from collections.abc import Iterator
 from contextlib import closing
 
 from rota._api import LARGEST_ID, LARGEST_PAGE, users
-from rota._client.client import Client, _read
+from rota._client.calls import read_answer
+from rota._client.client import Client
 from rota._client.connection import Connection
 from rota._client.login import Login
 from rota._errors import NotFoundError, quote
@@ -36,7 +37,7 @@ class UsersClient(Client):
         return self._post(users.UserRemoved, f"{_path_of(name)}/remove", removal)
 
     def tokens(self, user: str | None = None, everyone: bool = False) -> list[users.Token]:
-        return list(self._get(users.TokenList, "/tokens", user=_sendable(user), everyone=everyone).tokens)
+        return list(self._get(users.TokenList, "/tokens", user=user, everyone=everyone).tokens)
 
     def create_token(self, request: users.TokenRequest) -> users.NewToken:
         return self._post(users.NewToken, "/tokens", request)
@@ -44,33 +45,22 @@ class UsersClient(Client):
     def revoke_token(self, token_id: int) -> users.Token:
         if not 1 <= token_id <= LARGEST_ID:
             raise NotFoundError(f"There is no token {token_id}.")
-        return self._post(users.Token, f"/tokens/{token_id}/revoke", None)
+        return self._post(users.Token, f"/tokens/{token_id}/revoke")
 
     def audit(
         self, wanted: users.AuditFilter, before: int = 0, page_size: int = LARGEST_PAGE
     ) -> Iterator[users.AuditEntry]:
         """Newest first, fetched as they are needed."""
-        query = {
-            name: _sendable(value) if isinstance(value, str) else value for name, value in to_plain(wanted).items()
-        }
-        cursor: int | None = before
-        while cursor is not None:
-            page = self._get(users.AuditPage, "/audit", cursor=cursor, limit=min(page_size, LARGEST_PAGE), **query)
+        for page in self._pages(users.AuditPage, "/audit", min(page_size, LARGEST_PAGE), before, **to_plain(wanted)):
             yield from page.entries
-            cursor = page.next
 
 
 def try_login(home: Home, login: Login) -> users.Identity:
     with closing(Connection(",".join(login.urls), login.token, home, login)) as connection:
-        return _read(users.Identity, connection.request("GET", "/whoami"))
+        return read_answer(users.Identity, connection.request("GET", "/whoami"))
 
 
 def _path_of(name: str) -> str:
     if "/" in name or not name.strip(".") or not name.isprintable():  # it would be read as another path
         raise NotFoundError(f"There is no user {quote(name)}.")
     return f"/users/{urllib.parse.quote(name, safe='')}"
-
-
-def _sendable(text: str | None) -> str | None:
-    """A shell can pass bytes that are not UTF-8, which no query can hold."""
-    return text and text.encode(errors="backslashreplace").decode()

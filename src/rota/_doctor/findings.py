@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rota._client.login import login_file
 from rota._home import Home, system_folder
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class Site:
 
     @property
     def names_other_server(self) -> bool:
-        files = (self.home.path / "login.json", system_folder())
+        files = (login_file(self.home), system_folder())
         return bool(os.environ.get("ROTA_URL")) or any(map(os.path.exists, files))
 
     @property

@@ -122,7 +122,8 @@ def _is_own(cls: type) -> bool:
 
 
 def _is_named_base(base: type) -> bool:
-    return not base.__name__.startswith("_") and base.__module__ not in ("typing", "enum", "abc") and base is not object
+    is_plumbing = base.__module__ in ("typing", "enum", "abc") or base.__module__.startswith("rota._client.")
+    return not (base.__name__.startswith("_") or is_plumbing or base is object)
 
 
 def _hints(thing) -> dict:
