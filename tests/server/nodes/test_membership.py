@@ -293,3 +293,12 @@ def test_a_lease_that_is_shortened_under_a_running_server_is_noted_for_the_next(
     many.controller.change_setup(many.controller.setup.with_file(shorter, "/cluster.yaml"))
     many.begin(**shorter)
     assert [cluster.faults.lease for cluster in many.executor.clusters[-2:]] == [HOUR, 5 * MINUTE]
+
+
+@pytest.mark.parametrize("written", [{}, {"topology": ["rack"]}])
+def test_a_label_that_seems_a_misspelt_level_is_warned_of(many, caplog, written):
+    many.begin(**written)
+    many.hear(seen("n1", labels={"rack": "r1", "owner": "ana"}))
+    assert "not a level" not in caplog.text
+    many.hear(seen("n2", labels={"rakc": "r1"}))
+    assert "Node n2 has the label 'rakc', which is not a level of the topology. Did you mean 'rack'?" in caplog.text

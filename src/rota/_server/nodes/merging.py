@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from rota._errors import quote, suggest
 from rota._model.cluster import ClusterSpec, NodeSpec
 from rota._model.jobs import ISLAND_LEVEL, NODE_LEVEL
+from rota._model.links import NVLINK_LABEL
 from rota._model.units import listed
 
 
@@ -34,6 +36,18 @@ def not_in_mig_mode(written: NodeSpec, found: NodeSpec) -> str | None:
     if not (gpus := [f"GPU {gpu}" for gpu in written.mig if gpu not in found.mig]):
         return None
     return f"{listed(gpus)} under `mig`, but MIG mode is off there, and Rota never switches it."
+
+
+def stray_labels(found: NodeSpec, cluster: ClusterSpec) -> list[str]:
+    """A sentence for each label of a joining node that is no level, if it lacks one that is."""
+    known = next((node.labels for node in cluster.nodes if node.name == found.name), {})
+    lacking = [level for level in cluster.topology if level not in found.labels and level not in known]
+    return [
+        f"Node {found.name} has the label {quote(label)}, which is not a level of the topology. "
+        + suggest(label, lacking)
+        for label in found.labels
+        if lacking and label not in (*cluster.topology, NVLINK_LABEL)
+    ]
 
 
 def _completed(written: NodeSpec, found: NodeSpec) -> NodeSpec:

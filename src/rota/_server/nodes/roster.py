@@ -12,7 +12,7 @@ from rota._health.records import Absence, Away
 from rota._model.cluster import NodeSpec
 from rota._model.units import NEVER, counted
 from rota._server.config.setup import Setup
-from rota._server.nodes.merging import not_in_mig_mode
+from rota._server.nodes.merging import not_in_mig_mode, stray_labels
 
 logger = logging.getLogger(__name__)
 
@@ -125,6 +125,8 @@ class Roster:
             self._answers(name)
         else:
             logger.info("Node %s has joined, with %s.", name, counted(seen.node.gpus, "GPU"), extra={"node": name})
+            for sentence in stray_labels(seen.node, setup.cluster):
+                logger.warning("%s", sentence, extra={"node": name})
             self._fresh[name] = seen
 
     def _answers(self, node: str) -> None:
