@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rota._cluster.messages import Order, Plan, RunOrder, RunState, Share
-from rota._cluster.silence import Standing
+from rota._cluster.silence import Contact
 from rota._executors.base import Ended, Launch, RanksLost, Report, RunInfo
 from rota._executors.node import Key
 from rota._executors.stalls import Suspicion
@@ -20,10 +20,10 @@ from rota._supervisor.handles import Result
 from rota._supervisor.pulse import Pulse
 from rota._supervisor.records import Start, StopCause
 
-_WHY_BY_STANDING = {
-    Standing.EXPIRED: "Node {} stopped answering, and its lease ran out.",
-    Standing.FENCED: "Node {} stopped answering, and the fence command turned it off.",
-    Standing.DECLARED_OFF: "Node {} stopped answering, and an operator declared it off.",
+_WHY_BY_CONTACT = {
+    Contact.EXPIRED: "Node {} stopped answering, and its lease ran out.",
+    Contact.FENCED: "Node {} stopped answering, and the fence command turned it off.",
+    Contact.DECLARED_OFF: "Node {} stopped answering, and an operator declared it off.",
 }
 
 
@@ -147,9 +147,9 @@ class Attempt:
             if refusal and not (rank.start and rank.result is None):
                 self._give_up(rank, now, f"Node {node} could not start it: {refusal.cause}.", launched=False)
 
-    def review(self, standing: Callable[[str], Standing], heard_at: Callable[[str], float], now: float) -> list[Report]:
+    def review(self, contact: Callable[[str], Contact], heard_at: Callable[[str], float], now: float) -> list[Report]:
         """Move on as far as what is known allows. An `Ended` comes last, and only once."""
-        self._settle_silent(standing, heard_at)
+        self._settle_silent(contact, heard_at)
         if not self._released:
             if any(rank.result or rank.kill for rank in self._ranks):
                 self._stop_cause = self._stop_cause or StopCause.PEER_FAILED
@@ -228,29 +228,29 @@ class Attempt:
         heard = min((heard_at(rank.node) for rank in self._ranks if rank.result is None), default=now)
         return self._suspicion.is_confirmed(timeout, [rank.pulse for rank in self._ranks], results, now, heard)
 
-    def _settle_silent(self, standing: Callable[[str], Standing], heard_at: Callable[[str], float]) -> None:
-        silent = [rank for rank in self._ranks if rank.result is None and standing(rank.node).is_silent]
+    def _settle_silent(self, contact: Callable[[str], Contact], heard_at: Callable[[str], float]) -> None:
+        silent = [rank for rank in self._ranks if rank.result is None and contact(rank.node).is_silent]
         if not silent:
             return
         # No rank is released before all are prepared.
         may_run = self._released or not (self.new or any(rank.looked and not rank.start for rank in self._ranks))
         for rank in silent:
-            if not may_run or standing(rank.node).is_off:
-                why = _WHY_BY_STANDING.get(standing(rank.node), "Node {} stopped answering.").format(rank.node)
+            if not may_run or contact(rank.node).is_off:
+                why = _WHY_BY_CONTACT.get(contact(rank.node), "Node {} stopped answering.").format(rank.node)
                 self._give_up(rank, heard_at(rank.node), why, launched=may_run)
-        if any(self._is_witness(rank, standing(rank.node)) for rank in self._ranks):
+        if any(self._is_witness(rank, contact(rank.node)) for rank in self._ranks):
             for rank in silent:
-                if rank.result is None and (rank.kill or standing(rank.node) is Standing.SILENT):
+                if rank.result is None and (rank.kill or contact(rank.node) is Contact.SILENT):
                     self._give_up(rank, heard_at(rank.node), f"Node {rank.node} stopped answering.", launched=True)
                     rank.cut_off = True
 
-    def _is_witness(self, rank: _Rank, standing: Standing) -> bool:
+    def _is_witness(self, rank: _Rank, contact: Contact) -> bool:
         """Whether the gang is, or can be, stopped through this rank, so that a member that is cut off cannot work.
 
         One that has finished is no help: what is left of the job is then wholly on silent nodes.
         """
         if rank.result is None:
-            return rank.looked and standing is Standing.ANSWERING
+            return rank.looked and contact is Contact.ANSWERING
         return not (rank.cut_off or rank.result.succeeded or (self._replaceable and rank.result.lost))
 
     def _settle_absent(self, now: float) -> None:
@@ -289,15 +289,17 @@ class Attempt:
     def _verdict(self, results: list[Result]) -> Ended:
         ended = judge(*self.key, results)
         blamed = [index for index, rank in enumerate(self._ranks) if rank.why and not results[index].launched]
-        if any(result.launched for result in results) and ended.exit in (Exit.NOT_LAUNCHED, Exit.LOST):
-            lost = [index for index, result in enumerate(results) if result.lost]
-            unstarted = [index for index, result in enumerate(results) if not result.launched]
+        lost = [index for index, result in enumerate(results) if result.lost]
+        unstarted = [index for index, result in enumerate(results) if not result.launched]
+        ordered = self._stop_cause in (StopCause.ORDERED, StopCause.TERMINATED)
+        if len(unstarted) < len(results) and (lost or unstarted):
+            if ordered and not (lost or blamed or ended.node_at_fault):  # the order came as the gates were opening
+                return replace(ended, exit=Exit.SUCCESS, detail="It was stopped before all its ranks had started.")
             if lost and ended.exit is Exit.NOT_LAUNCHED:
                 ended = judge(*self.key, [replace(result, launched=True) for result in results])
             return self._blame(replace(ended, exit=Exit.LOST), (lost or blamed or unstarted)[0])
         if blamed:
             return self._blame(ended, blamed[0])
-        ordered = self._stop_cause in (StopCause.ORDERED, StopCause.TERMINATED)
         if ended.exit is Exit.NOT_LAUNCHED and not ended.node_at_fault and ordered:
             return never_ran(*self.key, ended.at)
         return ended
