@@ -36,7 +36,7 @@ def virtual_edges(world) -> Iterator[None]:
             "secrets": SimpleNamespace(token_hex=lambda _: f"{world.agenda.now}"),
             "version": lambda _: "1",
             "accounts": SimpleNamespace(can_switch=lambda: False, why_not=None),
-            "services": SimpleNamespace(SERVICES=()),
+            "NodeChecks": lambda _home: SimpleNamespace(methods=dict, close=lambda: None),
         },
         shares: {
             **with_runs,

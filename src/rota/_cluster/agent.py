@@ -11,7 +11,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from rota._cluster import old_runs, services
+from rota._care.remote import NodeChecks
+from rota._cluster import old_runs
 from rota._cluster.channels import Doors
 from rota._cluster.links import AgentSettings, NodeUnreachableError
 from rota._cluster.messages import Hello, Order, Renewal, Status
@@ -50,6 +51,7 @@ class NodeAgent:
             self._shares = stack.enter_context(closing(Shares(self._runs, home / "open", settings.address)))
             self._watch_cards()
             self._doors = stack.enter_context(closing(Doors(self._runs)))
+            checks = stack.enter_context(closing(NodeChecks(settings.home)))
             self._methods: dict[str, Callable[..., Any]] = {
                 "hello": self._hello,
                 "watch": self._watch,
@@ -62,9 +64,8 @@ class NodeAgent:
                 "why_not_account": accounts.why_not,
                 **self._doors.methods(),
                 **old_runs.methods_for(self._runs.old),
+                **checks.methods(),
             }
-            for make in services.SERVICES:
-                self._methods |= stack.enter_context(closing(make(services.Host(settings, self._machine)))).methods()
             self._parts = stack.pop_all()
 
     def handle(self, method: str, arguments: Sequence[Any]) -> Any:

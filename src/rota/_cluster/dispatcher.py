@@ -13,7 +13,7 @@ from rota._cluster.attempts import Attempt, Seat
 from rota._cluster.fence import Fence
 from rota._cluster.links import NodeUnreachableError
 from rota._cluster.messages import Hello, Order, Renewal, RunOrder, RunState, Share, Status
-from rota._cluster.silence import Silence, Standing
+from rota._cluster.silence import Contact, Silence
 from rota._executors.base import CardsSeen, Ended, Launch, NodeNews, NodeSeen, NodeSilent, Report, RunInfo
 from rota._executors.node import Key
 from rota._executors.verdict import never_ran
@@ -138,7 +138,7 @@ class Dispatcher:
             self._end(never_ran(*key, time.time()))
 
     def declare_off(self, name: str) -> None:
-        self._silence.vouch(name, Standing.DECLARED_OFF, _now())
+        self._silence.vouch(name, Contact.DECLARED_OFF, time.monotonic())
 
     def is_settled(self) -> bool:
         """Whether every node that can be reached has answered, and has been told all."""
@@ -149,11 +149,11 @@ class Dispatcher:
         """Deal with the passing of time."""
         self._unreviewed |= self._suspects
         self._suspects.clear()
-        for name in self._silence.review(_now()):
+        for name in self._silence.review(time.monotonic()):
             node = self._nodes[name]
             self._unreviewed |= node.attempts
-            if (standing := self._silence.standing(name)).is_silent:
-                self._note_silence(node, standing)
+            if (contact := self._silence.contact(name)).is_silent:
+                self._note_silence(node, contact)
         for node in list(self._nodes.values()):
             if node.linked and node.failures:
                 self._untended.add(node.name)
@@ -163,7 +163,7 @@ class Dispatcher:
         self.advance()
         for node in self._nodes.values():
             if self._needs_fencing(node):
-                fenced = partial(self._silence.vouch, node.name, Standing.FENCED, _now())
+                fenced = partial(self._silence.vouch, node.name, Contact.FENCED, time.monotonic())
                 self._fence.begin(node.name, self._silence.settings, partial(self._outside.submit, fenced))
 
     def advance(self) -> None:
@@ -188,7 +188,7 @@ class Dispatcher:
 
     def _review(self, attempt: Attempt) -> None:
         self._untended.update(attempt.nodes)
-        reports = attempt.review(self._silence.standing, self._last_heard, time.time())
+        reports = attempt.review(self._silence.contact, self._last_heard, time.time())
         if attempt.may_have_stalled:
             self._suspects.add(attempt.key)
         if info := attempt.info():
@@ -249,18 +249,18 @@ class Dispatcher:
     def _node(self, name: str) -> _Node:
         if name not in self._nodes:
             self._nodes[name] = _Node(name)
-            self._silence.expect(name, _now())
+            self._silence.expect(name, time.monotonic())
         return self._nodes[name]
 
     def _last_heard(self, name: str) -> float:
-        return time.time() - (_now() - self._silence.heard_at(name))
+        return time.time() - (time.monotonic() - self._silence.heard_at(name))
 
     def _needs_fencing(self, node: _Node) -> bool:
-        alone = node.silent and self._silence.standing(node.name) is Standing.SILENT
+        alone = node.silent and self._silence.contact(node.name) is Contact.SILENT
         return alone and any(self._attempts[key].awaits(node.name) for key in node.attempts)
 
-    def _note_silence(self, node: _Node, standing: Standing) -> None:
-        if standing is Standing.SUSPECTED:
+    def _note_silence(self, node: _Node, contact: Contact) -> None:
+        if contact is Contact.SUSPECTED:
             text = "Node %s is silent with many others. Its jobs are left as they are."
             logger.warning(text, node.name, extra={"node": node.name})
         if not node.silent:
@@ -275,17 +275,18 @@ class Dispatcher:
             node.seen = True
             facts = hello.gpu_ids, hello.emulated, hello.separates_accounts, hello.versions
             self._outside.tell(NodeSeen(replace(hello.node, name=node.name), *facts))
-        if not node.linked or _now() < node.retry_at:
+        if not node.linked or time.monotonic() < node.retry_at:
             return
         wait = min(settings.silence / 6, _LONGEST_WATCH)
         if hello is None:
             self._call(node, "hello", self._on_hello, timeout=2 * wait + 1)
             return
-        renewal, on_status = to_plain(Renewal(hello.agent, node.stamp, settings.lease)), self._on_status
-        self._call(node, "watch", partial(on_status, settings.lease), renewal, node.version, wait, timeout=2 * wait + 1)
+        renewal = to_plain(Renewal(hello.agent, node.stamp, settings.lease))
+        on_status = partial(self._on_status, settings.lease)
+        self._call(node, "watch", on_status, renewal, node.version, wait, timeout=2 * wait + 1)
         if node.version >= 0 and "obey" not in node.calling and (orders := self._orders(node)):
             arguments = renewal, self._outside.term, to_plain(orders)
-            self._call(node, "obey", partial(on_status, settings.lease), *arguments, timeout=settings.silence / 2 + 1)
+            self._call(node, "obey", on_status, *arguments, timeout=settings.silence / 2 + 1)
 
     def _call(
         self, node: _Node, method: str, on_answer: Callable[[_Node, Any], None], *arguments: Any, timeout: float
@@ -308,10 +309,10 @@ class Dispatcher:
                 node.last_error = str(error)
                 logger.warning("A call to node %s failed: %s", node.name, error, extra={"node": node.name})
             longest = min(self._silence.settings.silence / 10, _LONGEST_WATCH)
-            node.retry_at = _now() + min(_RETRY * 2 ** min(node.failures, 10), longest)
+            node.retry_at = time.monotonic() + min(_RETRY * 2 ** min(node.failures, 10), longest)
             node.failures += 1
         else:
-            if _now() >= node.retry_at:
+            if time.monotonic() >= node.retry_at:
                 node.failures = 0
 
     def _on_hello(self, node: _Node, answer: Any) -> None:
@@ -339,16 +340,12 @@ class Dispatcher:
                 self._show(node, key)
 
     def _hear(self, node: _Node, lease: float | None) -> None:
-        if self._silence.standing(node.name) is not Standing.ANSWERING:
+        if self._silence.contact(node.name) is not Contact.ANSWERING:
             self._unreviewed |= node.attempts
-        self._silence.hear(node.name, _now(), lease)
+        self._silence.hear(node.name, time.monotonic(), lease)
         node.silent = False
 
     def _show(self, node: _Node, key: Key) -> None:
         if node.hello and (share := self._share(node, key)):
             self._attempts[key].take(node.name, node.hello.address, share, time.time(), min(node.skews))
             self._unreviewed.add(key)
-
-
-def _now() -> float:
-    return time.monotonic()

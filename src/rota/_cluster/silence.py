@@ -12,7 +12,9 @@ _KILL_SECONDS = 5.0  # for a supervisor to act on the end of its lease
 _STRAGGLING = 3  # times `silence`: how long the last nodes get to follow the rest back from a mass silence
 
 
-class Standing(Enum):
+class Contact(Enum):
+    """How far the server is in touch with a node."""
+
     ANSWERING = auto()
     FALTERING = auto()  # half-way to silent
     SUSPECTED = auto()  # silent with so many others that the fault is more likely the server's
@@ -23,20 +25,20 @@ class Standing(Enum):
 
     @property
     def is_silent(self) -> bool:
-        return self not in (Standing.ANSWERING, Standing.FALTERING)
+        return self not in (Contact.ANSWERING, Contact.FALTERING)
 
     @property
     def is_off(self) -> bool:
         """Nothing can be running on it."""
-        return self in (Standing.EXPIRED, Standing.FENCED, Standing.DECLARED_OFF)
+        return self in (Contact.EXPIRED, Contact.FENCED, Contact.DECLARED_OFF)
 
 
 @dataclass(slots=True)
 class _Node:
     heard_at: float
     lease: float  # the longest that it may hold
-    standing: Standing = Standing.ANSWERING
-    vouched: Standing | None = None  # that it is off, since it was last heard
+    contact: Contact = Contact.ANSWERING
+    vouched: Contact | None = None  # that it is off, since it was last heard
     suspected_until: float = -math.inf
 
 
@@ -68,17 +70,17 @@ class Silence:
     def heard_at(self, name: str) -> float:
         return self._nodes[name].heard_at
 
-    def vouch(self, name: str, standing: Standing, as_of: float) -> None:
+    def vouch(self, name: str, contact: Contact, as_of: float) -> None:
         """Somebody says that it is off. An answer from it since then outweighs that."""
         if (node := self._nodes.get(name)) and node.heard_at <= as_of:
-            node.vouched = standing
+            node.vouched = contact
 
-    def standing(self, name: str) -> Standing:
+    def contact(self, name: str) -> Contact:
         """As of the last review."""
-        return self._nodes[name].standing
+        return self._nodes[name].contact
 
     def review(self, now: float) -> list[str]:
-        """The nodes whose standing has changed."""
+        """The nodes whose contact has changed."""
         half = self.settings.silence / 2
         heard = sorted(node.heard_at for node in self._nodes.values() if not node.vouched)
         quiet = bisect_right(heard, now - half)
@@ -86,25 +88,25 @@ class Silence:
         for name, node in self._nodes.items():
             first = bisect_left(heard, node.heard_at - half)  # those before it were gone already
             wave = min(quiet, bisect_right(heard, node.heard_at + half)) - first
-            standing = self._judge(node, now, self._is_mass(wave, len(heard) - first))
-            if standing is not node.standing:
-                node.standing = standing
+            contact = self._judge(node, now, self._is_mass(wave, len(heard) - first))
+            if contact is not node.contact:
+                node.contact = contact
                 changed.append(name)
         return changed
 
     def _is_mass(self, wave: int, nodes: int) -> bool:
         return (wave > 1 or wave == nodes) and wave > self.settings.mass_silence * nodes
 
-    def _judge(self, node: _Node, now: float, in_mass: bool) -> Standing:
+    def _judge(self, node: _Node, now: float, in_mass: bool) -> Contact:
         silence, quiet_for = self.settings.silence, now - node.heard_at
         if quiet_for < silence / 2:
-            return Standing.ANSWERING
+            return Contact.ANSWERING
         if node.vouched:
             return node.vouched
         if in_mass:
             node.suspected_until = now + _STRAGGLING * silence
         if quiet_for < silence:
-            return Standing.FALTERING
+            return Contact.FALTERING
         if now < node.suspected_until:
-            return Standing.SUSPECTED
-        return Standing.EXPIRED if quiet_for >= node.lease * _DRIFT + _KILL_SECONDS else Standing.SILENT
+            return Contact.SUSPECTED
+        return Contact.EXPIRED if quiet_for >= node.lease * _DRIFT + _KILL_SECONDS else Contact.SILENT

@@ -18,7 +18,7 @@ _LEVEL_BY_RAY_LABEL = {
     "ray.io/availability-region": "region",
     "ray.io/availability-zone": "zone",
 }
-_ALLOWED = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9_.-]{0,61}[a-zA-Z0-9])?")
+WORD = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9_.-]{0,61}[a-zA-Z0-9])?")  # a label's value, and so a node's name
 
 
 def from_ray(labels: Mapping[str, str]) -> dict[str, str]:
@@ -36,7 +36,7 @@ def to_ray(by_level: Mapping[str, str], gpu_type: str = "") -> dict[str, str]:
 
 def ray_word(text: str) -> str:
     """The text in the few characters that Ray allows in a label. The domain p1/r1 becomes p1.r1."""
-    if _ALLOWED.fullmatch(dotted := text.replace("/", ".")):
+    if WORD.fullmatch(dotted := text.replace("/", ".")):
         return dotted
     readable = re.sub(r"[^a-zA-Z0-9]+", "-", text)[:50].strip("-")
     return f"{readable}-{hashlib.sha256(text.encode()).hexdigest()[:8]}".lstrip("-")

@@ -1,6 +1,5 @@
 """Which of Ray's nodes are Rota's, and under what names."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +7,6 @@ from typing import Any
 from rota._cluster.links import AgentSettings
 from rota._ray import labels
 from rota._ray.plans import Role
-
-NODE_NAME = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9_.-]{0,61}[a-zA-Z0-9])?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +52,7 @@ def _runs_jobs(record: Any) -> bool:
 def _settings_of(record: Any) -> AgentSettings:
     given = dict(record.labels)
     name = given.get(labels.NAME) or record.node_manager_hostname.partition(".")[0]
-    if not NODE_NAME.fullmatch(name):
+    if not labels.WORD.fullmatch(name):
         raise ValueError(f"{name!r} cannot be a node's name; give it one with the label {labels.NAME}")
     emulated = given.get(labels.EMULATED_GPUS)
     if emulated is not None and not emulated.isdecimal():

@@ -218,10 +218,10 @@ def _keep(plan: "Plan", detach: bool, on_ready: Callable[[], None]) -> None:
 
 
 def _node_name(given: str | None) -> str:
-    from rota._ray.roster import NODE_NAME
+    from rota._ray.labels import WORD
 
     name = socket.gethostname().partition(".")[0] if given is None else given
-    if not NODE_NAME.fullmatch(name):
+    if not WORD.fullmatch(name):
         raise InputError(
             f"--name: '{name[:70]}' cannot name a node. Use up to 63 letters and digits, with - _ or . between them."
         )
