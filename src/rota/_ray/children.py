@@ -1,6 +1,5 @@
 """A child process that imports Ray, on behalf of one that must outlive whatever Ray does."""
 
-import ctypes
 import os
 import signal
 import socket
@@ -15,16 +14,16 @@ from typing import Any, NoReturn
 from rota._plain import from_plain, to_plain
 from rota._ray.plans import Plan
 from rota._ray.processes import living_in_session
-
-_PR_SET_PDEATHSIG = 1
+from rota._supervisor.parenthood import die_with_parent
 
 
 class Child:
     """It dies with the thread that made it. It leads a session, which holds all that Ray starts and no job."""
 
     def __init__(self, module: str, plan: Plan) -> None:
+        """Raises OSError if no process can be started."""
         ours, theirs = socket.socketpair()
-        with theirs:
+        with ours, theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", module, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
@@ -34,7 +33,7 @@ class Child:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        self.pipe = Connection(ours.detach())
+            self.pipe = Connection(ours.detach())
         with suppress(OSError):  # it has died, as reading will show
             self.pipe.send(to_plain(plan))
 
@@ -64,12 +63,12 @@ class Parent:
     """The child's side."""
 
     def __init__(self) -> None:
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL), 0, 0, 0)
+        die_with_parent()
         os.set_inheritable(descriptor := int(sys.argv[1]), False)
         self.pipe = Connection(descriptor)
         self.plan = from_plain(Plan, self.pipe.recv())
         self._turn = threading.Lock()
-        if self.pipe.poll():  # a parent says no more until it is spoken to, so it died before the prctl
+        if self.pipe.poll():  # a parent says no more until it is spoken to, so it has died already
             os._exit(1)
 
     def tell(self, *message: Any) -> None:

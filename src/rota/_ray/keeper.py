@@ -44,23 +44,19 @@ def keep(plan: Plan, on_ready: Callable[[], None]) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
     os.chdir("/")
     with suppress(_StoppedError), _claim(plan), _stopping_on_signals():
-        was_ready, last_complaint = False, ""
+        came_up, last_complaint = False, ""
+
+        def note_ready() -> None:
+            nonlocal came_up
+            logger.info("Ray's %s is up.", plan.role)
+            if not came_up:
+                on_ready()
+            came_up = True
+
         while True:
             _wait_for_head(plan)
-            kind, why = "failed", "Ray failed to start"
-            child = Child("rota._ray.member", plan)
-            try:
-                while message := child.receive():
-                    if message[0] != "ready":
-                        kind, why = message
-                        break
-                    logger.info("Ray's %s is up.", plan.role)
-                    if not was_ready:
-                        on_ready()
-                    was_ready, kind, why = True, "ended", "its process was killed"
-            finally:
-                child.end()
-            if not was_ready:
+            kind, why = _run_member(plan, note_ready)
+            if not came_up:
                 raise InputError(why) if kind == "refused" else RotaError(f"{why}. Its logs are in {plan.ray_folder}.")
             if kind == "ended" or why != last_complaint:
                 logger.warning("Starting Ray's %s again: %s.", plan.role, why.rstrip("."))
@@ -113,6 +109,24 @@ def stop(found: Running) -> None:
         if time.monotonic() > deadline:
             raise RotaError(f"Process {found.pid} has not stopped. See {log_file(found.plan)}.")
         time.sleep(0.02)
+
+
+def _run_member(plan: Plan, on_ready: Callable[[], None]) -> tuple[str, str]:
+    """Whether it "ended", "failed" or was "refused", and why."""
+    try:
+        child = Child("rota._ray.member", plan)
+    except OSError as error:
+        return "failed", f"No process can be started for Ray: {error.strerror}"
+    outcome = "failed", "Ray failed to start"
+    try:
+        while message := child.receive():
+            if message[0] != "ready":
+                return message[0], message[1]
+            on_ready()
+            outcome = "ended", "its process was killed"
+    finally:
+        child.end()
+    return outcome
 
 
 def _wait_for_head(plan: Plan) -> None:

@@ -82,7 +82,10 @@ class RayLinks:
         with self._turn:
             if self._closed.is_set():
                 return "", False
-            self._child = child = Child("rota._ray.driver", self._plan)
+            try:
+                self._child = child = Child("rota._ray.driver", self._plan)
+            except OSError as error:
+                return f"its driver cannot be started: {error.strerror}", False
             self._outbox = queue.SimpleQueue()
         sender = threading.Thread(target=self._send, args=(self._outbox, child), daemon=True)
         sender.start()
