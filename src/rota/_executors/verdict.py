@@ -45,6 +45,9 @@ def judge(job: int, attempt: int, results: Sequence[Result]) -> Ended:
         return replace(ended, exit=Exit.FINISHED, exit_code=0)
     if any(end.stop_cause == StopCause.STALLED for end in ends.values()):  # whatever failed did so because of that
         return _with_memory_kills(_stalled(ended, results), results)
+    if stopped and not (failed_unasked or ended.signalled):
+        # For a peer that turns out not to have failed: an earlier server gave it up, and its node has come back.
+        return replace(ended, exit=Exit.LOST, detail="It was stopped while one of its nodes did not answer.")
     if not failed:
         late = " Some of its processes were killed as the grace period ran out." * ended.killed_after_grace
         return replace(ended, exit=Exit.SUCCESS, exit_code=0, detail=f"It exited when told to stop.{late}")
