@@ -15,6 +15,7 @@ from tests.support.live import CLUSTER
         ("run --free --min-runtime 1h -- true", "cannot go with"),
         ("run --after first -- true", "--after: 'first' is not a job's id"),
         ("run --env NO_SUCH_VARIABLE -- true", "not set"),
+        ("queue --array 12_3", "'12_3' is not a whole number"),
         ("run missing.yaml", "missing.yaml"),
         ("up --emulate", "--config"),
         ("up --port 70000", "65535"),
@@ -38,6 +39,9 @@ def test_an_unknown_key_in_a_cluster_file_is_an_error(live):
         ("run --project pretrain -- true", "Did you mean 'language/pretrain'?"),
         (f"run --project vision --gpus {2**63} -- true", "largest that fits is 8 GPUs on 2 nodes"),
         ("show 99999", "no job 99999"),
+        ("report --job 99999_3", "no array 99999"),
+        ("web --print 99999_3", "no array 99999"),
+        ("report --budget visi\udcffon", "Did you mean 'vision'?"),
     ],
 )
 def test_an_impossible_request_gets_the_nearest_valid_choice(lab, arguments, message):

@@ -16,19 +16,20 @@ from rota._model.units import parse_duration
 
 if TYPE_CHECKING:
     from rota._client.client import Client
+    from rota._client.jobs import JobCalls
+    from rota._client.users import UsersClient
 
 T = TypeVar("T")
 
 
 def whole_number(text: str) -> int:
-    try:
-        return int(text)
-    except ValueError:
-        raise typer.BadParameter(f"{quote(text)} is not a whole number.") from None
+    if "_" not in text:  # Python would read 12_3, which names a task of an array, as 123
+        with suppress(ValueError):
+            return int(text)
+    raise typer.BadParameter(f"{quote(text)} is not a whole number.")
 
 
 def job_name(text: str) -> JobName:
-    """Python would read 12_3 as 123."""
     if "_" not in text:
         return JobName(whole_number(text))
     try:
@@ -47,7 +48,13 @@ def connect(url: str | None = None, token: str | None = None) -> "Client":
     return Client(url, token, on_outage=_note_outage)
 
 
-def id_of(client: "Client", name: JobName) -> int:
+def users_client() -> "UsersClient":
+    from rota._client.users import UsersClient
+
+    return UsersClient()
+
+
+def id_of(client: "JobCalls", name: JobName) -> int:
     """A task's id as a job. Any other name is an id already."""
     return name.id if name.index is None else client.array(name.id).task(name.index).id
 
@@ -78,8 +85,8 @@ def parse_moment(text: str) -> float:
         ) from None
 
 
-def is_agreed() -> bool:
-    print("Apply this? [y/N] ", end="", file=sys.stderr, flush=True)
+def is_agreed(question: str = "Apply this?") -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 

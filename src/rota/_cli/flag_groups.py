@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -28,6 +28,11 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
         }
         command(**filled, **given)
 
-    gathering.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    set_parameters(gathering, flat)
     return gathering
+
+
+def set_parameters(command: Callable[..., None], parameters: Sequence[inspect.Parameter]) -> None:
+    """Typer reads a command's flags from its signature and annotations."""
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}

@@ -1,10 +1,36 @@
-"""For commands that have things to put in order when they are told to stop."""
+"""What commands do when a signal comes: leave a job alone, or put things in order and stop."""
 
 import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+
+_LEAVING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+
+
+class Left(BaseException):
+    """The person detached, or a signal came."""
+
+    def __init__(self, signal_number: int = 0) -> None:
+        self.status = 128 + signal_number if signal_number else 0
+
+
+@contextmanager
+def leaving_on_signals() -> Iterator[None]:
+    """Within this, a signal raises Left. One that is already ignored stays so, as nohup asks."""
+
+    def leave(number: int, _frame: object) -> None:
+        for each in handlers:
+            signal.signal(each, signal.SIG_IGN)  # a hang-up often comes twice
+        raise Left(number)
+
+    handlers = {number: handler for number in _LEAVING if (handler := signal.getsignal(number)) != signal.SIG_IGN}
+    for number in handlers:
+        signal.signal(number, leave)
+    yield
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 @contextmanager

@@ -1,8 +1,8 @@
 """How jobs, attempts and servers are put into words."""
 
 import time
-from collections.abc import Sequence
 
+from rota._api.arrays import write_indexes
 from rota._api.phrases import cause, state_phrase
 from rota._api.records import Attempt, Job, JobSummary, Limits, Rank, ServerInfo
 from rota._cli.terminal import Style, Styled
@@ -53,7 +53,7 @@ def brief_size(job: JobSummary) -> str:
 def rank_gpus(rank: Rank) -> str:
     """'0-3', or '1, 2 slices from slice 4'."""
     spot = rank.instance
-    return ranges(rank.gpus) + (f", {counted(spot.size, 'slice')} from slice {spot.slice}" if spot else "")
+    return write_indexes(rank.gpus) + (f", {counted(spot.size, 'slice')} from slice {spot.slice}" if spot else "")
 
 
 def rules(job: JobSummary) -> str:
@@ -82,6 +82,14 @@ def placement(attempt: Attempt) -> str:
             if rank.node
         ]
     )
+
+
+def outcome(attempt: Attempt) -> str:
+    """An attempt that made way at its own or its owner's wish is stored as preempted, though nobody preempted it."""
+    stop = attempt.stop_reason
+    if attempt.outcome is Outcome.PREEMPTED and (stop is None or stop.kind in ("requeued", "time_limit")):
+        return "requeued"
+    return (attempt.outcome or "running").replace("_", " ")
 
 
 def attempt_end(attempt: Attempt) -> str:
@@ -128,7 +136,11 @@ def moment(at: float) -> str:
     """'2026-03-01 14:02:11 (5m ago)', in local time."""
     ago = time.time() - at
     relative = f"{format_duration(ago)} ago" if ago >= 0 else f"in {format_duration(_rounded(-ago))}"
-    return f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(at))} ({relative})"
+    return f"{local_time(at)} ({relative})"
+
+
+def local_time(at: float, *, seconds: bool = True) -> str:
+    return time.strftime("%Y-%m-%d %H:%M" + ":%S" * seconds, time.localtime(at))
 
 
 def _rounded(seconds: float) -> float:
@@ -141,13 +153,3 @@ def hours(gpu_hours: float) -> str:
     """Three significant digits or so, as a first trial uses seconds and a large team years."""
     decimals = 0 if gpu_hours >= 100 or gpu_hours <= 0 else 1 if gpu_hours >= 10 else 2 if gpu_hours >= 0.1 else 4
     return f"{gpu_hours:,.{decimals}f}"
-
-
-def ranges(numbers: Sequence[int]) -> str:
-    runs: list[list[int]] = []
-    for number in numbers:
-        if runs and runs[-1][-1] == number - 1:
-            runs[-1].append(number)
-        else:
-            runs.append([number])
-    return ",".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.runs import PATIENCE
+
 
 @pytest.fixture
 def jobs(lab):
@@ -31,6 +33,13 @@ def test_show_gives_the_terms_the_placement_and_the_limits(lab, jobs):
     assert "\x1b" not in shown
     data = lab.json("show", jobs[0])
     assert (data["state"], len(data["attempts"])) == ("running", 1)
+
+
+def test_an_attempt_that_was_requeued_is_not_called_preempted(lab):
+    job = lab.submit("sleep", "60")
+    lab.client.requeue(job, hold=True)
+    next(each for each in lab.client.watch(job, PATIENCE) if each.state == "held")
+    assert "Attempt 1: requeued after" in lab("show", job).stdout
 
 
 def test_why_gives_the_reason_the_place_and_the_projects_standing(lab, jobs):

@@ -7,10 +7,8 @@ from typing import Annotated
 import typer
 
 from rota._cli import wording
-from rota._cli.budgets import change_views as views
-from rota._cli.budgets import changes as budget_changes
-from rota._cli.budgets import views as budget_views
-from rota._cli.budgets.changes import budget_path
+from rota._cli.budgets import change_views, views
+from rota._cli.budgets.changes import add_commands, budget_path
 from rota._cli.common import AsJson, connect, whole_number
 from rota._cli.quick import QuickGroup
 from rota._cli.terminal import Style, note, print_json, print_line
@@ -38,7 +36,7 @@ def budget(
     if as_json:
         print_json(budgets)
         return
-    notes = budget_views.print_workings(budgets) if explain else budget_views.print_tree(budgets, server.lookback)
+    notes = views.print_workings(budgets) if explain else views.print_tree(budgets, server.lookback)
     print_line()
     for line in (*notes, *([wording.EMULATED_NOTICE] if server.emulated else [])):
         print_line(line, Style.DIM)
@@ -63,10 +61,10 @@ def show(
     if as_json:
         print_json(branches)
     else:
-        views.print_branches(branches, pending)
+        change_views.print_branches(branches, pending)
 
 
-budget_changes.add_commands(app)
+add_commands(app)
 
 
 @app.command()
@@ -80,7 +78,7 @@ def requests(
     if as_json:
         print_json(found)
     elif found:
-        views.print_requests(found)
+        change_views.print_requests(found)
     else:
         note(f"There is no {'' if everything else 'open '}request. `rota budget ask` makes one.")
 
@@ -98,13 +96,13 @@ def history(
     """List the changes, newest first: who, when, why, and what."""
     with connect() as client:
         if change is not None:
-            (print_json if as_json else views.print_change)(client.budget_change(change))
+            (print_json if as_json else change_views.print_change)(client.budget_change(change))
             return
         changes = list(islice(client.budget_history(budget_path(within), pending=pending), limit + 1))
     if as_json:
         print_json(changes[:limit])
     elif changes:
-        views.print_history(changes[:limit])
+        change_views.print_history(changes[:limit])
     else:
         note("There is no such change yet.")
     if len(changes) > limit:

@@ -1,11 +1,10 @@
 """Shares, changes to them and requests, laid out for people."""
 
-import time
 from collections.abc import Iterator, Sequence
 
 from rota._api.budgets import Branch, BudgetChange, BudgetPlan, BudgetRequest, ChangeState, Portion, Shift
 from rota._cli.terminal import Cell, Style, Styled, print_fields, print_line, print_paragraph, print_table
-from rota._cli.wording import hours, moment
+from rota._cli.wording import hours, local_time, moment
 
 _SHARE_HEADINGS = (">OF PARENT", ">OF CLUSTER", ">GPU-H/WEEK")
 
@@ -121,4 +120,4 @@ def _figures(portion: Portion | None) -> tuple[str, str, str]:
 
 
 def _date(at: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))
+    return local_time(at, seconds=False)

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rota._api.budgets import Aspect, BudgetEdit, BudgetPlan, BudgetProposal
-from rota._cli.budgets import change_views as views
+from rota._cli.budgets import change_views
 from rota._cli.common import AsJson, connect, is_agreed, parse_moment, parsed, whole_number
+from rota._cli.flag_groups import set_parameters
 from rota._cli.terminal import note, print_json, print_line
 from rota._errors import InputError, NotFoundError, RotaError, quote
 from rota._model.units import listed, parse_duration
@@ -70,14 +71,12 @@ def create(path: Budget, share: SomeShare = None, managers: Managers = None, mem
 
 def close(path: Budget) -> BudgetProposal:
     """Close a budget, and keep its history. Its waiting jobs fail; its running ones run on."""
-    edit = BudgetEdit(budget_path(path), "close")
-    return BudgetProposal([edit])
+    return BudgetProposal([BudgetEdit(budget_path(path), "close")])
 
 
 def reopen(path: Budget, share: SomeShare = None) -> BudgetProposal:
     """Open a closed budget again, with its people, and its old share or a new one."""
-    edit = BudgetEdit(budget_path(path), "reopen", share)
-    return BudgetProposal([edit])
+    return BudgetProposal([BudgetEdit(budget_path(path), "reopen", share)])
 
 
 def people(
@@ -196,8 +195,7 @@ def _proposing(draft: Callable[..., BudgetProposal], without: Collection[str] = 
 
     *flags, _ = inspect.signature(command).parameters.values()
     parameters = [*inspect.signature(draft).parameters.values(), *(flag for flag in flags if flag.name not in without)]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    set_parameters(command, parameters)
     command.__name__, command.__doc__ = draft.__name__, draft.__doc__
     return command
 
@@ -226,7 +224,7 @@ def _propose(proposal: BudgetProposal, manner: _Manner) -> None:
         change = client.change_budgets(replace(proposal, expected=plan.id))
     if manner.as_json:
         print_json(change)
-    note(f"Change {change.id} is {views.state_text(change)}. `rota budget undo {change.id}` takes it back.")
+    note(f"Change {change.id} is {change_views.state_text(change)}. `rota budget undo {change.id}` takes it back.")
 
 
 def _show(client: "Client", proposal: BudgetProposal, plan: BudgetPlan, manner: _Manner, is_final: bool) -> None:
@@ -235,7 +233,7 @@ def _show(client: "Client", proposal: BudgetProposal, plan: BudgetPlan, manner: 
         if is_final:
             print_json({**to_plain(plan), "preview": _preview(client, proposal, plan, manner)})
         return
-    views.print_plan(plan)
+    change_views.print_plan(plan)
     sys.stdout.flush()
     if preview := _preview(client, proposal, plan, manner):
         from rota._cli.budgets.preview_views import print_preview

@@ -1,10 +1,8 @@
 """The preview of a budget change, laid out for people."""
 
-import time
-
 from rota._api.preview import BudgetPreview, Contrast, Effect, Trend
 from rota._cli.terminal import Cell, Style, Styled, print_line, print_paragraph, print_table
-from rota._cli.wording import hours
+from rota._cli.wording import hours, local_time
 from rota._model.units import counted, format_duration
 
 _HEADINGS = ("BUDGET", ">SHARE", ">JOBS", ">GPU-HOURS", ">MEAN WAIT", "EFFECT")
@@ -14,7 +12,7 @@ def print_preview(preview: BudgetPreview) -> None:
     if not preview.replays:
         print_paragraph(f"Preview: {preview.summary}")
         return
-    since = time.strftime("%Y-%m-%d %H:%M", time.localtime(preview.since))
+    since = local_time(preview.since, seconds=False)
     period = f"the last {format_duration(preview.until - preview.since)} (since {since})"
     print_line(f"Preview, simulated on {counted(preview.jobs, 'job')} of {period}:", Style.BOLD)
     print_paragraph(preview.summary)

@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 from rota._api import LARGEST_ID
+from rota._api.arrays import JobName
 from rota._api.measures import Period, Scope, Statement
-from rota._cli.common import AsJson, connect, moment_or_age, parsed, whole_number
+from rota._cli.common import AsJson, connect, id_of, job_name, moment_or_age, parsed
 from rota._cli.terminal import note, print_json
 from rota._errors import InputError
 from rota._model.units import parse_duration
@@ -37,7 +38,7 @@ def report(
     budget: Annotated[str | None, typer.Option(metavar="PATH", help="Only this budget and those below it.")] = None,
     user: Annotated[str | None, typer.Option(metavar="NAME", help="Only this user's jobs.")] = None,
     job: Annotated[
-        int | None, typer.Option(metavar="ID", parser=whole_number, help="Only this job; by default its whole life.")
+        JobName | None, typer.Option(metavar="ID", parser=job_name, help="Only this job; by default its whole life.")
     ] = None,
     simulation: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Report on what `rota simulate` wrote there, not on the server.")
@@ -52,10 +53,12 @@ def report(
     from rota._measures.wording import cautions
 
     form = _format(form, out, as_json)
-    if job is not None and not 1 <= job <= LARGEST_ID:
+    if job is not None and not 1 <= job.id <= LARGEST_ID:
         raise InputError(f"--job: there is no job {job}.")
-    scope, period = Scope((budget or "").strip("/") or None, user or None, job), _period(since, until, last)
-    statement = _from_server(scope, period) if simulation is None else _from_simulation(simulation, scope, period)
+    scope, period = Scope((budget or "").strip("/") or None, user or None), _period(since, until, last)
+    if job is not None and simulation is not None:
+        raise InputError("--job cannot go with --simulation. Its runs.csv has each job's attempts.")
+    statement = _from_server(scope, job, period) if simulation is None else _from_simulation(simulation, scope, period)
     if as_json:
         print_json(statement)
     elif form is Format.TABLE:
@@ -90,12 +93,12 @@ def _period(since: str | None, until: str | None, last: str | None) -> Period:
     return Period(start and max(0.0, start), end and max(0.0, end), length)
 
 
-def _from_server(scope: Scope, period: Period) -> Statement:
+def _from_server(scope: Scope, job: JobName | None, period: Period) -> Statement:
     with connect() as client:
         return client.statement(
             budget=scope.budget,
             user=scope.user,
-            job=scope.job,
+            job=id_of(client, job) if job else None,
             since=period.since,
             until=period.until,
             last=period.last,
@@ -110,8 +113,6 @@ def _from_simulation(place: Path, scope: Scope, period: Period) -> Statement:
             "A simulation has one measured period. For another, run `rota simulate` with "
             "--set simulation.measure_from=TIME and --set simulation.until=TIME."
         )
-    if scope.job is not None:
-        raise InputError("--job cannot go with --simulation. Its runs.csv has each job's attempts.")
     return simulated_statement(place / "summary.json" if place.is_dir() else place, scope)
 
 

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
 from rota._api.records import Job
+from rota._cli.signals import Left
 from rota._cli.terminal import note
 from rota._client.lines import Line, Tracker
 from rota._errors import RotaError
@@ -27,34 +28,11 @@ _HEARTBEAT = 5.0  # seconds between frames at most, by which the job knows that 
 _PATIENCE = 1.0  # before a lost connection is mentioned, as it may only be that the job has ended
 _FIRST_PATIENCE = 10.0
 _WARNINGS = (0.0, 60.0, 300.0)  # seconds before the protection ends
-_LEAVING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 # What a program that is left running has no chance to undo: colours, the other screen, a hidden cursor, and the
 # reporting of the mouse, focus, pastes and keypad.
 _PLAIN_MODES = b"\x1b[0m\x1b[?1047l\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?2004l\x1b[?1l\x1b>"
 # Questions to the terminal. If they were replayed, it would type its answers into the shell.
 _QUERIES = re.compile(rb"\x1b\[[?>=]?[\d;]*(?:[cn]|\$p)|\x1b\[(?:>\d*q|\?u|1\dt)|\x1b\][\w;]*\?(?:\x07|\x1b\\)")
-
-
-class Left(BaseException):
-    """The person detached, or a signal came."""
-
-    def __init__(self, signal_number: int = 0) -> None:
-        self.status = 128 + signal_number if signal_number else 0
-
-
-@contextmanager
-def leaving_on_signals() -> Iterator[None]:
-    def leave(number: int, _frame: object) -> None:
-        for each in handlers:
-            signal.signal(each, signal.SIG_IGN)  # a hang-up often comes twice
-        raise Left(number)
-
-    handlers = {number: handler for number in _LEAVING if (handler := signal.getsignal(number)) != signal.SIG_IGN}
-    for number in handlers:
-        signal.signal(number, leave)
-    yield
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
 
 
 class Console:

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 
 from rota._api.records import Job, rank_choice
-from rota._cli.common import JobId, connect, id_of, whole_number
+from rota._cli.common import JobId, connect, id_of
 from rota._cli.inside.shell import require_terminal
+from rota._cli.options import number
+from rota._cli.signals import Left, leaving_on_signals
 from rota._cli.terminal import complain, discard_output, note
 from rota._errors import InputError, RotaError, suggest
 
@@ -28,9 +30,7 @@ _LONGEST_LINE = 1 << 20  # bytes; a longer one is broken, so that output with no
 def execute(
     name: JobId,
     command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", hidden=True)] = None,
-    rank: Annotated[
-        int | None, typer.Option(metavar="N", parser=whole_number, help="Which of the job's nodes, from 0. Default: 0.")
-    ] = None,
+    rank: Annotated[int | None, number("Which of the job's nodes, from 0. Default: 0.")] = None,
     node: Annotated[str | None, typer.Option(metavar="NAME", help="The node, by name.")] = None,
     everywhere: Annotated[bool, typer.Option("--all", help="Every node at once, with its name on each line.")] = False,
     terminal: Annotated[bool, typer.Option("--terminal", "-t", help="Give it a terminal, as a shell needs.")] = False,
@@ -69,7 +69,7 @@ def _run_on_one(client: "Client", job_id: int, rank: int, command: Sequence[str]
 
 
 def _run_on_terminal(job: Job, rank: int, command: Sequence[str]) -> int:
-    from rota._cli.inside.console import Console, Left, leaving_on_signals
+    from rota._cli.inside.console import Console
 
     try:
         with leaving_on_signals():

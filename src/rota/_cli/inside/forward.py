@@ -7,6 +7,7 @@ import typer
 from rota._api.records import rank_choice
 from rota._cli import wording
 from rota._cli.common import JobId, connect, id_of, whole_number
+from rota._cli.options import number
 from rota._cli.terminal import note
 from rota._errors import AuthError, InputError
 
@@ -16,21 +17,17 @@ _LAST_PORT = 65535
 def forward(
     job_id: JobId,
     port: Annotated[int, typer.Argument(metavar="PORT", parser=whole_number, hidden=True)],
-    local_port: Annotated[
-        int | None, typer.Option(metavar="N", parser=whole_number, help="The port to listen on. Default: a free one.")
-    ] = None,
-    rank: Annotated[
-        int | None, typer.Option(metavar="N", parser=whole_number, help="Which of the job's nodes, from 0. Default: 0.")
-    ] = None,
+    local_port: Annotated[int | None, number("The port to listen on. Default: a free one.")] = None,
+    rank: Annotated[int | None, number("Which of the job's nodes, from 0. Default: 0.")] = None,
 ) -> None:
     """Reach a port inside one of your jobs, such as Jupyter's.
 
     It prints an address on this machine that only your account can use, follows the job across attempts and
     nodes, and ends when the job does. Ctrl-C ends it sooner, and leaves the job alone.
     """
-    for number in (port, local_port):
-        if number is not None and not 1 <= number <= _LAST_PORT:
-            raise InputError(f"{number} is not a port. Choose from 1 to {_LAST_PORT}.")
+    for each in (port, local_port):
+        if each is not None and not 1 <= each <= _LAST_PORT:
+            raise InputError(f"{each} is not a port. Choose from 1 to {_LAST_PORT}.")
     with connect() as client:
         job = client.job(id_of(client, job_id))
     if job.redacted:

@@ -5,16 +5,18 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from rota._api.records import Job
 from rota._api.request import JobRequest, check_request
 from rota._cli import wording
-from rota._cli.common import JobId, connect, id_of, parsed, whole_number
-from rota._cli.jobs.run import parse_variable
-from rota._cli.server.up import ensure_personal_server
+from rota._cli.common import JobId, connect, id_of, parsed
+from rota._cli.jobs.run import parse_variable, protection_asked
+from rota._cli.options import number, option
+from rota._cli.server.personal import ensure_personal_server
+from rota._cli.signals import Left, leaving_on_signals
 from rota._cli.terminal import discard_output, note
 from rota._errors import AuthError, InputError
 from rota._model.jobs import JobState
@@ -24,33 +26,28 @@ if TYPE_CHECKING:
     from rota._client.client import Client
 
 
-def _option(metavar: str, text: str, *names: str) -> Any:
-    parser = whole_number if metavar == "N" else None
-    return typer.Option(*names, metavar=metavar, help=text, parser=parser, show_default=False)
-
-
 def shell(
     command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", hidden=True)] = None,
-    project: Annotated[str | None, _option("PATH", "The project that pays. Default: ROTA_PROJECT.")] = None,
-    gpus: Annotated[int | None, _option("N", "GPUs, all on one node. Default: 1, if there are any.")] = None,
-    gpu_type: Annotated[str | None, _option("TYPE", "Only this type of GPU, such as H100.")] = None,
-    slices: Annotated[int | None, _option("N", "Part of one GPU: a MIG instance of this many slices.")] = None,
-    gpu_memory: Annotated[str | None, _option("SIZE", "The smallest MIG instance with this much, like 20G.")] = None,
-    cpus: Annotated[int | None, _option("N", "CPUs, set aside and enforced.")] = None,
-    memory: Annotated[str | None, _option("SIZE", "Memory, such as 64G; likewise.")] = None,
+    project: Annotated[str | None, option("PATH", "The project that pays. Default: ROTA_PROJECT.")] = None,
+    gpus: Annotated[int | None, number("GPUs, all on one node. Default: 1, if there are any.")] = None,
+    gpu_type: Annotated[str | None, option("TYPE", "Only this type of GPU, such as H100.")] = None,
+    slices: Annotated[int | None, number("Part of one GPU: a MIG instance of this many slices.")] = None,
+    gpu_memory: Annotated[str | None, option("SIZE", "The smallest MIG instance with this much, like 20G.")] = None,
+    cpus: Annotated[int | None, number("CPUs, set aside and enforced.")] = None,
+    memory: Annotated[str | None, option("SIZE", "Memory, such as 64G; likewise.")] = None,
     min_runtime: Annotated[
-        str | None, _option("TIME", "How long it is safe from preemption. Default: the most that is express.")
+        str | None, option("TIME", "How long it is safe from preemption. Default: the most that is express.")
     ] = None,
     free: Annotated[bool, typer.Option("--free", help="Never charged, never safe, and not express.")] = False,
-    time_limit: Annotated[str | None, _option("TIME", "Stop it after this long.")] = None,
-    detached_limit: Annotated[str | None, _option("TIME", "End it once detached this long. Default: 30m.")] = None,
-    grace: Annotated[str | None, _option("TIME", "The warning before it is stopped. Default: 1m.")] = None,
-    env: Annotated[list[str] | None, _option("NAME[=VALUE]", "Set a variable.", "--env", "-e")] = None,
+    time_limit: Annotated[str | None, option("TIME", "Stop it after this long.")] = None,
+    detached_limit: Annotated[str | None, option("TIME", "End it once detached this long. Default: 30m.")] = None,
+    grace: Annotated[str | None, option("TIME", "The warning before it is stopped. Default: 1m.")] = None,
+    env: Annotated[list[str] | None, option("NAME[=VALUE]", "Set a variable.", "--env", "-e")] = None,
     clean_env: Annotated[bool, typer.Option("--clean-env", help="Do not inherit this shell's variables.")] = False,
-    secret: Annotated[list[str] | None, _option("NAME", "Give it a secret of yours, as a variable.")] = None,
-    image: Annotated[str | None, _option("IMAGE", "Run it in this container image.")] = None,
-    exclude: Annotated[list[str] | None, _option("NODE,...", "Keep it off these nodes.")] = None,
-    name: Annotated[str | None, _option("TEXT", "What lists call it.")] = None,
+    secret: Annotated[list[str] | None, option("NAME", "Give it a secret of yours, as a variable.")] = None,
+    image: Annotated[str | None, option("IMAGE", "Run it in this container image.")] = None,
+    exclude: Annotated[list[str] | None, option("NODE,...", "Keep it off these nodes.")] = None,
+    name: Annotated[str | None, option("TEXT", "What lists call it.")] = None,
 ) -> None:
     """Get a terminal with GPUs, through the express lane.
 
@@ -61,9 +58,6 @@ def shell(
       rota shell --gpus 1
       rota shell --gpus 2 --min-runtime 2h -- ipython
     """
-    protection = parsed("--min-runtime", min_runtime, parse_duration)
-    if free and protection:
-        raise InputError("--free means a minimum runtime of 0, so it cannot go with --min-runtime.")
     request = JobRequest(
         command or ["bash" if image else os.environ.get("SHELL") or "/bin/sh"],
         name=name if command or name is not None else "shell",
@@ -74,7 +68,7 @@ def shell(
         gpu_memory=parsed("--gpu-memory", gpu_memory, parse_memory),
         cpus=cpus,
         memory=parsed("--memory", memory, parse_memory),
-        min_runtime=0.0 if free else protection,
+        min_runtime=protection_asked(min_runtime, free),
         time_limit=parsed("--time-limit", time_limit, parse_duration),
         grace=parsed("--grace", grace, parse_duration),
         env=dict(map(parse_variable, env or ())),
@@ -114,7 +108,7 @@ def require_terminal(command: str, otherwise: str) -> None:
 
 
 def _stay_with(client: "Client", job: Job, *, is_new: bool) -> NoReturn:
-    from rota._cli.inside.console import Console, Left, leaving_on_signals
+    from rota._cli.inside.console import Console
 
     has_started = False
     try:

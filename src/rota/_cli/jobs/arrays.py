@@ -9,7 +9,7 @@ from rota._api.arrays import JobArray, JobName, TaskState, write_indexes
 from rota._api.records import Job
 from rota._cli import wording
 from rota._cli.common import id_of
-from rota._cli.jobs import views as job_views
+from rota._cli.jobs import views
 from rota._cli.jobs.follow import follow
 from rota._cli.terminal import Style, note, print_fields, print_line, shortened
 from rota._errors import NotFoundError
@@ -39,7 +39,7 @@ def print_array(client: "Client", array: JobArray) -> None:
         (state.capitalize(), f"{len(indexes):,}: {shortened(write_indexes(indexes), _WIDEST_INDEXES)}")
         for state, indexes in _indexes_by_state(array.tasks).items()
     ]
-    print_fields([("Tasks", size(len(array.tasks), array.limit)), *by_state, *job_views.term_fields(first)])
+    print_fields([("Tasks", size(len(array.tasks), array.limit)), *by_state, *views.term_fields(first)])
     print_line(
         f"`rota show {first.full_id}` shows one task, and `rota queue --array {array.id}` lists them.", Style.DIM
     )

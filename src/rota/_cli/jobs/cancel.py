@@ -10,9 +10,8 @@ from rota._api.arrays import JobArray, JobName
 from rota._api.phrases import state_phrase
 from rota._api.selection import JobFilter
 from rota._cli import wording
-from rota._cli.common import AsJson, connect, job_name
-from rota._cli.jobs import arrays, filters
-from rota._cli.jobs import views as job_views
+from rota._cli.common import AsJson, connect, is_agreed, job_name
+from rota._cli.jobs import arrays, filters, views
 from rota._cli.terminal import note, print_json
 from rota._errors import InputError, RotaError
 from rota._model.jobs import JobState
@@ -81,14 +80,14 @@ def _cancel_matching(client: "Client", wanted: JobFilter, yes: bool, dry_run: bo
     live = [state for state in map(JobState, wanted.state or JobState) if not state.final]
     jobs = list(client.jobs(*live, where=replace(wanted, state=())))[::-1] if live else []
     if jobs and not as_json:
-        job_views.print_list(jobs)
+        views.print_list(jobs)
         sys.stdout.flush()
     if not jobs:
         whose = " of yours" if wanted.mine and not wanted.user else ""
         note(f"Nothing to do: no running or waiting job{whose} matches.")
     elif dry_run:
         note(f"That would cancel {counted(len(jobs), 'job')}. Nothing was changed.")
-    elif yes or _is_agreed(len(jobs)):
+    elif yes or is_agreed(f"Cancel {counted(len(jobs), 'job')}?"):
         jobs = client.cancel_all([job.id for job in jobs])  # those shown, whatever has come to match since
         stopping = sum(job.state is JobState.STOPPING for job in jobs)
         cancelled = stopping + sum(job.state is JobState.CANCELLED for job in jobs)
@@ -102,8 +101,3 @@ def _cancel_matching(client: "Client", wanted: JobFilter, yes: bool, dry_run: bo
         raise RotaError("Nothing was cancelled.")
     if as_json:
         print_json(jobs)
-
-
-def _is_agreed(count: int) -> bool:
-    print(f"Cancel {counted(count, 'job')}? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -1,28 +1,25 @@
 """The flags that choose jobs, for `rota queue` and `rota cancel`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from rota._api.notices import split_words
 from rota._api.selection import JobFilter, check_filter
+from rota._cli.options import option
 from rota._errors import InputError, quote, suggest
 from rota._model.jobs import JobState
 
 Texts = list[str] | None
 
 
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, show_default=False)
-
-
-Users = Annotated[Texts, _option("--user", "NAME,...", "Only these users' jobs.")]
+Users = Annotated[Texts, option("NAME,...", "Only these users' jobs.", "--user")]
 Mine = Annotated[bool, typer.Option("--mine", help="Only your jobs.")]
-Projects = Annotated[Texts, _option("--project", "PATH,...", "Only in this project, or below this budget.")]
-States = Annotated[Texts, _option("--state", "STATE,...", "Only in these states, such as queued.")]
-Names = Annotated[Texts, _option("--name", "PATTERN", "Only with this name; * and ? are wildcards.")]
-Labels = Annotated[Texts, _option("--label", "KEY[=VALUE]", "Only with this label. Repeat it to ask for several.")]
-Nodes = Annotated[Texts, _option("--node", "NAME,...", "Only those that run on these nodes, or ran and ended.")]
+Projects = Annotated[Texts, option("PATH,...", "Only in this project, or below this budget.", "--project")]
+States = Annotated[Texts, option("STATE,...", "Only in these states, such as queued.", "--state")]
+Names = Annotated[Texts, option("PATTERN", "Only with this name; * and ? are wildcards.", "--name")]
+Labels = Annotated[Texts, option("KEY[=VALUE]", "Only with this label. Repeat it to ask for several.", "--label")]
+Nodes = Annotated[Texts, option("NAME,...", "Only those that run on these nodes, or ran and ended.", "--node")]
 
 
 def filter_of(

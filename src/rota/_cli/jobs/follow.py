@@ -12,6 +12,7 @@ import typer
 from rota._api.arrays import JobName
 from rota._api.records import Attempt, Job
 from rota._cli import wording
+from rota._cli.signals import Left, leaving_on_signals
 from rota._cli.terminal import discard_output, note
 from rota._model.jobs import JobState
 from rota._model.reasons import IdleGpus
@@ -19,42 +20,24 @@ from rota._model.reasons import IdleGpus
 if TYPE_CHECKING:
     from rota._client.client import Client
 
-_LEAVING = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM)
 _SIGNAL_BY_ERRNO: dict[int | None, int] = {errno.EPIPE: signal.SIGPIPE, errno.EIO: signal.SIGHUP}
-
-
-class _Detached(BaseException):
-    def __init__(self, number: int) -> None:
-        self.number = number
 
 
 @contextmanager
 def attached(job_id: int | JobName) -> Iterator[None]:
     """Within this, Ctrl-C, a hang-up or a closed pipe ends the command and leaves the job alone."""
-
-    # A signal that is already ignored stays so, as nohup asks.
-    handlers = {number: handler for number in _LEAVING if (handler := signal.getsignal(number)) != signal.SIG_IGN}
-
-    def detach(number: int, _frame: object) -> NoReturn:
-        for each in handlers:
-            signal.signal(each, signal.SIG_IGN)  # a hang-up often comes twice
-        raise _Detached(number)
-
-    for number in handlers:
-        signal.signal(number, detach)
     try:
-        yield
-    except _Detached as detached:
-        _leave(job_id, detached.number)
+        with leaving_on_signals():
+            yield
+    except Left as left:
+        _leave(job_id, left.status)
     except OSError as error:
         if error.errno not in _SIGNAL_BY_ERRNO:
             raise
-        _leave(job_id, _SIGNAL_BY_ERRNO[error.errno])
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
+        _leave(job_id, 128 + _SIGNAL_BY_ERRNO[error.errno])
 
 
-def _leave(job_id: int | JobName, signal_number: int) -> NoReturn:
+def _leave(job_id: int | JobName, status: int) -> NoReturn:
     discard_output(sys.stdout)
     try:
         note(
@@ -63,7 +46,7 @@ def _leave(job_id: int | JobName, signal_number: int) -> NoReturn:
         )
     except OSError:  # the terminal is gone
         discard_output(sys.stderr)
-    raise typer.Exit(128 + signal_number)
+    raise typer.Exit(status)
 
 
 def copy_output(chunks: Iterable[bytes]) -> None:

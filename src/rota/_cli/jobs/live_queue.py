@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from rota._api import LARGEST_PAGE
 from rota._api.records import JobSummary
 from rota._api.selection import JobFilter
-from rota._cli.jobs import views as job_views
+from rota._cli.jobs import views
 from rota._errors import InputError, UnreachableError
 from rota._model.units import counted
 
@@ -61,7 +61,7 @@ def _fetch(client: "Client", wanted: JobFilter, ended: JobFilter | None, room: i
 def _table(jobs: Sequence[JobSummary], live: int, *, fold: bool) -> list[str]:
     with redirect_stdout(StringIO()) as text:
         if jobs:
-            job_views.print_list(jobs, fold=fold)
+            views.print_list(jobs, fold=fold)
         if live > len(jobs):
             print(f"And {live - len(jobs):,} more.")
     return text.getvalue().splitlines()

@@ -1,7 +1,7 @@
 """The commands that hold, release, requeue, edit and protect jobs, and pause all starts."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,8 +9,9 @@ from rota._api.arrays import JobArray, JobName
 from rota._api.phrases import state_phrase
 from rota._api.records import Job
 from rota._cli import wording
-from rota._cli.common import AsJson, JobId, connect, id_of, job_name, parsed, whole_number
+from rota._cli.common import AsJson, JobId, connect, id_of, job_name, parsed
 from rota._cli.jobs import arrays
+from rota._cli.options import number, option
 from rota._cli.terminal import note, print_json
 from rota._errors import InputError
 from rota._model.jobs import JobState
@@ -25,20 +26,11 @@ Why = Annotated[
 ]
 
 
-def _time(text: str) -> Any:
-    return typer.Option(metavar="TIME", help=text, show_default=False)
-
-
-def _number(text: str) -> Any:
-    return typer.Option(metavar="N", parser=whole_number, help=text, show_default=False)
-
-
 def hold(job_ids: JobIds, reason: Why = "", as_json: AsJson = False) -> None:
     """Keep waiting jobs from starting until `rota release`. Their waits then begin again."""
     _for_each(
         job_ids,
         lambda client, job_id: client.hold(job_id, reason),
-        _state,
         as_json,
         lambda client, array: client.hold_array(array, reason),
     )
@@ -49,7 +41,6 @@ def release(job_ids: JobIds, as_json: AsJson = False) -> None:
     _for_each(
         job_ids,
         lambda client, job_id: client.release(job_id),
-        _state,
         as_json,
         lambda client, array: client.release_array(array),
     )
@@ -61,22 +52,22 @@ def requeue(
     as_json: AsJson = False,
 ) -> None:
     """Have running jobs checkpoint and go back to the queue now, even while protected. It uses no retry."""
-    _for_each(job_ids, lambda client, job_id: client.requeue(job_id, hold=then_hold), _stopping, as_json)
+    _for_each(job_ids, lambda client, job_id: client.requeue(job_id, hold=then_hold), as_json)
 
 
 def edit(
     job_id: JobId,
-    time_limit: Annotated[str | None, _time("Stop it after running this long in all.")] = None,
+    time_limit: Annotated[str | None, option("TIME", "Stop it after running this long in all.")] = None,
     no_time_limit: Annotated[bool, typer.Option("--no-time-limit", help="Take its time limit away.")] = False,
-    min_runtime: Annotated[str | None, _time("How long each attempt is safe; 0s makes it free.")] = None,
-    priority: Annotated[int | None, _number("Higher goes first, within the project only.")] = None,
-    retries: Annotated[int | None, _number("Retries in all, those used included.")] = None,
+    min_runtime: Annotated[str | None, option("TIME", "How long each attempt is safe; 0s makes it free.")] = None,
+    priority: Annotated[int | None, number("Higher goes first, within the project only.")] = None,
+    retries: Annotated[int | None, number("Retries in all, those used included.")] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="NODE,...", help="The nodes to keep off, in place of any earlier.")
     ] = None,
     no_exclude: Annotated[bool, typer.Option("--no-exclude", help="Exclude no node.")] = False,
-    gpus: Annotated[int | None, _number("GPUs in all. Only before its first start.")] = None,
-    nodes: Annotated[int | None, _number("Nodes, likewise. Default: the fewest that hold --gpus.")] = None,
+    gpus: Annotated[int | None, number("GPUs in all. Only before its first start.")] = None,
+    nodes: Annotated[int | None, number("Nodes, likewise. Default: the fewest that hold --gpus.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Change the limits of a job that waits. With a new size or minimum runtime, its wait begins again."""
@@ -135,34 +126,26 @@ def unpause(as_json: AsJson = False) -> None:
 def _for_each(
     names: list[JobName],
     order: Callable[["Client", int], Job],
-    say: Callable[[Job], str],
     as_json: bool,
     order_array: Callable[["Client", int], JobArray] | None = None,
 ) -> None:
     """Stops at the first refusal, having said what was done before it."""
     jobs: list[Job | JobArray] = []
     with connect() as client:
-        for known in [
-            arrays.find(client, name) for name in dict.fromkeys(names)
-        ]:  # first, so a wrong id changes nothing
+        found = [arrays.find(client, name) for name in dict.fromkeys(names)]  # first, so a wrong id changes nothing
+        for known in found:
             if isinstance(known, JobArray) and order_array:
                 jobs.append(array := order_array(client, known.id))
                 note(arrays.tally(array))
             else:
                 jobs.append(job := order(client, known.id))
-                note(say(job))
+                note(_state(job))
     if as_json:
         print_json(jobs)
 
 
 def _state(job: Job) -> str:
-    if job.state is JobState.STOPPING:
-        return _stopping(job)
-    return f"Job {job.id} {state_phrase(job.state)}. {job.reason.text}"
-
-
-def _stopping(job: Job) -> str:
     if job.state is not JobState.STOPPING:
-        return _state(job)
+        return f"Job {job.id} {state_phrase(job.state)}. {job.reason.text}"
     then = f" It will then be {'held' if job.held_by else 'queued again'}." if job.resumable else ""
     return f"Job {job.id} is stopping. It was sent {job.signal}, with {format_duration(job.grace)} to exit.{then}"

@@ -9,8 +9,8 @@ import typer
 from rota._api.records import JobSummary
 from rota._api.selection import JobFilter
 from rota._cli.common import AsJson, connect, whole_number
-from rota._cli.jobs import filters
-from rota._cli.jobs import views as job_views
+from rota._cli.jobs import filters, views
+from rota._cli.options import number
 from rota._cli.terminal import note, print_json
 from rota._errors import InputError
 from rota._model.jobs import JobState
@@ -34,10 +34,7 @@ def queue(
         int | None,
         typer.Option(metavar="ID", parser=whole_number, help="Only this array's tasks, each on a row of its own."),
     ] = None,
-    limit: Annotated[
-        int | None,
-        typer.Option(metavar="N", parser=whole_number, help="The most ended jobs to list; 0 for all. Default: 500."),
-    ] = None,
+    limit: Annotated[int | None, number("The most ended jobs to list; 0 for all. Default: 500.")] = None,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep the list up to date, until Ctrl-C.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -69,7 +66,7 @@ def _list(client: "Client", wanted: JobFilter, ended: JobFilter | None, limit: i
     if as_json:
         print_json(jobs)
     elif jobs:
-        job_views.print_list(jobs, fold=not wanted.array)
+        views.print_list(jobs, fold=not wanted.array)
     else:
         where = " on the emulated cluster" if server.emulated else ""
         what = "has been submitted" if ended else "is running or waiting"

@@ -13,6 +13,7 @@ from rota._api.notices import split_words
 from rota._api.request import JobRequest
 from rota._api.resubmission import KeptRequest
 from rota._cli.common import JobId, connect
+from rota._cli.flag_groups import set_parameters
 from rota._cli.jobs import arrays, run
 from rota._cli.terminal import note
 from rota._errors import InputError, quote, suggest
@@ -52,13 +53,11 @@ def resubmit(
 
 
 def _take_flags_of_run() -> None:
-    """Typer reads a command's flags from its signature."""
     context, job_id, *own, _ = inspect.signature(resubmit).parameters.values()
     _, command, *flags = inspect.signature(run.run).parameters.values()
     words = Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", hidden=True)]
     parameters = [context, job_id, command.replace(annotation=words), *own, *flags]
-    resubmit.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    resubmit.__annotations__ = {each.name: each.annotation for each in parameters}
+    set_parameters(resubmit, parameters)
 
 
 _take_flags_of_run()

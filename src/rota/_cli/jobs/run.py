@@ -14,12 +14,12 @@ from rota._api.notices import split_words
 from rota._api.request import JobRequest, check_request, stop_signal_name, with_changes
 from rota._api.selection import parse_label
 from rota._cli import wording
-from rota._cli.common import connect, parsed, whole_number
-from rota._cli.jobs import arrays, code_views
-from rota._cli.jobs import views as job_views
+from rota._cli.common import connect, parsed
+from rota._cli.jobs import arrays, code_views, views
 from rota._cli.jobs.batch_scripts import script_request
 from rota._cli.jobs.follow import attached, follow
-from rota._cli.server.up import ensure_personal_server, would_start_personal_server
+from rota._cli.options import number, option, switch
+from rota._cli.server.personal import ensure_personal_server, would_start_personal_server
 from rota._cli.terminal import note, print_json
 from rota._errors import InputError
 from rota._home import Home
@@ -36,76 +36,64 @@ class RunCommand(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
-
-
-def _number(text: str) -> Any:
-    return typer.Option(metavar="N", parser=whole_number, help=text, show_default=False)
-
-
-def _switch(text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text)
-
-
 def run(
     ctx: typer.Context,
     command: Annotated[list[str] | None, typer.Argument(metavar="JOB.yaml | SCRIPT | -- COMMAND", hidden=True)] = None,
-    project: Annotated[str | None, _option("PATH", "The project that pays. Default: ROTA_PROJECT.")] = None,
-    gpus: Annotated[int | None, _number("GPUs in all. Default: 1 for each node, if there are any.")] = None,
-    nodes: Annotated[int | None, _number("Nodes. Default: the fewest that hold the GPUs.")] = None,
-    gpu_type: Annotated[str | None, _option("TYPE", "Only this type of GPU, such as H100.")] = None,
-    slices: Annotated[int | None, _number("Part of one GPU: a MIG instance of this many slices.")] = None,
-    gpu_memory: Annotated[str | None, _option("SIZE", "The smallest MIG instance with this much, like 20G.")] = None,
+    project: Annotated[str | None, option("PATH", "The project that pays. Default: ROTA_PROJECT.")] = None,
+    gpus: Annotated[int | None, number("GPUs in all. Default: 1 for each node, if there are any.")] = None,
+    nodes: Annotated[int | None, number("Nodes. Default: the fewest that hold the GPUs.")] = None,
+    gpu_type: Annotated[str | None, option("TYPE", "Only this type of GPU, such as H100.")] = None,
+    slices: Annotated[int | None, number("Part of one GPU: a MIG instance of this many slices.")] = None,
+    gpu_memory: Annotated[str | None, option("SIZE", "The smallest MIG instance with this much, like 20G.")] = None,
     slice_times: Annotated[
-        str | None, _option("N=TIME,...", "Its time at each MIG size, like 1=40m,2=22m. Rota chooses.")
+        str | None, option("N=TIME,...", "Its time at each MIG size, like 1=40m,2=22m. Rota chooses.")
     ] = None,
-    cpus: Annotated[int | None, _number("CPUs on each node, set aside and enforced.")] = None,
-    memory: Annotated[str | None, _option("SIZE", "Memory on each node, such as 64G; likewise.")] = None,
-    pack: Annotated[list[str] | None, _option("LEVEL", "Keep its nodes in one domain, such as a rack.")] = None,
-    group: Annotated[int | None, _number("Pack or spread each group of this many nodes, not all of them.")] = None,
-    prefer_pack: Annotated[list[str] | None, _option("LEVEL", "Like --pack, but only if it can be had.")] = None,
-    spread: Annotated[str | None, _option("LEVEL", "Put each node, or group, in a different domain.")] = None,
-    prefer_spread: Annotated[str | None, _option("LEVEL", "Like --spread, but only if it can be had.")] = None,
-    prefer_wait: Annotated[str | None, _option("TIME", "How long to hold out for what it prefers.")] = None,
-    spares: Annotated[int | None, _number("Nodes kept beside each group against failures, and charged.")] = None,
-    restart_member: Annotated[bool, _switch("If a node fails, restart only its ranks.", "--restart-member")] = False,
+    cpus: Annotated[int | None, number("CPUs on each node, set aside and enforced.")] = None,
+    memory: Annotated[str | None, option("SIZE", "Memory on each node, such as 64G; likewise.")] = None,
+    pack: Annotated[list[str] | None, option("LEVEL", "Keep its nodes in one domain, such as a rack.")] = None,
+    group: Annotated[int | None, number("Pack or spread each group of this many nodes, not all of them.")] = None,
+    prefer_pack: Annotated[list[str] | None, option("LEVEL", "Like --pack, but only if it can be had.")] = None,
+    spread: Annotated[str | None, option("LEVEL", "Put each node, or group, in a different domain.")] = None,
+    prefer_spread: Annotated[str | None, option("LEVEL", "Like --spread, but only if it can be had.")] = None,
+    prefer_wait: Annotated[str | None, option("TIME", "How long to hold out for what it prefers.")] = None,
+    spares: Annotated[int | None, number("Nodes kept beside each group against failures, and charged.")] = None,
+    restart_member: Annotated[bool, switch("If a node fails, restart only its ranks.", "--restart-member")] = False,
     min_runtime: Annotated[
-        str | None, _option("TIME", "How long each attempt is safe from preemption. Usually 1h by default.")
+        str | None, option("TIME", "How long each attempt is safe from preemption. Usually 1h by default.")
     ] = None,
-    free: Annotated[bool, _switch("Never charged, and never safe: --min-runtime 0.", "--free")] = False,
-    no_resume: Annotated[bool, _switch("If it is preempted, do not run it again.", "--no-resume")] = False,
-    time_limit: Annotated[str | None, _option("TIME", "Stop it after running this long in all.")] = None,
-    priority: Annotated[int | None, _number("Higher goes first, within the project only.")] = None,
-    after: Annotated[list[str] | None, _option("ID,...", "Wait for these jobs to succeed.")] = None,
-    after_any: Annotated[list[str] | None, _option("ID,...", "Wait for these jobs to end in any way.")] = None,
+    free: Annotated[bool, switch("Never charged, and never safe: --min-runtime 0.", "--free")] = False,
+    no_resume: Annotated[bool, switch("If it is preempted, do not run it again.", "--no-resume")] = False,
+    time_limit: Annotated[str | None, option("TIME", "Stop it after running this long in all.")] = None,
+    priority: Annotated[int | None, number("Higher goes first, within the project only.")] = None,
+    after: Annotated[list[str] | None, option("ID,...", "Wait for these jobs to succeed.")] = None,
+    after_any: Annotated[list[str] | None, option("ID,...", "Wait for these jobs to end in any way.")] = None,
     dependency: Annotated[
-        str | None, _option("KIND:ID,...", "As in Slurm: after, afterany, afterok, afternotok, aftercorr, singleton.")
+        str | None, option("KIND:ID,...", "As in Slurm: after, afterany, afterok, afternotok, aftercorr, singleton.")
     ] = None,
     array: Annotated[
-        str | None, _option("INDEXES", "One task for each index, like 0-99; 0-99%10 runs 10 at once.")
+        str | None, option("INDEXES", "One task for each index, like 0-99; 0-99%10 runs 10 at once.")
     ] = None,
-    signal: Annotated[str | None, _option("NAME", "Tells it to checkpoint and exit. Default: SIGTERM.")] = None,
-    grace: Annotated[str | None, _option("TIME", "From that signal to SIGKILL. Usually 5m by default.")] = None,
+    signal: Annotated[str | None, option("NAME", "Tells it to checkpoint and exit. Default: SIGTERM.")] = None,
+    grace: Annotated[str | None, option("TIME", "From that signal to SIGKILL. Usually 5m by default.")] = None,
     env: Annotated[
-        list[str] | None, _option("NAME[=VALUE]", "Set a variable, or pass on this shell's.", "--env", "-e")
+        list[str] | None, option("NAME[=VALUE]", "Set a variable, or pass on this shell's.", "--env", "-e")
     ] = None,
-    clean_env: Annotated[bool, _switch("Do not inherit this shell's variables.", "--clean-env")] = False,
-    image: Annotated[str | None, _option("IMAGE", "Run it in this container image.")] = None,
-    ray: Annotated[bool, _switch("Give it a Ray cluster of its own, over its nodes.", "--ray")] = False,
-    retries: Annotated[int | None, _number("If it fails, run it again up to this many times.")] = None,
-    stall_timeout: Annotated[str | None, _option("TIME", "Retry it after this long with no sign of life.")] = None,
-    checkpoint_file: Annotated[str | None, _option("PATH", "Where it checkpoints, so Rota can see that.")] = None,
-    snapshot: Annotated[bool, _switch("Run a frozen copy of this checkout.", "--snapshot")] = False,
-    secret: Annotated[list[str] | None, _option("NAME", "Give it a secret of yours, as a variable.")] = None,
-    exclude: Annotated[list[str] | None, _option("NODE,...", "Keep it off these nodes.")] = None,
-    hold: Annotated[bool, _switch("Keep it waiting until `rota release`.", "--hold")] = False,
-    name: Annotated[str | None, _option("TEXT", "What lists call it. Default: its script or program.")] = None,
-    label: Annotated[list[str] | None, _option("KEY=VALUE", "Label it, to list or cancel it by.")] = None,
-    notify: Annotated[list[str] | None, _option("WHEN,...", "Tell you of its end, fail or stall.")] = None,
-    detach: Annotated[bool, _switch("Print the job's id and return at once.", "--detach", "-d")] = False,
-    dry_run: Annotated[bool, _switch("Submit nothing; say when it would start, and why.", "--dry-run")] = False,
-    as_json: Annotated[bool, _switch("With --detach or --dry-run, print JSON.", "--json")] = False,
+    clean_env: Annotated[bool, switch("Do not inherit this shell's variables.", "--clean-env")] = False,
+    image: Annotated[str | None, option("IMAGE", "Run it in this container image.")] = None,
+    ray: Annotated[bool, switch("Give it a Ray cluster of its own, over its nodes.", "--ray")] = False,
+    retries: Annotated[int | None, number("If it fails, run it again up to this many times.")] = None,
+    stall_timeout: Annotated[str | None, option("TIME", "Retry it after this long with no sign of life.")] = None,
+    checkpoint_file: Annotated[str | None, option("PATH", "Where it checkpoints, so Rota can see that.")] = None,
+    snapshot: Annotated[bool, switch("Run a frozen copy of this checkout.", "--snapshot")] = False,
+    secret: Annotated[list[str] | None, option("NAME", "Give it a secret of yours, as a variable.")] = None,
+    exclude: Annotated[list[str] | None, option("NODE,...", "Keep it off these nodes.")] = None,
+    hold: Annotated[bool, switch("Keep it waiting until `rota release`.", "--hold")] = False,
+    name: Annotated[str | None, option("TEXT", "What lists call it. Default: its script or program.")] = None,
+    label: Annotated[list[str] | None, option("KEY=VALUE", "Label it, to list or cancel it by.")] = None,
+    notify: Annotated[list[str] | None, option("WHEN,...", "Tell you of its end, fail or stall.")] = None,
+    detach: Annotated[bool, switch("Print the job's id and return at once.", "--detach", "-d")] = False,
+    dry_run: Annotated[bool, switch("Submit nothing; say when it would start, and why.", "--dry-run")] = False,
+    as_json: Annotated[bool, switch("With --detach or --dry-run, print JSON.", "--json")] = False,
 ) -> None:
     """Run a job, show its output, and exit as it does.
 
@@ -122,9 +110,6 @@ def run(
       rota run job.yaml --gpus 4
       rota run --nodes 4 train.sbatch
     """
-    protection = parsed("--min-runtime", min_runtime, parse_duration)
-    if free and protection:
-        raise InputError("--free means a minimum runtime of 0, so it cannot go with --min-runtime.")
     flags: dict[str, Any] = {
         "name": name,
         "notify": split_words(notify) or None,
@@ -154,7 +139,7 @@ def run(
         "secrets": secret or None,
         "exclude": exclude or None,
         "hold": hold or None,
-        "min_runtime": 0.0 if free else protection,
+        "min_runtime": protection_asked(min_runtime, free),
         "resumable": False if no_resume else None,
         "time_limit": parsed("--time-limit", time_limit, parse_duration),
         "priority": priority,
@@ -194,7 +179,7 @@ def _dry_run(request: JobRequest, as_json: bool) -> None:
     if as_json:
         print_json(explanation)
     else:
-        job_views.print_explanation(explanation)
+        views.print_explanation(explanation)
 
 
 def _submit(request: JobRequest, clean_env: bool, detach: bool, as_json: bool) -> None:
@@ -250,6 +235,13 @@ def _parse_slice_times(text: str) -> dict[int, float]:
     from rota._files.slice_times import parse_slice_times
 
     return dict(parse_slice_times(text, parse_duration))
+
+
+def protection_asked(min_runtime: str | None, free: bool) -> float | None:
+    protection = parsed("--min-runtime", min_runtime, parse_duration)
+    if free and protection:
+        raise InputError("--free means a minimum runtime of 0, so it cannot go with --min-runtime.")
+    return 0.0 if free else protection
 
 
 def parse_variable(text: str) -> tuple[str, str]:

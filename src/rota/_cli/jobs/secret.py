@@ -11,7 +11,7 @@ from rota._api.request import check_nothing_reserved
 from rota._api.secrets import LONGEST_SECRET, check_secret_names, check_secret_value
 from rota._cli import wording
 from rota._cli.common import AsJson, connect
-from rota._cli.server.up import ensure_personal_server
+from rota._cli.server.personal import ensure_personal_server
 from rota._cli.terminal import note, print_json, print_table
 from rota._errors import InputError
 from rota._model.units import listed_jobs

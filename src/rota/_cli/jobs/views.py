@@ -118,7 +118,7 @@ def print_explanation(explanation: Explanation) -> None:
 
 def _print_attempt(job: Job, attempt: Attempt) -> None:
     ran = format_duration((attempt.ended_at or time.time()) - attempt.started_at)
-    status = f"{attempt.outcome.replace('_', ' ')} after" if attempt.outcome else "running for"
+    status = f"{wording.outcome(attempt)} {'after' if attempt.outcome else 'for'}"
     print_line(f"Attempt {attempt.number}: {status} {ran}", Style.BOLD)
     limits = dict.fromkeys(wording.limits(rank.limits) for rank in attempt.ranks if rank.limits)
     tabulated = job.nodes > 1 or attempt.ranks[0].domains

@@ -8,7 +8,7 @@ import typer
 
 from rota._api.records import Node
 from rota._cli.common import AsJson, connect, parse_moment, parsed, whole_number
-from rota._cli.nodes import views as node_views
+from rota._cli.nodes import views
 from rota._cli.quick import QuickGroup
 from rota._cli.terminal import note, print_json
 from rota._errors import InputError
@@ -55,9 +55,9 @@ def show(
         if as_json:
             print_json(client.overview() if summary else client.nodes(*targets or ()))
         elif targets:
-            node_views.print_named(client.nodes(*targets), client.maintenance(), client.server())
+            views.print_named(client.nodes(*targets), client.maintenance(), client.server())
         else:
-            node_views.print_tree(client.overview(), [] if summary else client.nodes(), client.server())
+            views.print_tree(client.overview(), [] if summary else client.nodes(), client.server())
 
 
 @app.command()
@@ -112,7 +112,7 @@ def show_maintenance(as_json: AsJson = False) -> None:
     if as_json:
         print_json(windows)
     elif windows:
-        node_views.print_windows(windows)
+        views.print_windows(windows)
     else:
         note("No maintenance is planned. See `rota node maintenance plan --help`.")
 
@@ -138,7 +138,7 @@ def plan(
     if as_json:
         print_json(window)
     else:
-        for line in node_views.planned(window):
+        for line in views.planned(window):
             note(line)
 
 
@@ -166,5 +166,5 @@ def _report(nodes: Sequence[Node], as_json: bool) -> None:
     if as_json:
         print_json(nodes)
     else:
-        for line in node_views.outcomes(nodes):
+        for line in views.outcomes(nodes):
             note(line)

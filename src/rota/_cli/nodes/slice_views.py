@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from rota._api.arrays import write_indexes
 from rota._api.records import MigGpu, Node
-from rota._cli import wording
 from rota._cli.terminal import Cell, Style, Styled, print_line, print_paragraph, print_table
 from rota._model.sightings import Holder, InstanceSeen
 
@@ -15,7 +15,7 @@ def sizes(node: Node) -> str | None:
     if not node.mig:
         return None
     each = [f"{size} ({memory:g}G)" for size, memory in sorted(node.mig[0].memory_gb.items())]
-    return f"GPU{'s' * (len(node.mig) > 1)} {wording.ranges([gpu.gpu for gpu in node.mig])}, in sizes {', '.join(each)}"
+    return f"GPU{'s' * (len(node.mig) > 1)} {write_indexes([gpu.gpu for gpu in node.mig])}, in sizes {', '.join(each)}"
 
 
 def print_instances(nodes: Sequence[Node]) -> None:
@@ -34,11 +34,11 @@ def print_instances(nodes: Sequence[Node]) -> None:
 
 def _rows(node: str, gpu: MigGpu) -> list[Sequence[Cell]]:
     rows: list[Sequence[Cell]] = [
-        (wording.ranges(each.slices), str(each.size), _holder(each), each.uuid or "-") for each in gpu.instances
+        (write_indexes(each.slices), str(each.size), _holder(each), each.uuid or "-") for each in gpu.instances
     ]
     taken = {number for each in gpu.instances for number in each.slices}
     if idle := [number for number in range(gpu.slices) if number not in taken]:
-        rows.append((wording.ranges(idle), "", Styled("unknown" if gpu.problem else "idle", Style.DIM), ""))
+        rows.append((write_indexes(idle), "", Styled("unknown" if gpu.problem else "idle", Style.DIM), ""))
     return [(*(("", "") if index else (node, str(gpu.gpu))), *row) for index, row in enumerate(rows)]
 
 

@@ -150,7 +150,7 @@ def _print_notices(server: ServerInfo, nodes: Sequence[Node]) -> None:
     else:
         emulated = wording.EMULATED_NOTICE if server.emulated else None
     for notice in filter(None, [emulated, server.why_no_gpus]):
-        print_line(str(notice), Style.DIM)
+        print_line(notice, Style.DIM)
 
 
 def _upper_levels(domains: Sequence[Domain]) -> Sequence[Domain]:

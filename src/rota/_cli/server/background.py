@@ -8,7 +8,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from rota._api.records import ServerInfo
 from rota._api.startup import StartRequest, StartResult
+from rota._cli.common import connect
 from rota._disk import open_private
 from rota._errors import InputError, RotaError
 from rota._home import Address, Home
@@ -37,6 +39,11 @@ def settled_address(home: Home) -> Address | None:
             raise RotaError(f"The server for {home.path} is stuck starting or stopping. See {home.server_log}.")
         time.sleep(0.02)
     return address
+
+
+def describe(home: Home, address: Address) -> ServerInfo:
+    with connect(address.url, home.token()) as client:
+        return client.server()
 
 
 def wait_until_gone(home: Home, address: Address) -> None:

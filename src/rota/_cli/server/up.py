@@ -1,26 +1,24 @@
-"""`rota up` and `rota down`, and the personal server that `rota run` starts by itself."""
+"""`rota up`."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rota._api.records import Farewell, ServerInfo
 from rota._api.startup import LogFormat, Settings, StartRequest
 from rota._cli import wording
-from rota._cli.common import connect, whole_number
+from rota._cli.common import connect
 from rota._cli.nodes import machines
+from rota._cli.options import number
 from rota._cli.server import listening
-from rota._cli.server.background import settled_address, start_unless_running, wait_until_gone
+from rota._cli.server.background import describe, start_unless_running
 from rota._cli.server.backup import DatabaseUrl, is_database_of
 from rota._cli.server.config import note_if_replaced, served_settings
-from rota._cli.terminal import note, print_table
-from rota._client.login import login_file
-from rota._errors import InputError, RotaError, UnreachableError
+from rota._cli.server.down import down, say_farewell  # noqa: F401
+from rota._cli.terminal import note
+from rota._errors import InputError, RotaError
 from rota._home import Address, Home, system_folder
-from rota._model.units import counted
 
 
 def up(
@@ -33,10 +31,7 @@ def up(
     this_machine: Annotated[
         bool, typer.Option("--this-machine", help="Forget the last cluster file, and serve this machine's GPUs.")
     ] = False,
-    port: Annotated[
-        int | None,
-        typer.Option(metavar="N", parser=whole_number, help="Listen on this port; 0 for any free one."),
-    ] = None,
+    port: Annotated[int | None, number("Listen on this port; 0 for any free one.")] = None,
     listen: listening.Host = None,
     tls_cert: listening.Certificate = None,
     tls_key: listening.Key = None,
@@ -87,50 +82,6 @@ def up(
     machines.note_engine(home)
 
 
-def down() -> None:
-    """Stop the server. Its jobs keep running."""
-    home = Home.locate()
-    address = settled_address(home)
-    if address and address.standby:  # whatever ROTA_URL says, as that leads to the other server
-        with connect(address.url, home.token()) as client:
-            client.stop_server()
-        wait_until_gone(home, address)
-        note("The standby has stopped.")
-        return
-    url = os.environ.get("ROTA_URL", "").rstrip("/") or (address and address.url)
-    if not url:
-        note(f"No server is running for {home.path}.")
-        if login_file(home).exists():
-            note("The server that you are logged in to was left alone. To stop it, name it in ROTA_URL.")
-        return
-    named = {each.strip().rstrip("/") for each in url.split(",")}
-    own = address if address and named & {address.url, address.public_url} else None
-    with connect(own.url, home.token()) if own else connect(url) as client:
-        try:
-            farewell = client.stop_server()
-        except UnreachableError as error:  # as when it cannot write its audit log
-            raise RotaError(f"{error} `kill {own.pid}` stops it even so." if own else str(error)) from error
-    if own:
-        wait_until_gone(home, own)
-    _say_farewell(farewell)
-    machines.note_head_stays(home)
-
-
-def would_start_personal_server(home: Home) -> bool:
-    """Not if some other server is meant."""
-    return not (os.environ.get("ROTA_URL") or login_file(home).exists() or home.address() or system_folder().exists())
-
-
-def ensure_personal_server() -> None:
-    home = Home.locate()
-    if not would_start_personal_server(home):
-        return
-    address, started = start_unless_running(home, StartRequest())
-    if started:
-        serving = wording.cluster(_describe(home, address))
-        note(f"Started a personal server in the background for {serving}. `rota down` stops it.")
-
-
 def _settings(config: Path | None, emulate: bool, this_machine: bool, many_machines: bool) -> Settings | None:
     if many_machines and (emulate or this_machine):
         raise InputError(
@@ -164,7 +115,7 @@ def _serve_here(home: Home, request: StartRequest) -> None:
     farewell = serve(home, request, announce)
     with suppress(OSError):  # a hang-up may be what stopped it
         if farewell:
-            _say_farewell(farewell)
+            say_farewell(farewell)
         else:
             note("The standby has stopped.")
 
@@ -184,25 +135,7 @@ def _check_serves_as_asked(home: Home, address: Address, request: StartRequest) 
         )
 
 
-def _describe(home: Home, address: Address) -> ServerInfo:
-    with connect(address.url, home.token()) as client:
-        return client.server()
-
-
 def _serving(home: Home, address: Address) -> str:
     if address.standby:
         return f"at {address.url}, standing by: another server leads, and this one takes over if that one stops."
-    return f"at {address.url}, for {wording.cluster(_describe(home, address))}."
-
-
-def _say_farewell(farewell: Farewell) -> None:
-    running = farewell.running
-    note(f"The server has stopped. It leaves {counted(len(running), 'job') if running else 'no job'} running.")
-    if running:
-        rows = [
-            (str(job.id), job.name, job.project, wording.styled_state(job.state), wording.size(job)) for job in running
-        ]
-        print_table([">ID", "NAME", "PROJECT", "STATE", "HOLDS"], rows)
-    if running or farewell.waiting:
-        waiting = f", and starts the {counted(farewell.waiting, 'waiting job')} in turn" * bool(farewell.waiting)
-        note(f"`rota up --detach` brings it back. It then records what has ended{waiting}.")
+    return f"at {address.url}, for {wording.cluster(describe(home, address))}."

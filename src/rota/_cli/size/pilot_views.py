@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rota._api.arrays import write_indexes
 from rota._cli.terminal import Cell, Style, Styled, print_fields, print_line, print_paragraph, print_table
-from rota._cli.wording import ranges
 from rota._model.units import counted
 from rota._sizing.pilot.doubling import NEARLY_HALVED, Doubling, Verdict
 from rota._sizing.pilot.report import PilotReport, RunResult, StepResult
@@ -68,14 +68,14 @@ def print_report(report: PilotReport) -> None:
 def _print_topology(topology: Topology) -> None:
     print_line(f"Topology in {topology.file}", Style.BOLD)
     links = f", {counted(topology.nvlinks, 'link')} a card" if topology.nvlinks else ""
-    islands = " | ".join(map(ranges, topology.islands)) if len(topology.islands) > 1 else None
+    islands = " | ".join(map(write_indexes, topology.islands)) if len(topology.islands) > 1 else None
     print_fields(
         [
             ("cards", str(topology.gpus)),
             ("bus", f"{topology.link}{f', {topology.kind}' if topology.kind else ''}{links}"),
             ("islands" if topology.kind else "sockets", islands),
             ("adapters", ", ".join(topology.adapters)),
-            ("cards far from any", ranges(topology.gpus_far_from_adapters)),
+            ("cards far from any", write_indexes(topology.gpus_far_from_adapters)),
         ]
     )
     print_line()

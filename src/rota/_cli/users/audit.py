@@ -7,10 +7,10 @@ import typer
 
 from rota._api import LARGEST_ID
 from rota._api.users import AuditFilter
-from rota._cli.common import AsJson, moment_or_age, parsed, whole_number
+from rota._cli.common import AsJson, moment_or_age, parsed, users_client, whole_number
+from rota._cli.options import number
 from rota._cli.terminal import note, print_json
-from rota._cli.users import views as user_views
-from rota._cli.users.app import connect
+from rota._cli.users import views
 from rota._errors import InputError
 
 
@@ -24,26 +24,26 @@ def audit(
         str | None, typer.Option(metavar="WHEN", help="A time like 2027-03-01, or an age like 2d.")
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="WHEN", help="Likewise.")] = None,
-    limit: Annotated[int, typer.Option(metavar="N", parser=whole_number, help="How many entries at most.")] = 50,
+    limit: Annotated[int, number("How many entries at most.")] = 50,
     before: Annotated[
         int | None, typer.Option(metavar="ID", parser=whole_number, help="Only entries older than this one.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show who changed what, or tried to, newest first."""
-    for flag, number in (("--limit", limit), ("--before", before)):
-        if number is not None and not 1 <= number <= LARGEST_ID:
+    for flag, value in (("--limit", limit), ("--before", before)):
+        if value is not None and not 1 <= value <= LARGEST_ID:
             raise InputError(f"{flag} must be from 1 to {LARGEST_ID:,}.")
     wanted = AuditFilter(
         user, action, target, parsed("--since", since, moment_or_age), parsed("--until", until, moment_or_age)
     )
-    with connect() as client:
+    with users_client() as client:
         found = list(islice(client.audit(wanted, before or 0, limit + 1), limit + 1))
     entries = found[:limit]
     if as_json:
         print_json(entries)
     elif entries:
-        user_views.print_audit(entries)
+        views.print_audit(entries)
     else:
         note("No entry of the audit log matches.")
     if len(found) > limit:

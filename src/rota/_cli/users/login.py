@@ -9,10 +9,9 @@ from urllib.parse import urlsplit
 import typer
 
 from rota._api.listening import is_loopback
-from rota._cli.common import AsJson
+from rota._cli.common import AsJson, users_client
 from rota._cli.terminal import note, print_json
-from rota._cli.users import views as user_views
-from rota._cli.users.app import connect
+from rota._cli.users import views
 from rota._client.login import Login, login_file, save_login
 from rota._errors import InputError
 from rota._home import Home
@@ -43,7 +42,7 @@ def login(
     wanted = Login(urls, _checked(_read_token() if token is None else token), authority)
     user = try_login(home, wanted).user
     save_login(home, wanted)
-    note(f"Logged in to {','.join(urls)} as {user.name}, with these roles: {user_views.roles(user)}.")
+    note(f"Logged in to {','.join(urls)} as {user.name}, with these roles: {views.roles(user)}.")
     for name in ("ROTA_URL", "ROTA_TOKEN"):
         if os.environ.get(name):
             note(f"{name} is set in this shell, and comes before the login.")
@@ -61,14 +60,14 @@ def logout() -> None:
 
 def whoami(as_json: AsJson = False) -> None:
     """Say whom the server takes you for."""
-    with connect() as client:
+    with users_client() as client:
         identity, server = client.whoami(), ",".join(client.urls())
     if as_json:
         print_json({**to_plain(identity), "server": server})
         return
     token = identity.token
-    used = f"{token.id}, which {user_views.lifetime(token)}" if token else "the one in the server's home"
-    user_views.print_user(identity.user, identity.personal, ("Server", server), ("Token", used))
+    used = f"{token.id}, which {views.lifetime(token)}" if token else "the one in the server's home"
+    views.print_user(identity.user, identity.personal, ("Server", server), ("Token", used))
 
 
 def _read_token() -> str:

@@ -74,4 +74,4 @@ def _state(token: Token) -> Styled:
 
 
 def _when(at: float | None) -> str:
-    return "never" if at is None else time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
+    return "never" if at is None else wording.local_time(at)

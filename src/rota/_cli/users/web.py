@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from rota._cli.common import AsJson, whole_number
+from rota._api.arrays import JobName
+from rota._cli.common import AsJson, id_of, job_name
 from rota._cli.terminal import note, print_json
 from rota._client.sessions import SessionsClient
 from rota._disk import write_private
@@ -16,15 +17,13 @@ from rota._home import Home
 
 
 def web(
-    job: Annotated[
-        int | None, typer.Argument(metavar="[ID]", parser=whole_number, help="Open this job's page.")
-    ] = None,
+    job: Annotated[JobName | None, typer.Argument(metavar="[ID]", parser=job_name, hidden=True)] = None,
     only_print: Annotated[bool, typer.Option("--print", help="Print the link, and open no browser.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Open the dashboard in a browser, signed in."""
+    """Open the dashboard in a browser, signed in. With a job's ID, open that job's page."""
     with SessionsClient() as client:
-        link = client.sign_in_link("/" if job is None else f"/jobs/{client.job(job).id}")
+        link = client.sign_in_link("/" if job is None else f"/jobs/{client.job(id_of(client, job)).id}")
     if as_json:
         print_json({"link": link})
         return
