@@ -15,7 +15,7 @@ from rota._cli.server import listening
 from rota._cli.server.background import describe, start_unless_running
 from rota._cli.server.backup import DatabaseUrl, is_database_of
 from rota._cli.server.config import note_if_replaced, served_settings
-from rota._cli.server.down import down, say_farewell  # noqa: F401
+from rota._cli.server.down import say_farewell
 from rota._cli.terminal import note
 from rota._errors import InputError, RotaError
 from rota._home import Address, Home, system_folder
