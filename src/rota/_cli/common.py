@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def whole_number(text: str) -> int:
+def whole_number(text: str | int) -> int:
+    if isinstance(text, int):  # Typer passes a flag's default through its parser too
+        return text
     if "_" not in text:  # Python would read 12_3, which names a task of an array, as 123
         with suppress(ValueError):
             return int(text)
