@@ -1,12 +1,15 @@
+import errno
 import json
 import os
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from rota._executors import local
 from rota._executors.base import Rank
 from rota._model.jobs import Member
 from rota._scheduler.events import Exit
@@ -129,3 +132,30 @@ def test_a_server_killed_in_a_burst_of_launches_runs_each_gang_exactly_once(runs
     assert {runs.wait(job).exit for job in jobs} == {Exit.FINISHED}
     expected = [f"{job}.{rank}" for job in jobs for rank in (0, 1)]
     assert sorted((runs.folder / "ran").read_text().split()) == sorted(expected)
+
+
+def failing_once(function, number: int):
+    failures = [OSError(number, os.strerror(number))]
+
+    def call(*arguments):
+        if failures:
+            raise failures.pop()
+        return function(*arguments)
+
+    return call
+
+
+def test_a_job_launched_as_descriptors_run_out_is_still_followed_to_its_end(runs, monkeypatch):
+    monkeypatch.setattr(local, "starts_of", failing_once(local.starts_of, errno.EMFILE))
+    assert runs.run(bash("echo once; exit 4")).exit_code == 4
+    assert runs.log(1) == "once\n"
+
+
+def test_a_supervisor_that_the_kernel_refuses_to_poll_at_first_is_still_heard(runs):
+    watcher = runs.executor._watcher
+    poll = watcher._poll
+    register = failing_once(poll.register, errno.ENOSPC)
+    watcher._poll = SimpleNamespace(poll=poll.poll, register=register, unregister=poll.unregister, close=poll.close)
+    job = runs.launch_until_ready(ENDS_ON_CUE)
+    (runs.folder / "go").touch()
+    assert runs.wait(job).exit_code == 4

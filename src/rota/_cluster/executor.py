@@ -1,6 +1,5 @@
 """The executor for many machines: a thread for the dispatcher, and the calls that wait for a node."""
 
-import logging
 import queue
 import threading
 import time
@@ -23,6 +22,7 @@ from rota._executors.node import Key
 from rota._executors.old_runs import OldRuns
 from rota._executors.shipping import Archives, Shipper
 from rota._executors.verdict import run_info
+from rota._executors.watcher import guarded
 from rota._model.cluster import ClusterSpec
 from rota._model.readings import Held, Reading
 from rota._plain import from_plain, to_plain
@@ -33,8 +33,6 @@ _SETTLE_PATIENCE = 3.0  # seconds for which a node that is linked but does not a
 _CALL_TIMEOUT = 10.0
 _RETRY_FOR = 3.0
 _INFOS_KEPT = 10_000
-
-logger = logging.getLogger(__name__)
 
 
 class ClusterExecutor:
@@ -195,13 +193,13 @@ class ClusterExecutor:
         tick_at = 0.0
         while not self._closed:
             with suppress(queue.Empty):
-                _guarded(self._tasks.get(timeout=max(0, tick_at - time.monotonic())))
+                guarded(self._tasks.get(timeout=max(0, tick_at - time.monotonic())))
             for _ in range(self._tasks.qsize()):  # together, so that a gang is reviewed once for many answers
-                _guarded(self._tasks.get())
+                guarded(self._tasks.get())
             if time.monotonic() >= tick_at:
                 tick_at = time.monotonic() + _TICK
-                _guarded(self._dispatcher.tick)
-            _guarded(self._advance)
+                guarded(self._dispatcher.tick)
+            guarded(self._advance)
 
     def _advance(self) -> None:
         self._dispatcher.advance()
@@ -240,11 +238,3 @@ class ClusterExecutor:
             plain = (None if answer.exception() else answer.result() for answer in answers)
             if info := run_info([start and from_plain(Start, start) for start in plain]):
                 self.remember(key, info)
-
-
-def _guarded(task: Callable[[], object]) -> None:
-    """One failure must not leave every other job unwatched."""
-    try:
-        task()
-    except Exception:
-        logger.exception("The executor could not finish a task")

@@ -176,7 +176,8 @@ class LocalExecutor:
                 if refusal := self._runs.launch(peers, [rank]):
                     run.add_to_log(f"Node {own.member.node} could not start it: {refusal.cause}.")
                     self._watcher.stop(gang, StopCause.PEER_FAILED)
-                gang.runs[rank], gang.starts[rank] = Supervised(run), run.read_start() or gang.starts[rank]
+                gang.runs[rank] = Supervised(run)  # before anything can fail, so that a repeat starts no second
+                gang.starts[rank] = run.read_start() or gang.starts[rank]
         self._watcher.watch(gang)
 
     def _stop(self, key: Key, cause: StopCause) -> None:

@@ -1,5 +1,6 @@
 """Follows launched attempts to their end, on a thread that sleeps until something happens."""
 
+import errno
 import logging
 import math
 import os
@@ -16,6 +17,7 @@ from rota._supervisor.pulse import look_interval
 from rota._supervisor.records import Start, StopCause
 
 _RETRY = 0.05  # seconds; used only while a dead supervisor's processes are dying, or descriptors are short
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 logger = logging.getLogger(__name__)
 
@@ -46,10 +48,15 @@ class Gang:
 
 
 class Watcher:
-    """`submit` and `close` are for any thread. The rest is for submitted tasks, which run one at a time."""
+    """`submit` and `close` are for any thread. The rest is for submitted tasks, which run one at a time.
+
+    A task that fails for want of descriptors or memory is run again later, so each must be safe to repeat.
+    """
 
     def __init__(self) -> None:
         self._tasks: deque[Callable[[], object]] = deque()
+        self._postponed: list[Callable[[], object]] = []
+        self._retry_at = math.inf
         self._closing = False
         self._submitting = threading.Lock()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC)
@@ -101,16 +108,29 @@ class Watcher:
                     run.disconnect()
                     self._unsettled.add(gang)
             for gang in list(self._unsettled):
-                _guarded(self._review, gang)
+                guarded(self._review, gang)
             for gang in [gang for gang, at in self._look_at.items() if at <= time.monotonic()]:
                 self._look_at[gang] = time.monotonic() + look_interval(gang.stall_timeout)
-                _guarded(gang.on_look, gang)
+                guarded(gang.on_look, gang)
+            if time.monotonic() >= self._retry_at and not self._closing:
+                self._tasks += self._postponed
+                self._postponed, self._retry_at = [], math.inf
             if self._tasks:  # one at a time, so that a burst of launches does not delay the news of an end
-                _guarded(self._tasks.popleft())
+                guarded(self._run_or_postpone, self._tasks.popleft())
+
+    def _run_or_postpone(self, task: Callable[[], object]) -> None:
+        """To drop it might leave an attempt running that nobody watches, or an order to stop undelivered."""
+        try:
+            task()
+        except OSError as error:
+            if error.errno not in _SHORTAGES:
+                raise
+            self._postponed.append(task)
+            self._retry_at = time.monotonic() + _RETRY
 
     def _sleep(self) -> float | None:
-        until_look = min(self._look_at.values(), default=math.inf) - time.monotonic()
-        seconds = 0 if self._tasks else min(until_look, _RETRY if self._unsettled else math.inf)
+        until_due = min([self._retry_at, *self._look_at.values()]) - time.monotonic()
+        seconds = 0 if self._tasks else min(until_due, _RETRY if self._unsettled else math.inf)
         return None if seconds == math.inf else max(seconds, 0)
 
     def _review(self, gang: Gang) -> None:
@@ -146,7 +166,11 @@ class Watcher:
     def _connect_or_settle(self, gang: Gang, run: Supervised) -> None:
         run.connect()
         if run.descriptor is not None:
-            self._poll.register(run.descriptor, select.EPOLLERR)
+            try:
+                self._poll.register(run.descriptor, select.EPOLLERR)
+            except OSError:
+                run.disconnect()  # or it would count as watched, and its end never be heard
+                raise
             self._connected[run.descriptor] = gang, run
             if gang.stop_cause:
                 run.stop(gang.stop_cause)
@@ -159,7 +183,7 @@ class Watcher:
             self.stop(gang, StopCause.PEER_FAILED)
 
 
-def _guarded(action: Callable[..., object], *arguments: object) -> None:
+def guarded(action: Callable[..., object], *arguments: object) -> None:
     """One failure must not leave every other job unwatched."""
     try:
         action(*arguments)
