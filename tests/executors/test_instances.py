@@ -6,7 +6,7 @@ import pynvml
 import pytest
 
 from rota._executors.gpu_places import other_instances_devices
-from rota._executors.instances import Errand
+from rota._executors.instances import InstanceTask
 from rota._model.geometry import Spot
 from rota._model.job_settings import JobSettings
 from rota._model.sightings import Holder
@@ -112,7 +112,7 @@ def test_a_job_whose_instance_was_erased_is_lost_and_a_successor_in_its_place_is
 
 def test_devices_that_are_known_only_once_the_instance_is_made_are_denied_in_time(runs, monkeypatch):
     made = '{"format": 1, "uuid": "MIG-x", "denied_devices": [[1, 5]]}'  # /dev/zero, for another instance's device
-    monkeypatch.setattr(Errand, "program", lambda errand: [*bash(f"echo '{made}' > {errand.run}/instance.json")])
+    monkeypatch.setattr(InstanceTask, "program", lambda task: [*bash(f"echo '{made}' > {task.run}/instance.json")])
     job = runs.run(on(Spot(1, 0), bash("head -c1 /dev/zero"))).job
     start = folder_of(runs, job).read_start()
     if start.why_not_limited:

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from rota._care.scripts import KEPT_OUTPUT, failure, overrun
 from rota._executors.folders import lock_root
-from rota._executors.old_runs import is_supervised
 from rota._health.messages import Repair
+from rota._supervisor.control import is_supervised
 from rota._supervisor.handles import Launcher, Result, Supervised
 from rota._supervisor.records import RunFolder, RunSpec, StopCause
 

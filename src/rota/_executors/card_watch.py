@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rota._executors import instances
-from rota._executors.instances import SIGHTINGS, CardPlace, Errand, Sighting, records_beside
+from rota._executors.instances import SIGHTINGS, CardPlace, InstanceTask, Sighting, records_beside
 from rota._hardware.cards import CardError
 from rota._hardware.cards.records import read_record
 from rota._model.sightings import CardSeen, Holder
@@ -133,13 +133,13 @@ class CardWatch:
 
 def _sweep(place: CardPlace) -> str:
     """What went wrong, if no sighting came of it."""
-    errand = Errand(place)
+    task = InstanceTask(place)
     try:
         if place.emulated:
-            instances.sweep(errand)
+            instances.sweep(task)
             instances.look(place)
         else:
-            command, variables = [*errand.program(), "sweep"], instances.program_variables()
+            command, variables = [*task.program(), "sweep"], instances.program_variables()
             subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, timeout=PATIENCE, check=True)
     except subprocess.TimeoutExpired:
         return f"NVML did not answer in {format_duration(PATIENCE)}."

@@ -180,11 +180,7 @@ class _Container:
         return [str(Path(found).absolute()), *options]
 
     def _runtime_variables(self) -> dict[str, str]:
-        """As for the clean-up command, which must find the same containers."""
-        variables = self.account.variables() | {"PATH": os.environ.get("PATH", os.defpath)}
-        if (folder := Path(f"/run/user/{self.account.uid}")).is_dir():
-            variables["XDG_RUNTIME_DIR"] = str(folder)
-        return variables
+        return self.account.runtime_variables() | {"PATH": os.environ.get("PATH", os.defpath)}
 
 
 def _csv(field: str) -> str:

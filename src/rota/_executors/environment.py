@@ -3,18 +3,18 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from rota._api.request import GPU_LISTS
 from rota._executors.peers import Peers
 
 # Inherited from wherever the job was submitted, these would describe some other job or machine.
 _NEVER_INHERITED = frozenset(
     """
     ROTA_TOKEN ROTA_DATABASE_URL ROTA_EMULATED ROTA_SLICES ROTA_ARRAY_ID ROTA_ARRAY_INDEX
-    GPU_DEVICE_ORDINAL HIP_VISIBLE_DEVICES NVIDIA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES
     RANK LOCAL_RANK GROUP_RANK NODE_RANK ROLE_RANK ROLE_NAME
     WORLD_SIZE LOCAL_WORLD_SIZE GROUP_WORLD_SIZE ROLE_WORLD_SIZE
     PET_STANDALONE
     """.split()  # noqa: SIM905  (grouped by line)
-)
+).union(GPU_LISTS)
 _NEVER_INHERITED_PREFIXES = (
     *("PET_RDZV_", "SLURM_", "TORCHELASTIC_"),
     *("ROTA_ADDR_", "ROTA_DOMAIN_", "ROTA_GROUP", "ROTA_NODE", "ROTA_PORT_", "ROTA_ROLE"),

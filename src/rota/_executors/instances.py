@@ -62,7 +62,7 @@ class Sighting:
 
 
 @dataclass(frozen=True, slots=True)
-class Errand:
+class InstanceTask:
     place: CardPlace
     run: str = ""  # the folder of the run whose instance it is
     spot: Spot | None = None
@@ -82,41 +82,39 @@ def program_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.startswith(_NEEDED_VARIABLES)}
 
 
-def make(errand: Errand) -> None:
-    assert errand.spot
-    place = errand.place
+def make(task: InstanceTask) -> None:
+    assert task.spot
+    place = task.place
     try:
         keeper = _keeper(place)
         with suppress(CardError):  # what cannot be cleared may well be out of the way
-            _clear(keeper, ended=errand.run)
-        instance = keeper.create(errand.spot, errand.run)
-        denied, why_not = ([], "") if place.emulated else other_instances_devices(errand.minor, instance.id)
+            _clear(keeper, ended=task.run)
+        instance = keeper.create(task.spot, task.run)
+        denied, why_not = ([], "") if place.emulated else other_instances_devices(task.minor, instance.id)
         made = Made(instance.uuid, denied, why_not)
     except RotaError as error:
         made = Made(fault=f"GPU {place.gpu} refused its MIG instance. {str(error).removesuffix('.')}")
-    RunFolder(Path(errand.run)).write_made(made)
+    RunFolder(Path(task.run)).write_made(made)
 
 
-def remove(errand: Errand) -> None:
-    folder = RunFolder(Path(errand.run))
+def remove(task: InstanceTask) -> None:
+    folder = RunFolder(Path(task.run))
     try:
-        keeper = _keeper(errand.place)
+        keeper = _keeper(task.place)
         survey = keeper.survey()
-        own = [instance for instance, run in {**survey.held, **survey.vanished}.items() if run == errand.run]
-        if not all(keeper.destroy(instance, errand.patience) for instance in own):
+        own = [instance for instance, run in {**survey.held, **survey.vanished}.items() if run == task.run]
+        if not all(keeper.destroy(instance, task.patience) for instance in own):
             folder.add_to_log("Its MIG instance is still in use, so its slices are set aside until that ends.")
     except RotaError as error:
         if (made := folder.read_made()) and made.uuid:
             folder.add_to_log(f"Its MIG instance was not removed. {error} Rota will try again.")
 
 
-def sweep(errand: Errand) -> None:
+def sweep(task: InstanceTask) -> None:
     """Remove what ended runs have left, and end the runs whose instances are gone."""
     with suppress(RotaError):  # the sighting will say what is wrong
-        for run in _clear(_keeper(errand.place)).vanished.values():
-            if (descriptor := control.connect(RunFolder(Path(run)))) is not None:
-                control.send(descriptor, StopCause.INSTANCE_GONE)
-                os.close(descriptor)
+        for run in _clear(_keeper(task.place)).vanished.values():
+            control.tell(RunFolder(Path(run)), StopCause.INSTANCE_GONE)
 
 
 def look(place: CardPlace) -> None:
@@ -138,15 +136,9 @@ def _clear(keeper: Keeper, ended: str = "") -> Survey:
         keeper.sweep()
     survey = keeper.survey()
     for instance, run in {**survey.held, **survey.vanished}.items():
-        if run == ended or not _is_alive(run):
+        if run == ended or not control.is_supervised(RunFolder(Path(run))):
             keeper.destroy(instance, patience=0)
     return survey
-
-
-def _is_alive(run: str) -> bool:
-    if (descriptor := control.connect(RunFolder(Path(run)))) is not None:
-        os.close(descriptor)
-    return descriptor is not None
 
 
 def _instances(survey: Survey) -> tuple[InstanceSeen, ...]:
@@ -163,10 +155,10 @@ def _instances(survey: Survey) -> tuple[InstanceSeen, ...]:
 
 def main(arguments: Sequence[str]) -> None:
     plain, verb = arguments
-    errand = from_plain(Errand, json.loads(plain))
-    {"make": make, "remove": remove, "sweep": sweep}[verb](errand)
+    task = from_plain(InstanceTask, json.loads(plain))
+    {"make": make, "remove": remove, "sweep": sweep}[verb](task)
     with suppress(CardError):  # a full disk; the run's own outcome matters more
-        look(errand.place)
+        look(task.place)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from rota._supervisor import control
+from rota._supervisor.control import is_supervised
 from rota._supervisor.records import RunFolder
 
 _NAME = re.compile(r"(?:earlier-[0-9]+-)?([0-9]+)\.[0-9]+")  # an attempt's folder, or one that was set aside
@@ -45,10 +45,3 @@ class OldRunsHere:
 def _folders_in(root: Path) -> Iterator[Listed]:
     with suppress(FileNotFoundError, NotADirectoryError), os.scandir(root) as entries:
         yield from ((int(match[1]), entry.name) for entry in entries if (match := _NAME.fullmatch(entry.name)))
-
-
-def is_supervised(run: RunFolder) -> bool:
-    if (descriptor := control.connect(run)) is None:
-        return False
-    os.close(descriptor)
-    return True

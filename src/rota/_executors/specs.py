@@ -15,7 +15,7 @@ from rota._executors.code import code_task, masked_values
 from rota._executors.containers import in_container
 from rota._executors.environment import job_environment
 from rota._executors.gpu_places import GpuPlace, locate_gpus, near_cores, others_devices
-from rota._executors.instances import CardPlace, Errand, program_variables
+from rota._executors.instances import CardPlace, InstanceTask, program_variables
 from rota._executors.peers import Peers
 from rota._model.cluster import NodeSpec
 from rota._supervisor import accounts
@@ -100,7 +100,7 @@ def run_spec(peers: Peers, rank: int, run: RunFolder, site: Site, card: CardPlac
     )
     if card:
         minor = site.places[card.uuid].minor if card.uuid in site.places else None
-        program = Errand(card, spec.folder, own.member.spot, minor, site.card_pace.in_use).program()
+        program = InstanceTask(card, spec.folder, own.member.spot, minor, site.card_pace.in_use).program()
         spec = replace(
             spec, instance_program=program, instance_variables=program_variables(), instance_placeholder=devices[0]
         )

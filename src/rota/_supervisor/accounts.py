@@ -27,6 +27,11 @@ class Account:
     def variables(self) -> dict[str, str]:
         return {"HOME": self.home, "USER": self.name, "LOGNAME": self.name}
 
+    def runtime_variables(self) -> dict[str, str]:
+        """For a container runtime. The commands that start and remove a container must look in the same place."""
+        folder = Path(f"/run/user/{self.uid}")
+        return self.variables() | ({"XDG_RUNTIME_DIR": str(folder)} if folder.is_dir() else {})
+
 
 def can_switch() -> bool:
     """Whether this process may run jobs as other accounts."""

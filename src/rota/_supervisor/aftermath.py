@@ -38,7 +38,7 @@ def clear_up(folder: RunFolder, start: Start, variables: dict[str, str]) -> None
 def main() -> None:
     """Clear up for a supervisor that died, once, though a restarted server may ask again meanwhile."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it was inherited as ignored, exit statuses would be lost
-    folder = RunFolder(Path(sys.argv[2]))
+    folder = RunFolder(Path(sys.argv[1]))
     fcntl.flock(os.open(folder.path, os.O_RDONLY), fcntl.LOCK_EX)
     if not folder.cleared_mark.exists() and (start := folder.read_start()):
         last_alive = folder.last_alive() or 0.0
@@ -50,8 +50,6 @@ def main() -> None:
 
 def _run_cleanup(start: Start) -> None:
     account = accounts.find(start.account) if start.account else accounts.own()
-    variables = account.variables()
-    if (runtime := Path(f"/run/user/{account.uid}")).is_dir():
-        variables["XDG_RUNTIME_DIR"] = str(runtime)
+    variables = account.runtime_variables()
     # Its output is dropped, as the job's account must hold no descriptor of a file in the run's folder.
     errands.wait(errands.start_script(start.cleanup, variables, Path(os.devnull), account), _LONGEST_CLEANUP)

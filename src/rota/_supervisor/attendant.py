@@ -12,10 +12,11 @@ from functools import partial
 
 from rota._supervisor import frames, keeper, parenthood
 from rota._supervisor.command import Surroundings, detach
+from rota._supervisor.descriptors import write_all
 from rota._supervisor.forwarding import Forwarder
 from rota._supervisor.frames import CHUNK, Kind
 from rota._supervisor.link import Link
-from rota._supervisor.processes import ProcessTable
+from rota._supervisor.processes import ProcessTable, shell_status
 from rota._supervisor.terminal import Screen, Terminal
 
 _REQUEST_PATIENCE = 60.0  # seconds
@@ -33,14 +34,12 @@ class _Visitor:
         self.frames.feed(data)
 
     def send(self, kind: Kind, content: bytes = b"") -> None:
-        unsent = frames.frame(kind, content)
-        while unsent:
-            unsent = unsent[os.write(self.descriptor, unsent) :]
+        write_all(self.descriptor, frames.frame(kind, content))
 
 
-def attend(connection: int, surroundings: Surroundings) -> None:
+def serve_visitor(connection: int, surroundings: Surroundings) -> None:
     parenthood.die_with_parent()
-    parenthood.adopt_orphans(b"rota-attendant")
+    parenthood.adopt_orphans(b"rota-relay")
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)
     visitor = _Visitor(connection)
     try:
@@ -148,7 +147,7 @@ class _Exec:
         _kill_descendants()
         for stream in list(self._kind_by_stream):
             self._relay(stream, fcntl.fcntl(stream, fcntl.F_GETPIPE_SZ))
-        self._visitor.send(Kind.EXITED, b"%d" % (status if status >= 0 else 128 - status))
+        self._visitor.send(Kind.EXITED, b"%d" % shell_status(status))
 
     def _wait(self) -> set[int]:
         poll = select.poll()

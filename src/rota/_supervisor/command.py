@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from rota._supervisor.accounts import Account
+from rota._supervisor.descriptors import close_all_but
 from rota._supervisor.preparation import relocated
 from rota._supervisor.records import FOLDER_VARIABLE, RunFolder, RunSpec
 
@@ -58,17 +59,17 @@ class Surroundings:
 
 class HeldCommand:
     def __init__(
-        self, surroundings: Surroundings, output: int, keeper: Callable[[Surroundings], NoReturn] | None = None
+        self, surroundings: Surroundings, output: int, starter: Callable[[Surroundings], NoReturn] | None = None
     ) -> None:
-        """A `keeper` runs in the command's place, and starts it."""
+        """A `starter` runs in the command's place, and starts it."""
         hold, self._release = os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
             try:
                 detach({1: output, 2: output}, keep=[hold])
                 if os.read(hold, 1):
-                    if keeper:
-                        keeper(surroundings)
+                    if starter:
+                        starter(surroundings)
                     surroundings.run(surroundings.spec.command)
             finally:
                 os._exit(_CANNOT_RUN)
@@ -83,14 +84,6 @@ class HeldCommand:
         os.close(self._release)
         with suppress(ChildProcessError):  # it was killed while held, and has been reaped
             os.waitpid(self.pid, 0)
-
-
-def close_all_but(*kept: int) -> None:
-    """Close every descriptor above the standard three, except these."""
-    # Not os.closerange, which on older systems tries every number up to a limit that may be a billion.
-    for descriptor in {int(entry.name) for entry in os.scandir("/proc/self/fd")} - {0, 1, 2, *kept}:
-        with suppress(OSError):  # the listing's own is closed already
-            os.close(descriptor)
 
 
 def detach(streams: Mapping[int, int], keep: Sequence[int] = ()) -> None:

@@ -49,3 +49,16 @@ def connect(folder: RunFolder) -> int | None:
 def send(descriptor: int, cause: StopCause) -> None:
     with suppress(BrokenPipeError, BlockingIOError):  # it has ended, or has been told already
         os.write(descriptor, _BYTE_BY_CAUSE[cause])
+
+
+def tell(folder: RunFolder, cause: StopCause) -> None:
+    """Unless the supervisor is gone."""
+    if (descriptor := connect(folder)) is not None:
+        send(descriptor, cause)
+        os.close(descriptor)
+
+
+def is_supervised(folder: RunFolder) -> bool:
+    if (descriptor := connect(folder)) is not None:
+        os.close(descriptor)
+    return descriptor is not None

@@ -17,15 +17,15 @@ from rota._supervisor.records import RunFolder
 if TYPE_CHECKING:
     import socket
 
-_MOST_VISITORS = 64  # their attendants count against none of the job's limits
+_MOST_VISITORS = 64  # their relays count against none of the job's limits
 
 
 class Door:
-    def __init__(self, folder: RunFolder, attend: Callable[[int], None]) -> None:
-        """`attend` is called in a new process, with a visitor's connection."""
+    def __init__(self, folder: RunFolder, serve_visitor: Callable[[int], None]) -> None:
+        """`serve_visitor` is called in a new process, with a visitor's connection."""
         self._folder = folder
-        self._attend = attend
-        self.attendants: set[int] = set()  # the supervisor removes those that it reaps
+        self._serve_visitor = serve_visitor
+        self.relays: set[int] = set()  # the supervisor removes those that it reaps
         folder.door.unlink(missing_ok=True)
         self._listener = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
         with _address(folder) as address:
@@ -39,8 +39,8 @@ class Door:
         with suppress(OSError):
             connection, _ = self._listener._accept()  # type: ignore[attr-defined]
             try:
-                if len(self.attendants) < _MOST_VISITORS:
-                    self.attendants.add(errands.start(lambda: self._attend(connection), keep=[connection]))
+                if len(self.relays) < _MOST_VISITORS:
+                    self.relays.add(errands.start(lambda: self._serve_visitor(connection), keep=[connection]))
                 else:
                     refusal = f"The job already has {_MOST_VISITORS} commands and forwards open on this node."
                     os.write(connection, frame(Kind.REFUSED, refusal.encode()))

@@ -1,4 +1,4 @@
-"""Short pieces of work around a run, each in a process of its own: the operator's scripts, and clearing up."""
+"""Short pieces of work around a run, each in a child process: the operator's scripts, and clearing up."""
 
 import os
 import signal

@@ -6,10 +6,9 @@ supervisor removes it before the command runs: a folder that has one never ran i
 
 import os
 import select
-import time
 from contextlib import suppress
-from pathlib import Path
 
+from rota._supervisor.lease import Lease
 from rota._supervisor.records import RunFolder
 
 _GO, _GIVE_UP = b"g", b"x"
@@ -41,14 +40,14 @@ class Gate:
         os.mkfifo(self._pipe, 0o600)
         return os.open(self._pipe, os.O_RDWR)
 
-    def wait(self, descriptor: int, lease_file: str) -> bool:
+    def wait(self, descriptor: int, lease: Lease) -> bool:
         """For the supervisor. False if the run is given up, or the node's lease runs out first."""
         poll = select.poll()
         poll.register(descriptor, select.POLLIN)
         try:
             self._reached.touch(0o600)
             while not poll.poll(_LEASE_CHECK_MS):
-                if _has_run_out(lease_file):
+                if lease.has_run_out():
                     return False
             if os.read(descriptor, 1) != _GO:
                 return False
@@ -70,9 +69,3 @@ class Gate:
                 os.write(descriptor, word)
             finally:
                 os.close(descriptor)
-
-
-def _has_run_out(lease_file: str) -> bool:
-    with suppress(OSError, ValueError):
-        return float(Path(lease_file).read_text()) <= time.clock_gettime(time.CLOCK_BOOTTIME)
-    return False

@@ -4,20 +4,18 @@ import json
 import os
 import select
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from rota._supervisor import control, processes
 from rota._supervisor.leftovers import Leftovers
 from rota._supervisor.records import End, RunFolder, RunSpec, Start, StopCause
+from rota._supervisor.spawning import spawn
 
 _LAUNCH_TIMEOUT = 60.0
 _LOSSES = (StopCause.INTERRUPTED, StopCause.NODE_DOWN, StopCause.LEASE, StopCause.INSTANCE_GONE)
-_BOOTSTRAP = "import sys; sys.path.append(sys.argv[1]); from rota._supervisor.launcher import main; main()"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,16 +67,7 @@ class Launcher:
         raise ChildProcessError("it did not answer")
 
     def _spawn(self) -> subprocess.Popen[bytes]:
-        # No site-packages and none of the server's environment: supervisors stay small and hold no token.
-        return subprocess.Popen(
-            [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOTSTRAP, str(Path(__file__).parents[2])],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
-            cwd="/",
-            pass_fds=[self._lock],
-            start_new_session=True,
-        )
+        return spawn("rota._supervisor.launcher", stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=[self._lock])
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ The supervisor has no NVML, so a program that the executor names does both.
 from rota._supervisor import errands
 from rota._supervisor.records import FOLDER_VARIABLE, Made, RunFolder, RunSpec
 
-PATIENCE = 120.0  # seconds for either errand; the driver may be slow, and others wait for the same card
+PATIENCE = 120.0  # seconds to make or to remove it; the driver may be slow, and others wait for the same card
 
 
 def make(spec: RunSpec, folder: RunFolder) -> Made:

@@ -1,6 +1,6 @@
 """The main process of a job that has a terminal. It holds the terminal open while visitors come and go.
 
-It is apart from the supervisor, which a visitor must never hold up. Attendants hand it their connections.
+It is apart from the supervisor, which a visitor must never hold up. Relays hand it their connections.
 Only what the terminal shows is kept or logged, never what is typed.
 """
 
@@ -18,6 +18,7 @@ from typing import NoReturn
 
 from rota._supervisor import parenthood, signalling
 from rota._supervisor.command import Surroundings
+from rota._supervisor.descriptors import write_all
 from rota._supervisor.frames import Kind
 from rota._supervisor.link import Link
 from rota._supervisor.processes import Process, ProcessTable
@@ -34,12 +35,12 @@ _TICK = 0.25
 _HUNG_UP = 128 + signal.SIGHUP
 
 
-def keep(surroundings: Surroundings) -> NoReturn:
-    os._exit(_Keeper(surroundings).run())
+def hold_terminal(surroundings: Surroundings) -> NoReturn:
+    os._exit(_Holder(surroundings).run())
 
 
 def hand_over(folder: str, connection: int, request: Mapping[str, object]) -> None:
-    """For an attendant. Raises ValueError for a bad request, and OSError if the keeper is not there yet, or gone."""
+    """For a relay. Raises ValueError for a bad request, and OSError if the holder is not there yet, or gone."""
     screen, visitor, seen = Screen.of(request), request.get("visitor", ""), request.get("seen")
     if not (isinstance(visitor, str) and len(visitor) <= 64 and (seen is None or type(seen) is int)):
         raise ValueError("`visitor` must be a short text, and `seen` a number")
@@ -49,7 +50,7 @@ def hand_over(folder: str, connection: int, request: Mapping[str, object]) -> No
     _socket.socket(_socket.AF_UNIX, _socket.SOCK_DGRAM).sendmsg([message], [rights], 0, _SOCKET)
 
 
-class _Keeper:
+class _Holder:
     def __init__(self, surroundings: Surroundings) -> None:
         self._surroundings, self._spec = surroundings, surroundings.spec
         self._signals = parenthood.signals_as_pipe([signal.SIGCHLD, self._spec.stop_signal])
@@ -152,5 +153,4 @@ class _Keeper:
         self._recent += output
         del self._recent[:-_REMEMBERED]
         with suppress(OSError):  # the supervisor may have been killed
-            while output:
-                output = output[os.write(1, output) :]
+            write_all(1, output)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from rota._supervisor import cgroups, parenthood
-from rota._supervisor.command import close_all_but
+from rota._supervisor.descriptors import close_all_but
 from rota._supervisor.gate import Gate
 from rota._supervisor.idlers import Idlers
 from rota._supervisor.records import RunFolder, RunSpec
@@ -150,7 +150,7 @@ def _supervise(order: _Order, cue: int, answer: int) -> None:
     elif latch is None:
         supervisor.run()
     elif supervisor.get_ready():
-        if gate.wait(latch, order.spec.lease_file):
+        if gate.wait(latch, supervisor.lease):
             supervisor.run()
         else:
             supervisor.abandon()

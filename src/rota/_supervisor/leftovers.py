@@ -3,15 +3,12 @@
 import os
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 from rota._supervisor import cgroups, processes
 from rota._supervisor.processes import Process, ProcessTable
 from rota._supervisor.records import FOLDER_VARIABLE, RunFolder, Start
-
-_EARLIER_FOLDER_VARIABLE = "ROTA_RUN_DIR"  # marks the runs that have no workplace
-_BOOTSTRAP = "import sys; sys.path.append(sys.argv[1]); from rota._supervisor.aftermath import main; main()"
+from rota._supervisor.spawning import spawn
 
 
 class Leftovers:
@@ -35,16 +32,8 @@ class Leftovers:
         if not (start.after or start.cleanup or os.path.lexists(start.workplace)):
             cgroups.remove(Path(group) for group in start.cgroups)
             return True
-        package = Path(__file__).parents[2]
-        self._cleaner = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOTSTRAP, package, self._folder.path],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
-            cwd="/",
-            start_new_session=True,
-        )
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        self._cleaner = spawn("rota._supervisor.aftermath", self._folder.path, **streams)
         return False
 
     def _find(self, start: Start | None) -> set[Process]:
@@ -53,11 +42,10 @@ class Leftovers:
             return set()
         table = ProcessTable()
         confined = cgroups.members(Path(group) for group in start.cgroups) if start else set()
-        variable = _EARLIER_FOLDER_VARIABLE if start and not start.workplace else FOLDER_VARIABLE
         found = {
             process
             for process in table.all
-            if process.pid in confined or process.has_variable(variable, str(self._folder.path))
+            if process.pid in confined or process.has_variable(FOLDER_VARIABLE, str(self._folder.path))
         }
         # The main process led a session. Its id proves something only while a known process is still in it.
         if start and any(

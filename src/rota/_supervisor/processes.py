@@ -84,6 +84,11 @@ def find(pid: int) -> Process | None:
     return Process(pid, start_ticks=int(stat[19]), parent=int(stat[1]), session=int(stat[3]))
 
 
+def shell_status(status: int) -> int:
+    """From -n for signal n to 128 + n, as shells report it."""
+    return status if status >= 0 else 128 - status
+
+
 def boot_id() -> str:
     return (_PROC / "sys/kernel/random/boot_id").read_text().strip()
 

@@ -9,8 +9,6 @@ from contextlib import suppress
 from rota._supervisor.accounts import Account
 from rota._supervisor.workplace import Workplace
 
-KILL_WAIT = 30.0  # seconds from the asking to SIGKILL, at most; submitit's other tasks ignore SIGTERM
-
 
 def listen(workplace: Workplace, account: Account | None, *, allowed: bool = True) -> int:
     os.mkfifo(workplace.requeue_pipe, 0o600)

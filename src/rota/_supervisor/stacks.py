@@ -13,6 +13,7 @@ from pathlib import Path
 
 from rota._supervisor import errands
 from rota._supervisor.command import Surroundings, execute
+from rota._supervisor.descriptors import write_all
 from rota._supervisor.processes import Process, ProcessTable, find
 from rota._supervisor.workplace import Workplace
 
@@ -122,6 +123,4 @@ def _read(path: Path) -> str:
 
 
 def _say(text: str) -> None:
-    unsaid = f"{text}\n".encode(errors="replace")
-    while unsaid:
-        unsaid = unsaid[os.write(1, unsaid) :]
+    write_all(1, f"{text}\n".encode(errors="replace"))

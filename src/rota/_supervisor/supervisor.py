@@ -26,14 +26,14 @@ from rota._supervisor import (
     signalling,
     stacks,
 )
-from rota._supervisor.attendant import attend
+from rota._supervisor.attendant import serve_visitor
 from rota._supervisor.command import HeldCommand, Surroundings
 from rota._supervisor.door import Door
-from rota._supervisor.keeper import keep
+from rota._supervisor.keeper import hold_terminal
 from rota._supervisor.lease import Lease
 from rota._supervisor.log import Log
 from rota._supervisor.preparation import Preparation
-from rota._supervisor.processes import Process, ProcessTable
+from rota._supervisor.processes import Process, ProcessTable, shell_status
 from rota._supervisor.pulse import PulseTaker, look_interval
 from rota._supervisor.records import FOLDER_VARIABLE, KILL_WAIT, End, RunFolder, RunSpec, Start, StopCause
 from rota._supervisor.workplace import Workplace
@@ -51,7 +51,7 @@ class Supervisor:
         self._spec = spec
         self._folder = RunFolder(Path(spec.folder))
         self._workplace = Workplace(Path(spec.workplace))
-        self._lease = Lease(spec.lease_file)
+        self.lease = Lease(spec.lease_file)
         self._pulse = PulseTaker(self._folder.pulse, self._workplace, spec.stall_timeout)
         self._began_at = time.time()
         self._status: int | None = None
@@ -72,7 +72,8 @@ class Supervisor:
         self._log = Log(self._folder.log, spec.log_limit, spec.masked)
         os.dup2(self._log.file, 2)  # the only place where a crash of the supervisor could be read
         self._code = Preparation(spec, account) if spec.code else None
-        self._command = HeldCommand(Surroundings(spec, account), self._log.sink, keep if spec.terminal else None)
+        starter = hold_terminal if spec.terminal else None
+        self._command = HeldCommand(Surroundings(spec, account), self._log.sink, starter)
         self._signals = parenthood.signals_as_pipe([signal.SIGCHLD, *_INTERRUPTS])
         self._control = control.listen(self._folder)
         self._poll = select.poll()
@@ -88,7 +89,7 @@ class Supervisor:
         self._start = _start_record(main, spec, self._confinement)
         try:
             surroundings = self._surroundings = Surroundings(spec, account, self._confinement.groups)
-            self._door = Door(self._folder, partial(attend, surroundings=surroundings))
+            self._door = Door(self._folder, partial(serve_visitor, surroundings=surroundings))
             self._workplace.create(account)
             self._workplace.copy_peers(Path(spec.peers_file))
             self._requeue = requeue.listen(self._workplace, account, allowed=spec.resumable)
@@ -108,7 +109,7 @@ class Supervisor:
             self._run_before()
         if self._code and self._code.pid is None and not (self._node_fault or self._stop_cause):
             self._see_to_code(self._code)
-        if self._lease.has_run_out():
+        if self.lease.has_run_out():
             self._stop_cause = StopCause.LEASE
         if not (self._node_fault or self._stop_cause):
             return True
@@ -131,11 +132,9 @@ class Supervisor:
             self._stop_cause = StopCause.REQUEUE
         if self._stop_cause is StopCause.STALLED:
             self._save_stacks()
-        if self._stop_cause in _GRACELESS:
-            pass
-        elif self._stop_cause:
+        if self._stop_cause and self._stop_cause not in _GRACELESS:
             self._stop()
-        elif self._status != 0:
+        elif not self._stop_cause and self._status != 0:
             self._stop_peers()
         self._poll.unregister(self._door.descriptor)
         self._finish()
@@ -207,7 +206,7 @@ class Supervisor:
         # Peers get a moment to save theirs, as this rank's end will break the collective that they are stuck in.
         began, least = time.monotonic(), 2 * look_interval(self._spec.stall_timeout)
         with suppress(OSError):
-            saver = stacks.start_saving(self._surroundings, self._log.sink, self._door.attendants)
+            saver = stacks.start_saving(self._surroundings, self._log.sink, self._door.relays)
             while (waited := time.monotonic() - began) < least or (saver and saver.is_alive()):
                 if waited > stacks.PATIENCE or self._loses_grace_within(_RECHECK):
                     return
@@ -230,7 +229,7 @@ class Supervisor:
         if self._status == -self._spec.stop_signal:
             # It may be a wrapper, such as make, that handled the signal without passing it all the way down.
             table = ProcessTable()
-            orphans = {child for child in table.children(os.getpid()) if child.pid not in self._door.attendants}
+            orphans = {child for child in table.children(os.getpid()) if child.pid not in self._door.relays}
             self._signal(table, orphans - self._handles_by_signalled.keys())
         while self._is_winding_down() and time.monotonic() < self._kill_at:
             if self._loses_grace_within(min(_RECHECK, self._kill_at - time.monotonic())):
@@ -252,11 +251,11 @@ class Supervisor:
         """Whether the job has ever asked. It has saved its work by then, so it gets SIGTERM and not its stop signal."""
         if not self._asked_requeue and requeue.was_asked(self._requeue):
             self._asked_requeue = True
-            self._kill_at = min(self._kill_at, time.monotonic() + requeue.KILL_WAIT)
+            self._kill_at = min(self._kill_at, time.monotonic() + KILL_WAIT)  # submitit's other tasks ignore SIGTERM
             self._poll.unregister(self._requeue)
             self._workplace.mark_stop()
             table = ProcessTable()
-            roots = (child for child in table.children(os.getpid()) if child.pid not in self._door.attendants)
+            roots = (child for child in table.children(os.getpid()) if child.pid not in self._door.relays)
             for process, handles in signalling.recipients(table, roots, signal.SIGTERM).items():
                 self._handles_by_signalled[process] = handles or self._handles_by_signalled.get(process, False)
                 process.send(signal.SIGTERM)
@@ -270,13 +269,11 @@ class Supervisor:
         """Done from here so that a broken gang frees its GPUs even while the server is away."""
         for peer in self._folder.peers():
             with suppress(OSError):
-                if (descriptor := control.connect(peer)) is not None:
-                    control.send(descriptor, StopCause.PEER_FAILED)
-                    os.close(descriptor)
+                control.tell(peer, StopCause.PEER_FAILED)
 
     def _kill_what_is_left(self) -> None:
-        for attendant in self._door.attendants:  # first, or one might report that its command had been killed
-            os.kill(attendant, signal.SIGKILL)
+        for relay in self._door.relays:  # first, or one might report that its command had been killed
+            os.kill(relay, signal.SIGKILL)
         # Every orphan becomes a child, so having no child proves that no descendant is left.
         while self._reap():
             for process in ProcessTable().descendants([os.getpid()]):
@@ -285,8 +282,8 @@ class Supervisor:
 
     def _wait(self, timeout: float) -> StopCause | None:
         """Returns once anything happens, with any new cause to stop."""
-        cause = self._serve(min(timeout, self._lease.next_look()))
-        return StopCause.LEASE if self._lease.has_run_out() else cause
+        cause = self._serve(min(timeout, self.lease.next_look()))
+        return StopCause.LEASE if self.lease.has_run_out() else cause
 
     def _serve(self, timeout: float) -> StopCause | None:
         ready = {descriptor for descriptor, _ in self._poll.poll(1000 * min(max(timeout, 0), _HEARTBEAT))}
@@ -306,7 +303,7 @@ class Supervisor:
     def _reap(self) -> bool:
         """Collect the children that have exited. True if others remain."""
         status_by_pid, others_remain = parenthood.reap()
-        self._door.attendants -= status_by_pid.keys()
+        self._door.relays -= status_by_pid.keys()
         if self._code and self._code.pid in status_by_pid:
             self._code.done = True
         if self._script in status_by_pid and self._script_status is None:
@@ -327,7 +324,7 @@ class Supervisor:
         checkpointed = self._workplace.checkpoint_stamp() is not None
         variables = {FOLDER_VARIABLE: self._spec.folder}
         if self._status is not None:
-            variables["ROTA_EXIT_CODE"] = str(self._status if self._status >= 0 else 128 - self._status)
+            variables["ROTA_EXIT_CODE"] = str(shell_status(self._status))
         aftermath.clear_up(self._folder, self._start, variables)
         self._kill_what_is_left()
         if self._instance_tried:
@@ -401,7 +398,4 @@ def _start_record(main: Process, spec: RunSpec, confinement: cgroups.Confinement
 
 
 def _is_getting_ready(run: RunFolder) -> bool:
-    if run.ready_mark.exists() or (descriptor := control.connect(run)) is None:
-        return False
-    os.close(descriptor)
-    return True
+    return not run.ready_mark.exists() and control.is_supervised(run)

@@ -16,6 +16,7 @@ from rota._supervisor import frames, parenthood
 from rota._supervisor.command import Surroundings, detach
 from rota._supervisor.frames import CHUNK, Kind
 from rota._supervisor.link import Link
+from rota._supervisor.processes import shell_status
 
 _WINDOW = 1 << 17  # of output; small, so that Ctrl-C stops a flood soon even on a slow line
 _IUTF8 = 0o40000  # erase whole characters
@@ -119,7 +120,7 @@ class Terminal:
         if has_room:
             self._read()
         if self.pid and (status := parenthood.reap()[0].get(self.pid)) is not None:
-            self.status = status if status >= 0 else 128 - status
+            self.status = shell_status(status)
         return ready.intersection(others)
 
     def finish(self, status: int, by: float = math.inf) -> None:

@@ -1,4 +1,4 @@
-"""Many TCP connections over one link. The client and the attendant each have one end.
+"""Many TCP connections over one link. The client and the relay each have one end.
 
 Each connection has a window of its own, so one that nobody reads holds up no other.
 """

@@ -24,6 +24,7 @@ from rota._executors.steps.shell import start_script
 from rota._executors.steps.streams import Pump, in_background
 from rota._executors.steps.tasks import Tasks
 from rota._executors.steps.wire import Wire, listen
+from rota._supervisor.processes import shell_status
 
 _HANDLED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _LOOK = 0.05
@@ -49,7 +50,7 @@ class _Agent:
     def __init__(self, plan: Plan, environment: dict[str, str], listener: socket.socket) -> None:
         self._plan, self._environment = plan, environment
         self._stop_signal = signal.Signals[environment["ROTA_STOP_SIGNAL"]]
-        self._errands: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the main thread
+        self._calls: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the main thread
         self._steps: set[Tasks] = set()
         self._admitting = threading.Lock()
         self._script, self._pump = Family(), Pump()
@@ -59,7 +60,7 @@ class _Agent:
         self._warned_at: float | None = None
         self._stopping = self._terminated = False
         for number in _HANDLED:
-            signal.signal(number, lambda number, _: self._errands.put(partial(self._on_signal, number)))
+            signal.signal(number, lambda number, _: self._calls.put(partial(self._on_signal, number)))
         (folder() / "agent.pid").write_text(f"{os.getpid()}\n")
         if plan.rank == 0:
             self._shell = start_script(plan, sys.argv[1:], environment, self._script, self._pump)
@@ -71,7 +72,7 @@ class _Agent:
     def run(self) -> int:
         while self._status is None:
             with suppress(Empty):
-                self._errands.get(timeout=max(0, min(min(self._warn_at, self._terminate_at) - time.time(), 1)))()
+                self._calls.get(timeout=max(0, min(min(self._warn_at, self._terminate_at) - time.time(), 1)))()
             if time.time() >= self._warn_at:
                 self._warn()
             if time.time() >= self._terminate_at:
@@ -128,7 +129,7 @@ class _Agent:
         else:
             with suppress(OSError):
                 Wire.dial(first.address, first.port, self._plan.key).receive()
-        self._errands.put(partial(setattr, self, "_status", status))
+        self._calls.put(partial(setattr, self, "_status", status))
 
     def _accept(self, listener: socket.socket) -> None:
         while True:
@@ -186,7 +187,7 @@ def _exit_as(status: int) -> NoReturn:
         with suppress(OSError):  # SIGKILL
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
-    os._exit(status if status >= 0 else 128 - status)
+    os._exit(shell_status(status))
 
 
 def _fail(why: str) -> NoReturn:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PAYLOAD_PREFIX = "ROTA_BATCH_"
-_KILL_WAIT = 30.0  # seconds of the grace period that are kept for after SIGTERM
+KILL_WAIT = 30.0  # seconds between SIGTERM and SIGKILL, as in Slurm
 
 
 @dataclass(frozen=True)
@@ -111,4 +111,4 @@ def shares(total: int, parts: int) -> list[int]:
 
 def latest_sigterm(grace: float) -> float:
     """In seconds from the order to stop, however long a script's --signal asks for."""
-    return grace - min(_KILL_WAIT, grace / 4)
+    return grace - min(KILL_WAIT, grace / 4)

@@ -14,14 +14,15 @@ from threading import Lock
 from rota._executors.steps import patterns, srun_options
 from rota._executors.steps.arguments import UsageError, appends, count, exported, seconds
 from rota._executors.steps.layout import Layout, Share
-from rota._executors.steps.plan import Plan, changes, folder, repeats, slurm_variables, starting_environment
+from rota._executors.steps.plan import KILL_WAIT, Plan, changes, folder, repeats, slurm_variables, starting_environment
 from rota._executors.steps.srun_options import Options
-from rota._executors.steps.streams import in_background, write_all
+from rota._executors.steps.streams import in_background
 from rota._executors.steps.wire import Message, Wire
+from rota._supervisor.descriptors import write_all
+from rota._supervisor.processes import shell_status
 
 _FORWARDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _ALWAYS_EXPORTED = ("SLURM", "ROTA_", "MASTER_", "TMPDIR")
-_KILL_WAIT = 30.0  # seconds
 _CHUNK = 1 << 16
 
 
@@ -160,7 +161,7 @@ class _Step:
         while nodes:
             if time.monotonic() >= self._end_at:
                 self._tell_all(signal=signal.SIGKILL if self._terminated else signal.SIGTERM)
-                self._end_at, self._terminated = time.monotonic() + _KILL_WAIT, True
+                self._end_at, self._terminated = time.monotonic() + KILL_WAIT, True
             try:
                 rank, event = self._events.get(timeout=max(0, min(self._end_at - time.monotonic(), 1)))
             except Empty:
@@ -187,7 +188,7 @@ class _Step:
             what = event.get("why") or (f"Exited with exit code {status}" if status > 0 else signal.strsignal(-status))
             _say(f"error: {self._plan.nodes[rank].name}: task {event['exited']}: {what}")
         self._end_in(0 if status and self._options.get("kill-on-bad-exit", "0") != "0" else self._patience)
-        return status if status >= 0 else 128 - status
+        return shell_status(status)
 
     def _end_in(self, wait: float) -> None:
         if not self._terminated:

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from rota._supervisor.descriptors import write_all
+
 Sink = Callable[[bytes], None]  # it is given no bytes at the end
 
 _CHUNK = 1 << 20  # all that a pipe can hold
@@ -17,11 +19,6 @@ def in_background(work: Callable[..., object], *arguments: object) -> threading.
     thread = threading.Thread(target=work, args=arguments, daemon=True)
     thread.start()
     return thread
-
-
-def write_all(descriptor: int, data: bytes) -> None:
-    while data:
-        data = data[os.write(descriptor, data) :]
 
 
 def to_file(descriptor: int) -> Sink:
