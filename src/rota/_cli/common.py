@@ -25,10 +25,10 @@ T = TypeVar("T")
 def whole_number(text: str | int) -> int:
     if isinstance(text, int):  # Typer passes a flag's default through its parser too
         return text
-    if "_" not in text:  # Python would read 12_3, which names a task of an array, as 123
+    if "_" not in str(text):  # Python would read 12_3, which names a task of an array, as 123
         with suppress(ValueError):
             return int(text)
-    raise typer.BadParameter(f"{quote(text)} is not a whole number.")
+    raise typer.BadParameter(f"{quote(str(text))} is not a whole number.")
 
 
 def job_name(text: str) -> JobName:
