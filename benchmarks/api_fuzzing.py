@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from rota._store.database import Database
-from rota._store.postgres import Postgres
+from rota._store.databases.opening import Database
+from rota._store.databases.postgres import Postgres
 from tests.support.api_fuzzing import fuzzing
 from tests.support.postgres import PostgresServer
 

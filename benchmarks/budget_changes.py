@@ -18,7 +18,7 @@ from rota._server.config.setup import emulated_setup
 from rota._server.control.controller import Controller
 from rota._server.jobs.intake import Caller
 from rota._server.users.people import Bearer, People
-from rota._store.database import open_database
+from rota._store.databases.opening import open_database
 from rota._store.store import Store
 
 MOST_OF_A_RESTART = 0.2  # for a change that needs no rebuild

@@ -25,7 +25,7 @@ from rota._server.config.setup import emulated_setup
 from rota._server.control.controller import Controller
 from rota._server.jobs.intake import Caller
 from rota._server.monitoring.bookkeeping import commit_posting, prepare_posting
-from rota._store.database import open_database
+from rota._store.databases.opening import open_database
 from rota._store.store import Store
 
 PROJECTS = [f"group{group}/project{project}" for group in range(8) for project in range(8)]

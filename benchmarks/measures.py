@@ -24,7 +24,7 @@ from rota._server.config.setup import Setup
 from rota._server.control.controller import Present
 from rota._server.monitoring.bookkeeping import commit_posting, prepare_posting
 from rota._server.monitoring.measuring import Measurer
-from rota._store.database import open_database
+from rota._store.databases.opening import open_database
 from rota._store.store import Store
 from rota._store.utilisation import Busyness, HourKey, add_hours
 

@@ -23,7 +23,7 @@ from rota._server.control.controller import Controller
 from rota._server.jobs.intake import Caller
 from rota._server.monitoring.metrics import Scrape
 from rota._server.monitoring.sampler import Rounds
-from rota._store.database import open_database
+from rota._store.databases.opening import open_database
 from rota._store.store import Store
 from rota._store.utilisation import MOST_STEPS
 

@@ -28,7 +28,7 @@ from rota._mig.agent.network import SHAPES
 from rota._mig.agent.weights import write_weights
 from rota._model.geometry import Spot
 from rota._slurm.commands import folder as stand_ins
-from rota._store.database import open_database
+from rota._store.databases.opening import open_database
 from rota._store.schema import metadata
 from rota._store.server_tokens import record_server_token
 from rota._store.store import Store

@@ -32,7 +32,7 @@ from rota._server.web.sessions import Sessions
 from rota._sizing.catalogue_file import read_catalogue
 from rota._sizing.pilot.calibration import read_calibration
 from rota._store.archives import read_for_job
-from rota._store.database import open_database
+from rota._store.databases.opening import open_database
 from rota._store.store import Store
 from rota._supervisor import frozen
 from rota._supervisor.progress import read_reports

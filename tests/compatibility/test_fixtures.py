@@ -15,9 +15,9 @@ import sqlalchemy as sa
 from rota._home import Home
 from rota._slurm.commands import NAMES
 from rota._slurm.commands import folder as stand_ins
-from rota._store.database import open_database
-from rota._store.postgres import Postgres
-from rota._store.restoring import restore_for
+from rota._store.databases.opening import open_database
+from rota._store.databases.postgres import Postgres
+from rota._store.databases.restoring import restore_for
 from rota._store.schema import metadata
 from rota.ensemble import Executor
 from tests.compatibility import readings

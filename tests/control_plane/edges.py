@@ -10,7 +10,7 @@ import pytest
 
 from rota._cluster import agent, dispatcher, executor, shares
 from rota._executors import local
-from rota._store import terms
+from rota._store.databases import terms
 from tests.control_plane.machines import MemoryPath, NodeRuns, Supervised
 
 

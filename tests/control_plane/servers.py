@@ -12,7 +12,7 @@ from rota._health.records import Finding
 from rota._scheduler.decisions import MembersChanged, Stop
 from rota._server.control.controller import Controller
 from rota._server.control.seats import seats_of
-from rota._store import terms
+from rota._store.databases import terms
 from rota._store.errors import DeposedError, StoreError
 from rota._store.rows import Step
 from rota._store.store import Store

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from rota._api.budgets import BudgetEdit, BudgetProposal
-from rota._store.database import open_database
+from rota._store.databases.opening import open_database
 from rota._store.store import Store
 from tests.support.live import CLUSTER, Live, held_until
 from tests.support.playback import DivergedError, play_back, read_journal

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from rota._api.startup import Settings
 from rota._server.process.engines import setup_for
-from rota._store.database import open_database
+from rota._store.databases.opening import open_database
 from rota._store.store import Store
 from tests.control_plane.agenda import Agenda, Clock, Story
 from tests.control_plane.edges import virtual_edges

@@ -21,8 +21,8 @@ from rota._home import Home
 from rota._ray import keeper
 from rota._ray.plans import Plan, Role
 from rota._slurm.commands import folder
-from rota._store.database import connect, open_database
-from rota._store.postgres import Postgres
+from rota._store.databases.opening import connect, open_database
+from rota._store.databases.postgres import Postgres
 from tests.support.certificates import certificate, needs_openssl
 from tests.support.nvml import Card
 from tests.support.people import open_folder

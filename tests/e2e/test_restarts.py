@@ -5,7 +5,7 @@ import time
 import psutil
 import pytest
 
-from rota._store.database import open_database
+from rota._store.databases.opening import open_database
 from tests.support.live import CLUSTER, held_until
 from tests.support.runs import PATIENCE, bash, is_running, until
 

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from rota._store.database import connect
-from rota._store.postgres import Postgres
-from rota._store.sqlite import SqliteFile
+from rota._store.databases.opening import connect
+from rota._store.databases.postgres import Postgres
+from rota._store.databases.sqlite import SqliteFile
 from tests.support.control import Control, FaultyStore
 
 

@@ -9,13 +9,13 @@ from rota._errors import InputError, RotaError
 from rota._home import Home
 from rota._model.units import NEVER
 from rota._server.process.leadership import Leadership
-from rota._store.backups import back_up, counters_in
-from rota._store.choice import chosen_database, last_database
-from rota._store.database import reading
+from rota._store.databases.backups import back_up, counters_in
+from rota._store.databases.choice import chosen_database, last_database
+from rota._store.databases.opening import reading
+from rota._store.databases.restoring import restore_for
+from rota._store.databases.sqlite import SqliteFile
 from rota._store.errors import StoreError
-from rota._store.restoring import restore_for
 from rota._store.schema import SCHEMA_VERSION
-from rota._store.sqlite import SqliteFile
 from tests.support.tables import made_at_version, opened, rows_of
 
 

@@ -11,8 +11,8 @@ from rota._errors import InputError
 from rota._model.retention import RetentionSettings
 from rota._server.jobs import belongings
 from rota._server.jobs.belongings import Belongings, tidy
-from rota._store.backups import back_up
-from rota._store.sqlite import SqliteFile
+from rota._store.databases.backups import back_up
+from rota._store.databases.sqlite import SqliteFile
 from tests.support.control import ADA
 
 

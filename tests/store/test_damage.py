@@ -7,11 +7,12 @@ from contextlib import closing
 import pytest
 
 from rota._home import Home
-from rota._store.backups import back_up
-from rota._store.database import StoreError, open_database
-from rota._store.restoring import restore_for
-from rota._store.sqlite import SqliteFile
-from rota._store.wal import log_of
+from rota._store.databases.backups import back_up
+from rota._store.databases.opening import open_database
+from rota._store.databases.restoring import restore_for
+from rota._store.databases.sqlite import SqliteFile
+from rota._store.databases.wal import log_of
+from rota._store.errors import StoreError
 
 COMMITS = 10
 FRAME = 24 + 4096

@@ -6,7 +6,8 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from rota._store.database import StoreError, open_database
+from rota._store.databases.opening import open_database
+from rota._store.errors import StoreError
 from rota._store.schema import SCHEMA_VERSION, metadata
 from tests.support.tables import made_at_version, opened
 

@@ -7,9 +7,9 @@ from rota._errors import InputError
 from rota._executors.base import Ended
 from rota._model.jobs import JobState
 from rota._scheduler.events import Exit
-from rota._store.database import connect
+from rota._store.databases.opening import connect
+from rota._store.databases.postgres import Postgres
 from rota._store.errors import StoreError
-from rota._store.postgres import Postgres
 from tests.support.tables import opened
 
 pytest.importorskip("psycopg", reason="the extra `postgres` is not installed")

@@ -8,9 +8,9 @@ import pytest
 
 from rota._home import Home
 from rota._server.process.leadership import Leadership
-from rota._store import soundness
+from rota._store.databases import soundness
+from rota._store.databases.wal import log_of
 from rota._store.errors import StoreError
-from rota._store.wal import log_of
 from tests.support.control import Control
 from tests.support.runs import until
 

@@ -12,7 +12,7 @@ from rota._model.units import DAY, HOUR, NEVER
 from rota._plain import from_plain, to_plain
 from rota._scheduler.decisions import JobMoved, Start
 from rota._scheduler.events import Exit
-from rota._store.database import StoreError
+from rota._store.errors import StoreError
 from rota._store.rows import Step
 from tests.support.control import emulated
 from tests.support.tables import rows_of

@@ -7,7 +7,7 @@ import pytest
 
 from rota._home import Home
 from rota._server.process.leadership import Leadership
-from rota._store import terms
+from rota._store.databases import terms
 from rota._store.errors import DeposedError, StoreError
 from tests.support.runs import until
 from tests.support.tables import opened, rows_of

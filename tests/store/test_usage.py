@@ -5,8 +5,8 @@ import sqlalchemy as sa
 
 from rota._model.units import DAY, HOUR, gpu_hours
 from rota._scheduler import usage
+from rota._store.databases.versions import migrate
 from rota._store.schema import attempts, horizons, usage_hours
-from rota._store.versions import migrate
 from tests.support.control import emulated
 from tests.support.tables import rows_of
 

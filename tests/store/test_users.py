@@ -4,7 +4,7 @@ from alembic import command, config
 
 from rota._api.users import AuditEntry, AuditFilter, AuditOutcome, Token, User
 from rota._store.audit import AuditLog
-from rota._store.database import upgrade
+from rota._store.databases.opening import upgrade
 from rota._store.schema import metadata
 from rota._store.users import UserStore
 

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
-from rota._store.database import Database
+from rota._store.databases.opening import Database
 from tests.support.api_samples import PARTS, USER, Samples
 from tests.support.paper_server import CLUSTER, PaperServer
 from tests.support.people import OWNER, SHARED_ACCOUNT

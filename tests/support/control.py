@@ -19,7 +19,8 @@ from rota._server.jobs.intake import Caller
 from rota._server.jobs.reports import Reports
 from rota._server.nodes.orders import NodeOrders
 from rota._server.nodes.reports import NodeReports
-from rota._store.database import StoreError, open_database
+from rota._store.databases.opening import open_database
+from rota._store.errors import StoreError
 from rota._store.rows import Step
 from rota._store.store import Store
 

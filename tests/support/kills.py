@@ -21,7 +21,7 @@ from rota._api.startup import Settings, StartRequest
 from rota._files.cluster_file import cluster_to_dict, read_cluster
 from rota._plain import to_plain
 from rota._ray.processes import living_in_session
-from rota._store.choice import last_term
+from rota._store.databases.choice import last_term
 from tests.support import warm
 from tests.support.live import Live
 from tests.support.runs import PATH, PATIENCE, is_running, until

@@ -25,8 +25,8 @@ from rota._server.process.http_server import http_server
 from rota._server.process.listening import Listener
 from rota._server.routes.measures import keep_books
 from rota._server.web.app import create_app
-from rota._store.database import Database, connect, upgrade
-from rota._store.sqlite import SqliteFile
+from rota._store.databases.opening import Database, connect, upgrade
+from rota._store.databases.sqlite import SqliteFile
 from rota._store.store import Store
 from tests.support.control import PaperCaretaker, PaperExecutor
 from tests.support.people import SHARED_ACCOUNT

@@ -5,12 +5,12 @@ from contextlib import closing, contextmanager
 
 import sqlalchemy as sa
 
-from rota._store.database import Database, connect
-from rota._store.postgres import Postgres
+from rota._store.databases.opening import Database, connect
+from rota._store.databases.postgres import Postgres
+from rota._store.databases.sqlite import built_aside
+from rota._store.databases.versions import migrate
 from rota._store.schema import metadata
-from rota._store.sqlite import built_aside
 from rota._store.store import Store
-from rota._store.versions import migrate
 
 
 def rows_of(store: Store) -> dict[str, list[tuple]]:

@@ -15,9 +15,9 @@ def database(site: Site) -> Iterator[Said]:
         return
     from rota._executors.folders import highest_job_in
     from rota._server.config.setup import Setup
-    from rota._store.choice import last_database
+    from rota._store.databases.choice import last_database
+    from rota._store.databases.inspection import inspect
     from rota._store.errors import NewerSchemaError
-    from rota._store.inspection import inspect
     from rota._store.schema import SCHEMA_VERSION
 
     on_postgres = site.home.database_url_file.exists()

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from rota._api.selection import JobFilter
 from rota._model.jobs import JobState
 from rota._store.arrays import is_task_of
-from rota._store.postgres import is_postgres
+from rota._store.databases.postgres import is_postgres
 from rota._store.schema import attempts, jobs, labels
 
 _LIKE = str.maketrans({"*": "%", "?": "_", "%": "!%", "_": "!_", "!": "!!"})

@@ -15,17 +15,17 @@ from rota._model.jobs import JobState
 from rota._plain import from_plain
 from rota._scheduler.snapshot import Snapshot
 from rota._store.batches import in_batches
-from rota._store.database import failing_as
+from rota._store.databases.opening import failing_as
+from rota._store.databases.postgres import is_postgres
+from rota._store.databases.terms import fence
 from rota._store.finding import all_matching_ids, matching_ids
 from rota._store.health import read_health, record_moves
 from rota._store.histories import read_histories
 from rota._store.outbox import post_news
-from rota._store.postgres import is_postgres
 from rota._store.recorder import Recorder
 from rota._store.rows import Environment, JobHistory, NodeChange, PlainReason, Step, StoredAttempt, StoredJob
 from rota._store.schema import attempts, counters, environments, jobs, node_changes, nodes, requests, setups, steps
 from rota._store.snapshots import read_snapshot
-from rota._store.terms import fence
 from rota._store.usage import record_usage
 from rota._store.watch_notices import post_forfeits
 

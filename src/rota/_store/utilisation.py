@@ -12,7 +12,7 @@ from rota._api.utilisation import JobUtilisation, Series
 from rota._model.units import HOUR
 from rota._plain import from_plain, to_plain
 from rota._store.batches import in_batches
-from rota._store.postgres import is_postgres
+from rota._store.databases.postgres import is_postgres
 from rota._store.schema import utilisation, utilisation_hours, utilisation_spans
 
 MOST_STEPS = 120

@@ -7,7 +7,7 @@ from rota._model.units import HOUR
 from rota._scheduler.events import AttemptEnded, Exit, HoldRequested
 from rota._scheduler.scheduler import Scheduler
 from rota._server.jobs.orders import JobOrders
-from rota._store.database import StoreError
+from rota._store.errors import StoreError
 from tests.support.control import emulated
 
 

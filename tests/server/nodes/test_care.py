@@ -13,7 +13,7 @@ from rota._server.answers import exports
 from rota._server.config.setup import Setup
 from rota._server.nodes.reports import NodeReports
 from rota._server.nodes.targets import resolve
-from rota._store.database import StoreError
+from rota._store.errors import StoreError
 
 PODS = cluster_from_dict(
     {

@@ -12,7 +12,7 @@ from rota._server.notices.delivery import DeliveryError, deliver
 from rota._server.notices.posting import KEPT_FOR, Postroom
 from rota._server.notices.texts import Message, chat_payload, message_of
 from rota._store import outbox
-from rota._store.database import StoreError
+from rota._store.errors import StoreError
 from tests.support.mailboxes import HOOK_PATH, MailServer, Webhook
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Requiring AUTH")

@@ -17,7 +17,7 @@ from rota._server.control.loop import ControlLoop
 from rota._server.web.access import Who
 from rota._server.web.app import create_app
 from rota._store.audit import AuditLog
-from rota._store.database import StoreError
+from rota._store.errors import StoreError
 from tests.support.live import Live
 from tests.support.people import OWNER, SHARED_ACCOUNT, add_user, api
 from tests.support.runs import until

@@ -12,7 +12,7 @@ from rota._home import Home
 from rota._model.units import counted, listed_jobs
 
 if TYPE_CHECKING:
-    from rota._store.backups import Contents
+    from rota._store.databases.backups import Contents
 
 File = Annotated[Path, typer.Argument(metavar="FILE", hidden=True)]
 DatabaseUrl = Annotated[
@@ -35,8 +35,8 @@ def backup(
 
     The file holds the variables of unfinished jobs, so only you can read it.
     """
-    from rota._store.backups import back_up
-    from rota._store.choice import chosen_database
+    from rota._store.databases.backups import back_up
+    from rota._store.databases.choice import chosen_database
 
     home = Home.locate()
     source = chosen_database(home, database)
@@ -67,7 +67,7 @@ def restore(
 
     The next `rota up` uses that database.
     """
-    from rota._store.restoring import restore_for
+    from rota._store.databases.restoring import restore_for
 
     def announce(strays: list[int]) -> None:
         note(f"Stopping {listed_jobs(strays)}, started since the backup, and waiting out any grace period.")
@@ -90,6 +90,6 @@ def is_database_of(home: Home, asked: str | None) -> bool:
     """Whether the home's server uses the database that `rota up` asks for."""
     if asked is None:
         return True
-    from rota._store.choice import chosen_database, last_database
+    from rota._store.databases.choice import chosen_database, last_database
 
     return str(chosen_database(home, asked)) == str(last_database(home))

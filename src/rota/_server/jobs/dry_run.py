@@ -17,7 +17,7 @@ from rota._server.answers.inquiries import inquire_about_request
 from rota._server.config.setup import real_setup
 from rota._server.control.controller import Controller
 from rota._server.jobs.intake import Caller
-from rota._store.database import open_database
+from rota._store.databases.opening import open_database
 from rota._store.store import Store
 
 

@@ -10,16 +10,16 @@ from rota._errors import InputError, RotaError
 from rota._executors.folders import highest_job_in
 from rota._home import Home
 from rota._model.units import listed_jobs
-from rota._store import terms
-from rota._store.backups import counters_in, has_live_server
-from rota._store.choice import chosen_database, last_database, last_term, remember_database, remember_term
-from rota._store.database import Database, connect, upgrade
+from rota._store.databases import terms
+from rota._store.databases.backups import counters_in, has_live_server
+from rota._store.databases.choice import chosen_database, last_database, last_term, remember_database, remember_term
+from rota._store.databases.opening import Database, connect, upgrade
+from rota._store.databases.postgres import Postgres
+from rota._store.databases.soundness import DamageWatch
+from rota._store.databases.versions import refuse_newer, version_of
 from rota._store.errors import DeposedError, NewerSchemaError, StoreError
-from rota._store.postgres import Postgres
 from rota._store.server_tokens import record_server_token
-from rota._store.soundness import DamageWatch
 from rota._store.store import Store
-from rota._store.versions import refuse_newer, version_of
 
 logger = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from rota._disk import sync_folder
+from rota._store.databases.soundness import check_to_start, check_whole, reader_of, refusal, way_out
+from rota._store.databases.text import escape_text_for, to_json
+from rota._store.databases.versions import VERSION_TABLE, create_tables
+from rota._store.databases.wal import check_log, has_log, log_of
 from rota._store.errors import StoreError, fault_of_machine
-from rota._store.soundness import check_to_start, check_whole, reader_of, refusal, way_out
-from rota._store.text import escape_text_for, to_json
-from rota._store.versions import VERSION_TABLE, create_tables
-from rota._store.wal import check_log, has_log, log_of
 
 SIDE_FILES = ("-wal", "-shm", "-journal")
 _LARGEST_IDLE_LOG = 64 << 20  # it grows during a long read, such as the check for damage

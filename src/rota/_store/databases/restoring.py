@@ -11,14 +11,14 @@ from rota._errors import InputError, RotaError
 from rota._executors.folders import highest_job_in
 from rota._executors.strays import stop_strays
 from rota._home import Home
-from rota._store import terms
-from rota._store.backups import Contents, contents_of, counters_in, has_live_server, opened_backup
-from rota._store.choice import chosen_database, last_database, last_term, remember_database, remember_term
-from rota._store.copying import clone, drop_tables
-from rota._store.database import Database, failing_as, new_backup_path
-from rota._store.postgres import Postgres, end_other_servers_transactions
+from rota._store.databases import terms
+from rota._store.databases.backups import Contents, contents_of, counters_in, has_live_server, opened_backup
+from rota._store.databases.choice import chosen_database, last_database, last_term, remember_database, remember_term
+from rota._store.databases.copying import clone, drop_tables
+from rota._store.databases.opening import Database, failing_as, new_backup_path
+from rota._store.databases.postgres import Postgres, end_other_servers_transactions
+from rota._store.databases.sqlite import SIDE_FILES, SqliteFile, built_aside
 from rota._store.schema import attempts, setups
-from rota._store.sqlite import SIDE_FILES, SqliteFile, built_aside
 
 # With the old database lost, only the nodes know which ids were given out after the backup.
 _IDS_SKIPPED_BLINDLY = 1_000_000

@@ -9,14 +9,12 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from rota._store.copying import clone
+from rota._store.databases.copying import clone
+from rota._store.databases.postgres import Postgres
+from rota._store.databases.sqlite import SqliteFile, built_aside, transaction_on
+from rota._store.databases.versions import migrate, refuse_newer, version_of
 from rota._store.errors import StoreError, cause_of
-from rota._store.postgres import Postgres
 from rota._store.schema import SCHEMA_VERSION
-from rota._store.sqlite import SqliteFile, built_aside, transaction_on
-from rota._store.versions import migrate, refuse_newer, version_of
-
-__all__ = ["Database", "StoreError", "connect", "failing_as", "new_backup_path", "open_database", "reading", "upgrade"]
 
 logger = logging.getLogger(__name__)
 

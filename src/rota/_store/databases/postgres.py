@@ -8,9 +8,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from rota._errors import InputError
+from rota._store.databases.text import escape_text_for, to_json
+from rota._store.databases.versions import VERSION_TABLE, create_tables, version_of
 from rota._store.errors import StoreError, cause_of
-from rota._store.text import escape_text_for, to_json
-from rota._store.versions import VERSION_TABLE, create_tables, version_of
 
 _OLDEST_RELEASE = 13
 _CREATION_LOCK = int.from_bytes(b"rota")

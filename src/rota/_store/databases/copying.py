@@ -5,10 +5,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rota._store.postgres import is_postgres
+from rota._store.databases.postgres import is_postgres
+from rota._store.databases.text import strict_json
+from rota._store.databases.versions import VERSION_TABLE, create_tables, is_newer, version_of
 from rota._store.schema import metadata
-from rota._store.text import strict_json
-from rota._store.versions import VERSION_TABLE, create_tables, is_newer, version_of
 
 _ROWS_AT_ONCE = 1000
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from rota._store.databases.postgres import end_other_servers_transactions, is_postgres
 from rota._store.errors import DeposedError
-from rota._store.postgres import end_other_servers_transactions, is_postgres
 from rota._store.schema import counters
 
 BEAT_SECONDS = 1.0

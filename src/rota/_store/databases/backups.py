@@ -12,13 +12,13 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from rota._errors import InputError
-from rota._store import terms
-from rota._store.copying import clone
-from rota._store.database import Database, failing_as, reading
+from rota._store.databases import terms
+from rota._store.databases.copying import clone
+from rota._store.databases.opening import Database, failing_as, reading
+from rota._store.databases.sqlite import built_aside, checked_version, transaction_on
+from rota._store.databases.versions import migrate, refuse_newer, version_of
 from rota._store.errors import NewerSchemaError, StoreError
 from rota._store.schema import jobs
-from rota._store.sqlite import built_aside, checked_version, transaction_on
-from rota._store.versions import migrate, refuse_newer, version_of
 
 _WATCH_SECONDS = 3 * terms.BEAT_SECONDS
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rota._store.database import Database, failing_as
+from rota._store.databases.opening import Database, failing_as
+from rota._store.databases.postgres import Postgres
+from rota._store.databases.versions import refuse_newer, version_of
 from rota._store.errors import StoreError
-from rota._store.postgres import Postgres
 from rota._store.schema import SCHEMA_VERSION, metadata, setups, users
-from rota._store.versions import refuse_newer, version_of
 
 
 @dataclass(frozen=True, slots=True)

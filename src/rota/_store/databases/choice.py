@@ -5,9 +5,9 @@ from pathlib import Path
 
 from rota._disk import write_durably
 from rota._home import Home
-from rota._store.database import Database
-from rota._store.postgres import Postgres
-from rota._store.sqlite import SqliteFile
+from rota._store.databases.opening import Database
+from rota._store.databases.postgres import Postgres
+from rota._store.databases.sqlite import SqliteFile
 
 URL_VARIABLE = "ROTA_DATABASE_URL"
 OWN_FILE = "sqlite"  # in place of a URL
