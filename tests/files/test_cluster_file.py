@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rota._errors import InputError
-from rota._files.cluster_file import cluster_from_dict, cluster_to_dict, read_cluster
+from rota._files.cluster_file import cluster_from_dict, cluster_from_document, cluster_to_dict
+from rota._files.overrides import apply_overrides
 from rota._files.settings import read_settings, settings_to_dict
-from rota._files.yaml_reader import from_data
+from rota._files.yaml_reader import from_data, read_yaml
 from rota._model.cluster import BudgetSpec, ClusterSpec, NodeSpec
 from rota._model.scenario import SimulationSettings
 from rota._model.settings import Count, Fraction, PolicySettings, Ratio
@@ -47,7 +48,7 @@ def read(tmp_path, monkeypatch):
 
     def read(text, *overrides):
         (tmp_path / "cluster.yaml").write_text(text, encoding="utf-8")
-        return read_cluster("cluster.yaml", overrides)
+        return cluster_from_document(apply_overrides(read_yaml("cluster.yaml"), overrides))
 
     return read
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from rota._errors import quote, suggest
-from rota._files.overrides import apply_overrides
 from rota._files.sections.budgets import budgets_to_dict, read_budgets
 from rota._files.sections.containers import containers_to_dict, read_containers
 from rota._files.sections.faults import faults_to_dict, read_faults
@@ -34,13 +33,9 @@ CLUSTER_KEYS = (
 _parse_weight = partial(parse_number, least=0.01, most=1000)  # the ledger counts a weight in hundredths
 
 
-def read_cluster(path: str | Path, overrides: Sequence[str] = (), *, nodes_optional: bool = False) -> ClusterSpec:
-    """`overrides` are `--set` strings, such as 'policy.lookback=3d'. The `simulation` part is ignored."""
-    return cluster_from_document(read_cluster_document(path, overrides), nodes_optional=nodes_optional)
-
-
-def read_cluster_document(path: str | Path, overrides: Sequence[str] = ()) -> YamlValue:
-    return apply_overrides(read_yaml(path), overrides)
+def read_cluster(path: str | Path, *, nodes_optional: bool = False) -> ClusterSpec:
+    """The `simulation` part is ignored."""
+    return cluster_from_document(read_yaml(path), nodes_optional=nodes_optional)
 
 
 def cluster_from_dict(data: Mapping[str, Any], *, nodes_optional: bool = False) -> ClusterSpec:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from rota._errors import InputError, quote, suggest
 from rota._files import state_file
-from rota._files.cluster_file import cluster_from_document, read_cluster_document
+from rota._files.cluster_file import cluster_from_document
+from rota._files.overrides import apply_overrides
 from rota._files.problems import Problems
 from rota._files.roles import parse_roles, split_levels
 from rota._files.settings import parse_fraction, read_settings
@@ -15,7 +16,7 @@ from rota._files.table_reader import Column, read_table
 from rota._files.times import Timeline, parse_seconds
 from rota._files.values import Parser, one_of, parse_count, parse_flag, parse_integer, parse_name
 from rota._files.yaml_problems import all_problems
-from rota._files.yaml_reader import YamlValue
+from rota._files.yaml_reader import YamlValue, read_yaml
 from rota._model.cluster import ClusterSpec
 from rota._model.jobs import ISLAND_LEVEL, NODE_LEVEL
 from rota._model.scenario import Fault, FaultKind, Scenario, SimulationSettings, TraceJob
@@ -32,9 +33,9 @@ _MOST_COMPARISONS = 20_000  # for all the mistyped names of a column
 
 
 def read_scenario(folder: str | Path, overrides: Sequence[str] = ()) -> Scenario:
-    """Read and check a scenario, all but whether each job fits the cluster."""
+    """Read and check a scenario, all but whether each job fits the cluster. `overrides` are as `--set` takes them."""
     cluster_file, jobs_file, faults_file = _find_files(Path(folder))
-    document = read_cluster_document(cluster_file, overrides)
+    document = apply_overrides(read_yaml(cluster_file), overrides)
     with all_problems():
         cluster = cluster_from_document(document)
         settings = read_simulation(document["simulation"], cluster.topology)

@@ -44,13 +44,12 @@ def open_table(
     *,
     others: bool = False,
     lines: Iterator[str] | None = None,
-    on_progress: OnProgress | None = None,
 ) -> tuple[Header, Iterator[str]]:
     """The table's header, and the lines below it. `lines` are the file's, if it is already open.
 
     An unknown column is let through, unless it may be a known one under a wrong name. With `others`, any is.
     """
-    lines = read_lines(path, on_progress=on_progress) if lines is None else lines
+    lines = read_lines(path) if lines is None else lines
     top = list(islice(lines, LAST_HEADER_LINE))
     if not any(line.strip() for line in top):
         raise InputError(f"{path} is empty. Its first line should name the columns: {', '.join(required)}.")

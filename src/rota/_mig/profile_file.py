@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.problems import Problems
 from rota._files.spreadsheet import guard_cell
 from rota._files.staging import replacing
 from rota._files.table_layout import Header, read_lines
-from rota._files.values import parse_name, quote
+from rota._files.values import parse_name
 from rota._mig.task_file import Row, open_tasks, rows_by_column
 from rota._model.geometry import Geometry
 

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from rota._errors import InputError, suggest
+from rota._errors import InputError, quote, suggest
 from rota._files.notation import Notation
 from rota._files.own_columns import is_plainly_own
 from rota._files.problems import Problems
 from rota._files.spreadsheet import unguard_cell
 from rota._files.table_layout import Header, data_rows, open_table, warn_of_unread
-from rota._files.values import is_number, parse_name, parse_number, quote
+from rota._files.values import is_number, parse_name, parse_number
 from rota._mig.batch import KNOWN_SIZES, Batch, checked_batch
 from rota._model.geometry import Geometry
 from rota._model.units import parse_duration, parse_memory

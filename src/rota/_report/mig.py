@@ -70,7 +70,6 @@ def render_run(
     progress: Progress,
     *,
     gpus: int = 1,
-    lower_bound: float | None = None,
 ) -> str:
     bars = _run_bars(progress, names, geometry)
     end = max([progress.now, *(bar.end for bar in bars)])
@@ -92,7 +91,7 @@ def render_run(
     ]
     sentence = f"{'Ended' if progress.ended else 'Running'}: {_subject(names, geometry, gpus)}."
     failures = [(names[task], cause) for task, cause in progress.failures.items()]
-    return _render(title, sentence, cards, [chart], geometry, gpus, lower_bound, progress, failures)
+    return _render(title, sentence, cards, [chart], geometry, gpus, None, progress, failures)
 
 
 def _run_bars(progress: Progress, names: Sequence[str], geometry: Geometry) -> list[Bar]:

@@ -9,7 +9,7 @@ import typer
 
 from rota._cli.common import AsJson, parsed, whole_number
 from rota._cli.terminal import note, print_json
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._model.units import counted, parse_duration
 
 
@@ -58,7 +58,7 @@ def _shares(text: str) -> dict[int, int]:
     shares: dict[int, int] = {}
     for part in text.split(","):
         if not (found := re.fullmatch(r"\s*([0-9]{1,9})\s*=\s*([0-9]{1,9})\s*%?\s*", part)):
-            raise InputError(f"--mix: {part[:40]!r} is not a size and a whole percentage, such as 7=50.")
+            raise InputError(f"--mix: {quote(part)} is not a size and a whole percentage, such as 7=50.")
         if int(found[1]) in shares:
             raise InputError(f"--mix: size {found[1]} is given twice.")
         shares[int(found[1])] = int(found[2])
@@ -68,7 +68,7 @@ def _shares(text: str) -> dict[int, int]:
 def _range(text: str) -> tuple[float, float]:
     ends = text.split("-")
     if len(ends) > 2 or not all(end.strip() for end in ends):
-        raise InputError(f"{text[:40]!r} is not a range, such as 1-100 or 5m-2h.")
+        raise InputError(f"{quote(text)} is not a range, such as 1-100 or 5m-2h.")
     times = [float(end) if re.fullmatch(r"\s*[0-9]*\.?[0-9]+\s*", end) else parse_duration(end) for end in ends]
     return times[0], times[-1]
 

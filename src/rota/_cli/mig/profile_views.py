@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from rota._cli.terminal import note, print_json, print_table
-from rota._errors import RotaError
-from rota._files.values import quote
+from rota._errors import RotaError, quote
 from rota._hardware.cards import Card, CardError, Keeper, records_folder
 from rota._hardware.cards.costs import store_cost
 from rota._mig.profile_file import NamedCommand, TimesTable

@@ -10,9 +10,9 @@ from rota._ensemble.commands.points import Axis, count_points, points, read_rows
 from rota._ensemble.commands.template import Command, Template, fits_arithmetic, placeholders
 from rota._ensemble.settings import Options, Settings
 from rota._ensemble.tree.policies import Policies
-from rota._errors import InputError
+from rota._errors import InputError, quote
 from rota._files.text_file import read_chunks
-from rota._files.values import parse_count, parse_flag, parse_integer, parse_name, parse_number, quote
+from rota._files.values import parse_count, parse_flag, parse_integer, parse_name, parse_number
 from rota._model.units import parse_duration
 
 MOST_TASKS = 10**12

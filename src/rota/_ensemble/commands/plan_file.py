@@ -20,8 +20,8 @@ from rota._ensemble.commands.plan import (
 from rota._ensemble.commands.points import Axis, listed_axis, parse_axis
 from rota._ensemble.commands.template import Command
 from rota._ensemble.settings import Options
-from rota._errors import InputError, suggest
-from rota._files.values import parse_name, quote
+from rota._errors import InputError, quote, suggest
+from rota._files.values import parse_name
 from rota._files.yaml_problems import all_problems
 from rota._files.yaml_reader import YamlValue, read_yaml
 

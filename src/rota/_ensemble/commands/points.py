@@ -10,10 +10,9 @@ from math import prod
 from pathlib import Path
 
 from rota._ensemble.commands.template import NAME
-from rota._errors import InputError, InputWarning
+from rota._errors import InputError, InputWarning, quote
 from rota._files.problems import Problems
 from rota._files.table_layout import data_rows, open_table
-from rota._files.values import quote
 
 _NUMBER = r"[+-]?[0-9]{1,12}(?:\.[0-9]{1,12})?"
 _RANGE = re.compile(rf"({_NUMBER}) ?\.\. ?({_NUMBER})(?: ?\.\. ?({_NUMBER}))?")

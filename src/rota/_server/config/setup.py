@@ -236,9 +236,9 @@ def real_setup(settings: Settings, machine: Machine) -> Setup:
     )
 
 
-def many_machines_setup(settings: Settings, earlier: Setup | None = None) -> Setup:
-    """The nodes are those that the file lists, if any, and those that had joined the last server."""
-    return _of_many(settings, earlier.joined if earlier else {})
+def many_machines_setup(settings: Settings) -> Setup:
+    """The nodes are those that the file lists, if any. None has joined yet."""
+    return _of_many(settings, {})
 
 
 def _of_many(settings: Settings, joined: Mapping[str, NodeSeen]) -> Setup:

@@ -12,7 +12,7 @@ from rota._sizing.pilot.nccl_runs import Collective, NcclRun, Row, Timing
 _OPENING = re.compile(r"#\s*(?:nThread|Using devices|Collective test starting|[nrm]ccl-tests version)")
 _PROGRAM = re.compile(rf"(?<![a-z_])({'|'.join(Collective)})v?_(?:perf|test)")
 _VERDICT = re.compile(r"Out of bounds values\s*:\s*(\d{1,15})")
-_AVERAGE = re.compile(r"Avg bus bandwidth\s*:\s*(\d+\.?\d*(?:e[+-]\d\d)?)")
+_AVERAGE = re.compile(r"Avg bus bandwidth\s*:\s*\d")
 _ROUNDING = 0.005  # bandwidths are printed to two places, or to one from 1,000
 _MOST_RANKS_UNCERTAIN = 0.05
 
@@ -26,12 +26,12 @@ class _Draft:
     rows: list[RowText] = field(default_factory=list)
     debug: DebugLog = field(default_factory=DebugLog)
     errors: int | None = None
-    average: float | None = None
+    has_average: bool = False  # its figure is over all sizes, so no measure of a link
     opened: bool = False
 
     @property
     def ended(self) -> bool:
-        return self.errors is not None or self.average is not None
+        return self.errors is not None or self.has_average
 
 
 def is_nccl_output(text: str) -> bool:
@@ -94,8 +94,8 @@ def _take(draft: _Draft, text: str) -> bool:
         draft.rows.append(row)
     elif found := _VERDICT.search(text):
         draft.errors = int(found[1])
-    elif found := _AVERAGE.search(text):
-        draft.average = float(found[1])
+    elif _AVERAGE.search(text):
+        draft.has_average = True
     elif draft.rows and not draft.ended and (rest := nccl_lines.row_rest(text)):
         draft.rows[-1].words += rest
     else:
@@ -136,7 +136,6 @@ def _finish(draft: _Draft, place: str) -> NcclRun | None:
         settings=draft.debug.settings,
         version=draft.debug.version,
         rows=tuple(rows),
-        average_busbw=draft.average,
         finished=draft.ended,
         wrong_results=bool(draft.errors) or counted_wrong,
         notes=tuple(notes),

@@ -69,7 +69,6 @@ class NcclRun:
     settings: Mapping[str, str]
     version: str | None
     rows: tuple[Row, ...]
-    average_busbw: float | None  # as printed: over all sizes, so no measure of a link
     finished: bool
     wrong_results: bool
     notes: tuple[str, ...]
