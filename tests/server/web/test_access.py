@@ -16,8 +16,6 @@ from rota._home import Home
 from rota._server.control.loop import ControlLoop
 from rota._server.web.access import Who
 from rota._server.web.app import create_app
-from rota._store.audit import AuditLog
-from rota._store.errors import StoreError
 from tests.support.live import Live
 from tests.support.people import OWNER, SHARED_ACCOUNT, add_user, api
 from tests.support.runs import until
@@ -248,13 +246,13 @@ def test_a_route_that_names_no_audience_is_closed_even_to_the_owner(control, tmp
     assert (in_process(control, tmp_path, use).status_code, ran) == (403, [])
 
 
-def test_nothing_changes_while_the_audit_log_cannot_be_written(control, tmp_path, monkeypatch):
-    def fail(*_):
-        raise StoreError("The disk is full.")
-
-    monkeypatch.setattr(AuditLog, "add", fail)
+def test_nothing_changes_while_the_audit_log_cannot_be_written(control, tmp_path):
+    with control.store.transaction() as connection:
+        connection.exec_driver_sql("CREATE TRIGGER full BEFORE INSERT ON audit BEGIN SELECT RAISE(ABORT, 'full'); END")
     answer = in_process(control, tmp_path, lambda _, http: http.post("/api/v1/jobs", json=JOB | {"project": "a"}))
     assert (answer.status_code, control.store.job(1)) == (503, None)
+    answer = in_process(control, tmp_path, lambda _, http: http.post("/api/v1/users", json={"name": "bo"}))
+    assert (answer.status_code, "full" in answer.text) == (503, True)
 
 
 def test_a_route_that_fails_midway_leaves_its_entry(control, tmp_path):
