@@ -37,11 +37,11 @@ groups:
           summary: Starts have been paused for an hour.
 
       - alert: RotaManyGpusIdle
-        expr: sum by (job) (rota_idle_gpus) / sum by (job) (rota_measured_gpus) > 0.1
+        expr: sum by (job) (rota_unused_gpus) / sum by (job) (rota_measured_gpus) > 0.1
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of the measured GPUs are held idle. `rota queue` marks the jobs."
+          summary: "{{ $value | humanizePercentage }} of the measured GPUs are held and not used. `rota queue` marks the jobs."
 
       - alert: RotaStepsSlow
         expr: histogram_quantile(0.9, sum by (job, le) (rate(rota_step_seconds_bucket[15m]))) > 1

@@ -73,11 +73,12 @@ def test_the_metrics_say_what_the_cluster_is_doing(scraped):
     values = {(each.name, *(value for _, value in sorted(each.labels.items()))): each.value for each in samples}
     expected = {
         ("rota_gpus", "held", "H100"): 2,
+        ("rota_gpus", "idle", "H100"): 0,
         ("rota_nodes", "up"): 1,
         ("rota_jobs", "queued"): 1,
         ("rota_budget_queued_gpus", "vision", "project"): 1,
         ("rota_busy_gpus", "vision", "nvml"): 0.8,
-        ("rota_idle_gpus", "language", "nvml"): 1,
+        ("rota_unused_gpus", "language", "nvml"): 1,
         ("rota_wait_seconds_count", "funded", "first"): 2,
         ("rota_requests_total", "none", "404"): 1,
     }

@@ -81,13 +81,13 @@ class Scrape:
         for node in self.nodes:
             kind, is_up = node.spec.gpu_type, node.state is NodeState.UP
             out = 0 if is_up else node.idle_gpus if node.state is NodeState.DRAIN else node.spec.gpus
-            vacant = node.idle_gpus * is_up
-            gpus["held", kind] += node.spec.gpus - out - vacant
-            gpus["vacant", kind] += vacant
+            idle = node.idle_gpus * is_up
+            gpus["held", kind] += node.spec.gpus - out - idle
+            gpus["idle", kind] += idle
             gpus["out", kind] += out
         yield _gauge("nodes", "Nodes.", nodes, "state")
         yield _gauge("nodes_needing_person", "Nodes that Rota has given up repairing.", {(): self.needing_a_person})
-        yield _gauge("gpus", "GPUs that jobs hold, that are vacant, or that are out of service.", gpus, "state", "type")
+        yield _gauge("gpus", "GPUs that jobs hold, that are idle, or that are out of service.", gpus, "state", "type")
 
     def _budgets(self) -> Iterator[Metric]:
         by_path: dict[tuple[str, ...], BudgetView] = {
@@ -119,8 +119,8 @@ class Scrape:
         busy = {project: each.busy for project, each in last.present.items()}
         yield family("measured_gpus", "Held GPUs whose utilisation is known.", measured)
         yield family("busy_gpus", "The sum of the utilisations of those GPUs.", busy)
-        yield family("idle_gpus", "Held GPUs that are flagged as idle.", last.idle_gpus)
-        yield _gauge("idle_jobs", "Jobs that are flagged for holding idle GPUs.", {(): len(last.idle)})
+        yield family("unused_gpus", "GPUs that jobs hold, and are flagged for not using.", last.idle_gpus)
+        yield _gauge("idle_jobs", "Jobs that are flagged for not using their GPUs.", {(): len(last.idle)})
 
 
 def _gauge(name: str, text: str, values: _Values, *labels: str) -> Metric:

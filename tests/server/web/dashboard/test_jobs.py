@@ -157,6 +157,13 @@ def test_a_waiting_job_s_page_says_what_would_start_it_sooner(site, visitor):
     expect(part(page, "Why it waits").get_by_role("status")).to_contain_text(re.compile("--gpus 1.*start at once"))
 
 
+def test_an_attempt_that_was_requeued_is_not_called_preempted(site, visitor):
+    job = submit(site, "sleep", "60")
+    site.client.requeue(job, hold=True)
+    page = visitor.sign_in(site, path=f"/jobs/{job}")
+    expect(part(page, "Attempts").locator(".badge")).to_have_text("requeued")
+
+
 def test_markup_in_names_commands_labels_and_logs_stays_text(site, visitor):
     job = submit(site, "sh", "-c", 'echo "$0"; sleep 60', MARKUP, name=MARKUP, labels={"note": MARKUP})
     page = visitor.sign_in(site, path=f"/jobs/{job}")
@@ -168,11 +175,11 @@ def test_markup_in_names_commands_labels_and_logs_stays_text(site, visitor):
     assert page.locator("#planted, main script").count() == 0
 
 
-def test_the_owner_sees_idle_gpus_and_another_user_no_command_output_or_way_to_cancel(site, visitor):
+def test_the_owner_sees_unused_gpus_and_another_user_no_command_output_or_way_to_cancel(site, visitor):
     job = submit(site, *bash('ln -s 0 "$ROTA_RUN_DIR/utilisation"; echo swordfish; sleep 60'), gpus=1, name="idler")
     until(lambda: site.client.job(job).warnings)
     page = visitor.sign_in(site, path=f"/jobs/{job}")
-    expect(page.locator(".notice")).to_contain_text("GPU-hours idle")
+    expect(page.locator(".notice")).to_contain_text("It holds GPUs that it does not use.")
     expect(page.get_by_role("img", name="Utilisation over time")).to_be_visible()
     expect(page.get_by_role("log")).to_have_text("swordfish")
     expect(part(visitor.go("/?period=hour"), "Utilisation")).to_contain_text("hourly means · emulated")

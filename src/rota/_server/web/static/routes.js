@@ -1,6 +1,6 @@
 // A page is pages/NAME.js, whose default export takes a Page (lib/live.js), and pages/NAME.css.
 // `:name` matches one part of the address and `*name` all the rest. `tab` is the entry of TABS to mark.
-export const ROUTES = [
+const ROUTES = [
   { path: "/", name: "overview", tab: "/" },
   { path: "/queue", name: "queue", tab: "/queue" },
   { path: "/jobs/:id", name: "job", tab: "/queue" },

@@ -1,26 +1,18 @@
-// What the four budget pages share: their tabs, and how paths and shares are put into words.
+// What the four budget pages share: their tabs, and how shares are put into words.
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { number, percent } from "../lib/format.js";
+import { parentOf } from "../lib/paths.js";
 
 const MOST_COUNTED = 99;
 
-export const parentOf = (path) => path.split("/").slice(0, -1).join("/");
-export const nameOf = (path) => path.split("/").at(-1);
-export const within = (path, budget) => !budget || `${path}/`.startsWith(`${budget}/`);
 export const childrenOf = (tree, path) => tree.branches.filter((each) => parentOf(each.path) === path && !each.closed);
 
 export const part = (fraction) => percent(fraction, 1).replace(".0%", "%");
 
 /** A first trial uses seconds of GPU time, and a large team years. */
 export const hours = (value) => (value > 0 && value < 0.01 ? number(value, 4) : number(value));
-
-/** As the command line shows it: enough digits to tell two apart, even on a new cluster. */
-export function standingText(standing) {
-  if (standing < 5e-7) return "0";
-  return standing.toFixed(Math.min(6, Math.max(2, 2 - Math.floor(Math.log10(standing)))));
-}
 
 export const button = (text, onclick, attributes) => h("button", { type: "button", key: text, onclick, ...attributes }, text);
 export const fromTo = (before, after) => (before === after ? before : [h("span.muted", before, " → "), h("b", after)]);
@@ -40,10 +32,4 @@ export function sections(current, open) {
     tab("/requests", "Requests", count > 0 && h("span.count", `${count}${open.next ? "+" : ""} open`)),
     tab("/history", "History"),
   );
-}
-
-export function saveFile(name, blob) {
-  const href = URL.createObjectURL(blob);
-  h("a", { href, download: name.replace(/[^\w.-]+/g, "-") }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

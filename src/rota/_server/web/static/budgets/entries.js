@@ -4,7 +4,8 @@ import { h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { link } from "../lib/live.js";
 import { badge, prose } from "../lib/parts.js";
-import { button, parentOf } from "./common.js";
+import { parentOf } from "../lib/paths.js";
+import { button } from "./common.js";
 import { decline, grant, undo } from "./forms.js";
 import { dates, shiftsTable } from "./preview.js";
 

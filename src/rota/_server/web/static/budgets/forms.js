@@ -2,10 +2,11 @@
 
 import { get, post } from "../lib/api.js";
 import { confirm, toast } from "../lib/dialog.js";
-import { h, update } from "../lib/dom.js";
+import { h, saveFile, update } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { badge, field, select, table } from "../lib/parts.js";
-import { childrenOf, nameOf, parentOf, part, saveFile, within } from "./common.js";
+import { isWithin, nameOf, parentOf } from "../lib/paths.js";
+import { childrenOf, part } from "./common.js";
 import { dateFields, propose, readDates } from "./proposal.js";
 
 const ROUNDING = 0.0016; // as on the server, so that three times 33.3% is the whole
@@ -187,7 +188,7 @@ export async function decline(page, request) {
 export function askable(page, tree) {
   if (page.me.operator) return []; // they need ask nobody
   const own = [...page.me.member_of, ...page.me.manages];
-  const mine = tree.branches.filter(({ path, closed }) => !closed && (page.oversees(path) || own.some((each) => within(each, path))));
+  const mine = tree.branches.filter(({ path, closed }) => !closed && (page.oversees(path) || own.some((each) => isWithin(each, path))));
   return [...mine.filter(({ path }) => own.includes(path)), ...mine.filter(({ path }) => !own.includes(path))];
 }
 

@@ -2,10 +2,11 @@
 
 import { colourOf } from "../lib/colours.js";
 import { h } from "../lib/dom.js";
-import { duration, fixed, number } from "../lib/format.js";
+import { duration, fixed, number, standing } from "../lib/format.js";
 import { link } from "../lib/live.js";
 import { badge, card, meter, project, table } from "../lib/parts.js";
-import { button, childrenOf, hours, nameOf, parentOf, part, standingText } from "./common.js";
+import { nameOf, parentOf } from "../lib/paths.js";
+import { button, childrenOf, hours, part } from "./common.js";
 import { reopen, resize } from "./forms.js";
 
 const ORDINALS = { one: "st", two: "nd", few: "rd", other: "th" };
@@ -32,7 +33,7 @@ export function treeTable(page, tree, branches, top = "") {
     { title: "Of the cluster", class: "number", cell: open(({ portion }) => h("b", part(portion.of_cluster))) },
     { title: "GPU-hours a week", class: "number optional", hint: "While all GPUs are healthy", cell: open(({ portion }) => number(portion.gpu_hours_a_week)) },
     { title: `GPU-hours used + promised, of allocated in ${duration(page.server.lookback)}`, class: "wide optional", cell: open(used) },
-    { title: "Standing", class: "number", hint: "Used or promised, over allocated. The lowest goes first.", cell: open(standing) },
+    { title: "Standing", class: "number", hint: "Used or promised, over allocated. The lowest goes first.", cell: open(standingAndTurn) },
     { title: "GPUs held", class: "number optional", hint: "By funded jobs, and by free ones", cell: open(({ use }) => [number(use.funded_gpus), use.free_gpus > 0 && h("small", ` + ${number(use.free_gpus)} free`)]) },
     { title: "Queued", class: "number optional", hint: "GPUs that its jobs wait for", cell: open(({ use }) => number(use.queued_gpus)) },
     branches.some((branch) => branch.may_resize) && { title: h("span.unseen", "Actions"), class: "number", cell: (branch) => action(page, tree, branch) },
@@ -50,13 +51,12 @@ function name({ path, is_project, closed }, top) {
 function used({ path, is_project, use }) {
   const { allocated_gpu_hours: allocated, used_gpu_hours: spent, promised_gpu_hours: promised } = use, scale = 1.5;
   const place = (value) => (allocated ? Math.min(1, value / allocated / scale) : 0);
-  const bar = meter(place(spent), { colour: is_project ? colourOf(path) : "var(--muted)", mark: 1 / scale });
-  bar.prepend(h("span.promised", { style: { width: `${100 * place(spent + promised)}%` } }));
+  const bar = meter(place(spent), { colour: is_project ? colourOf(path) : "var(--muted)", pending: place(promised), mark: 1 / scale });
   return h("div.used", bar, h("span", hours(spent), promised > 0 && ` + ${hours(promised)}`, h("span.muted", ` of ${hours(allocated)}`)));
 }
 
-function standing({ use, turn }) {
-  return use.standing == null ? h("span.muted", "no share") : [h("b", standingText(use.standing)), h("small.turn", turn)];
+function standingAndTurn({ use, turn }) {
+  return use.standing == null ? h("span.muted", "no share") : [h("b", standing(use.standing)), h("small.turn", turn)];
 }
 
 function action(page, tree, branch) {
@@ -75,7 +75,7 @@ export function workingsCard(branches) {
   const columns = [
     { title: "Budget", class: "wide", cell: (branch) => branch.path },
     ...windows.map((window, index) => ({ title: `Last ${duration(window.length)}`, class: "number", cell: ({ use }) => term(use.windows[index], index) })),
-    { title: "Standing", class: "number", cell: ({ use }) => ["= ", h("b", standingText(use.standing))] },
+    { title: "Standing", class: "number", cell: ({ use }) => ["= ", h("b", standing(use.standing))] },
   ];
   return card(
     { title: "How standing is worked out", about: "The queue is sorted by it. Among budgets side by side, the lowest goes first." },

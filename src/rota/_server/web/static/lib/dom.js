@@ -112,6 +112,12 @@ function patchAttributes(old, fresh) {
   }
 }
 
+export function saveFile(name, blob) {
+  const href = URL.createObjectURL(blob);
+  h("a", { href, download: name.replace(/[^\w.-]+/g, "-") }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 function isSelected(text) {
   const selection = getSelection();
   return selection.type === "Range" && (selection.anchorNode === text || selection.focusNode === text);

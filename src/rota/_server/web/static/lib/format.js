@@ -15,6 +15,12 @@ export const percent = (fraction, digits = 0) => (fraction == null ? NONE : `${(
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+/** With the digits that `rota budget` gives it: enough to tell two apart. */
+export function standing(value) {
+  if (value == null) return NONE;
+  return value < 5e-7 ? "0" : value.toFixed(Math.min(6, Math.max(2, 2 - Math.floor(Math.log10(value)))));
+}
+
 /** "45s", "12m", "3h 20m", "2d 4h" */
 export function duration(seconds) {
   if (seconds == null) return NONE;

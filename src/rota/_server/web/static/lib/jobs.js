@@ -7,14 +7,15 @@ import { badge } from "./parts.js";
 
 export const isWaiting = (job) => ["queued", "held"].includes(job.state);
 export const isRunning = (job) => ["running", "stopping"].includes(job.state);
-export const idleWarning = (job) => job.warnings.find((warning) => warning.kind === "idle_gpus");
+/** For a job that holds GPUs and does not use them. The pages keep the word "idle" for GPUs that no job holds. */
+export const unusedWarning = (job) => job.warnings.find((warning) => warning.kind === "idle_gpus");
 
 export function jobLink(job) {
-  const idle = idleWarning(job);
+  const unused = unusedWarning(job);
   return h(
     "span.job-link",
     h("a", { href: `#/jobs/${job.id}`, title: job.name }, h("span.name", job.name), " ", h("small", `#${job.id}`)),
-    idle && h("span", { title: idle.text }, badge("idle GPUs", "warn")),
+    unused && h("span", { title: unused.text }, badge("not using GPUs", "warn")),
   );
 }
 
@@ -25,12 +26,6 @@ export function size(job) {
   if (job.gpu_memory) return `${bytes(job.gpu_memory)} of a GPU`;
   if (Object.keys(job.slice_times).length) return "part of a GPU";
   return job.gpus ? counted(job.gpus, "GPU") : "no GPU";
-}
-
-/** With the digits that `rota budget` gives it: enough to tell two apart. */
-export function standing(value) {
-  if (value == null) return "–";
-  return value < 5e-7 ? "0" : value.toFixed(Math.min(6, Math.max(2, 2 - Math.floor(Math.log10(value)))));
 }
 
 /** Rounded up, so that it is never earlier than what was promised. */

@@ -4,6 +4,7 @@ import { ApiError, now, queryString } from "./api.js";
 import { h, update } from "./dom.js";
 import { clock } from "./format.js";
 import { empty } from "./parts.js";
+import { isWithin } from "./paths.js";
 
 const RETRY = 2; // seconds
 
@@ -30,7 +31,7 @@ export class Page {
 
   /** Whether the user is an operator, or manages this budget or one above it. The server checks too. */
   oversees(path) {
-    return this.me.operator || this.me.manages.some((budget) => `${path}/`.startsWith(`${budget}/`));
+    return this.me.operator || this.me.manages.some((budget) => isWithin(path, budget));
   }
 
   /** Change some of the address's query, without leaving the page, and load again. */

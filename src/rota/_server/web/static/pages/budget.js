@@ -1,12 +1,14 @@
-// One budget: its share, its four measures, its people and its idle jobs, and all that its manager can do.
+// One budget: its share, its four measures, its people and its wasteful jobs, and all that its manager can do.
 
 import { ApiError, get, getAll, request } from "../lib/api.js";
 import { toast } from "../lib/dialog.js";
-import { h } from "../lib/dom.js";
+import { h, saveFile } from "../lib/dom.js";
 import { counted, duration, number, percent } from "../lib/format.js";
+import { unusedWarning } from "../lib/jobs.js";
 import { link } from "../lib/live.js";
 import { badge, card, empty, facts, heading, notice, prose, stat, table } from "../lib/parts.js";
-import { button, childrenOf, hours, loadOpenRequests, loadTree, loadUse, nameOf, parentOf, part, saveFile, within } from "../budgets/common.js";
+import { isWithin, nameOf, parentOf } from "../lib/paths.js";
+import { button, childrenOf, hours, loadOpenRequests, loadTree, loadUse, part } from "../budgets/common.js";
 import { changeEntry, requestEntry } from "../budgets/entries.js";
 import * as forms from "../budgets/forms.js";
 import { treeTable, withUse, workingsCard } from "../budgets/tree.js";
@@ -27,20 +29,20 @@ export default function budget(page) {
       loadOpenRequests(),
       get("/budgets/changes", { path, limit: RECENT_CHANGES }),
     ]);
-    return { tree, branch, statement, history, requests: open.requests.filter((each) => within(each.ask.path, path)), changes };
+    return { tree, branch, statement, history, requests: open.requests.filter((each) => isWithin(each.ask.path, path)), changes };
   };
-  const idle = h("div.idle");
-  page.live(load, (data) => render(page, data, idle), { seconds: 5 });
-  page.live(() => loadIdle(path), (jobs) => idleCard(path, jobs), { seconds: 15, into: idle });
+  const unused = h("div.unused");
+  page.live(load, (data) => render(page, data, unused), { seconds: 5 });
+  page.live(() => loadUnused(path), (jobs) => unusedCard(path, jobs), { seconds: 15, into: unused });
 }
 
-async function loadIdle(path) {
+async function loadUnused(path) {
   const jobs = await getAll("/queue", "jobs", { project: path, state: "running", max_age: 10 });
-  return jobs.flatMap((job) => job.warnings.filter((warning) => warning.kind === "idle_gpus").map(({ text }) => ({ ...job, text })));
+  return jobs.filter(unusedWarning);
 }
 
-function render(page, { tree, branch, statement, history, requests, changes }, idle) {
-  const { path } = branch, below = tree.branches.filter((each) => each.path !== path && within(each.path, path));
+function render(page, { tree, branch, statement, history, requests, changes }, unused) {
+  const { path } = branch, below = tree.branches.filter((each) => each.path !== path && isWithin(each.path, path));
   const beside = branch.closed ? [] : childrenOf(tree, parentOf(path));
   return [
     trail(path),
@@ -51,7 +53,7 @@ function render(page, { tree, branch, statement, history, requests, changes }, i
     card({ title: "Use against allocation", class: "use", about: totals(statement.total) }, useChart(history, branch)),
     requests.length > 0 && card("Open requests", h("ul.entries", requests.map((each) => requestEntry(page, each)))),
     below.length > 0 && card(`Inside ${path}`, treeTable(page, tree, below, path)),
-    h("div.columns", peopleCard(page, branch, statement), idle),
+    h("div.columns", peopleCard(page, branch, statement), unused),
     h("div.columns", beside.length > 0 && workingsCard(beside), changesCard(page, changes)),
   ];
 }
@@ -129,14 +131,14 @@ function peopleCard(page, branch, statement) {
   );
 }
 
-function idleCard(path, jobs) {
+function unusedCard(path, jobs) {
   const columns = [
     { title: "Job", cell: (job) => h("a", { href: link(`/jobs/${job.id}`) }, job.id) },
     { title: "User", cell: (job) => job.user },
-    { title: "What it has cost", class: "wide", cell: (job) => prose(job.text) },
+    { title: "What it has cost", class: "wide", cell: (job) => prose(unusedWarning(job).text) },
   ];
-  const otherwise = empty("No job holds idle GPUs", `A job of ${path} whose GPUs are measured, and do nothing, is listed here with what that has cost.`);
-  return card("Idle jobs", table(columns, jobs, { key: (job) => job.id, label: "Idle jobs", otherwise }));
+  const otherwise = empty("No job has been flagged", `A job of ${path} whose GPUs are measured, and do nothing, is listed here with what that has cost.`);
+  return card("Jobs not using their GPUs", table(columns, jobs, { key: (job) => job.id, label: "Jobs not using their GPUs", otherwise }));
 }
 
 function changesCard(page, { changes, next }) {

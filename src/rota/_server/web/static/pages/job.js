@@ -5,7 +5,7 @@ import { timeChart } from "../lib/chart.js";
 import { confirm, toast } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { counted, duration, moment, number, percent, relative } from "../lib/format.js";
-import { idleWarning, isRunning, isWaiting, promisedBy, size } from "../lib/jobs.js";
+import { isRunning, isWaiting, promisedBy, size, unusedWarning } from "../lib/jobs.js";
 import { link } from "../lib/live.js";
 import { badge, card, empty, heading, notice, project, prose, stat, stateBadge } from "../lib/parts.js";
 import { detailsCard } from "./job/details.js";
@@ -33,7 +33,7 @@ export default function jobPage(page) {
     page.title = `${job.id} ${job.name}`;
     return [
       top(page, job, ensembles.total),
-      job.warnings.map((warning) => notice("warn", warning === idleWarning(job) && h("b", "Idle GPUs. "), prose(warning.text))),
+      job.warnings.map((warning) => notice("warn", warning === unusedWarning(job) && h("b", "It holds GPUs that it does not use. "), prose(warning.text))),
       figures(job, why, use),
       h("div.columns", whyCard(job, why, advice, advise), job.attempts.length ? useCard(job, use) : detailsCard(job)),
       preemptionsCard(job),

@@ -69,7 +69,7 @@ function figures(area) {
   return h(
     "div.stats",
     stat("GPUs in use", number(heldIn(area), 1), part(heldIn(area))),
-    stat("GPUs vacant", number(area.idle_gpus, 1), part(area.idle_gpus)),
+    stat("Idle GPUs", number(area.idle_gpus, 1), area.gpus > 0 && `${part(area.idle_gpus)}, held by no job`),
     stat("GPUs out of service", number(area.out_gpus, 1), `${number(area.nodes_out)} of ${counted(area.nodes, "node")} out`),
     stat("Reserved nodes", number(area.nodes_reserved), "set aside for particular jobs"),
   );
@@ -106,7 +106,7 @@ function legend(view) {
     isDrawn && [cell(plain, held), "funded job"],
     isDrawn && [cell(plain, { ...held, funded: false }), "free job"],
     isDrawn && [cell(plain, { ...held, stopping: true }), "stopping"],
-    [cell(plain, null, "idle"), "vacant"],
+    [cell(plain, null, "idle"), "idle: no job"],
     [cell(plain, null, "out"), "out of service"],
     hasMig && [h("span.mig", [1, 2, 3].map(() => cell(plain, null, "idle"))), "MIG slices"],
     hasMig && [cell(plain, null, "foreign"), "instance of no job"],

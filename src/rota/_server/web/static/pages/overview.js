@@ -4,11 +4,11 @@ import { get } from "../lib/api.js";
 import { timeChart } from "../lib/chart.js";
 import { colourOf } from "../lib/colours.js";
 import { h } from "../lib/dom.js";
-import { DAY, HOUR, WEEK, counted, moment, number, percent } from "../lib/format.js";
-import { expectedStart, jobLink, position, size, standing } from "../lib/jobs.js";
+import { DAY, HOUR, WEEK, capitalised, counted, moment, number, percent, standing } from "../lib/format.js";
+import { expectedStart, jobLink, position, size } from "../lib/jobs.js";
 import { link } from "../lib/live.js";
 import { badge, card, choices, empty, heading, meter, project, prose, swatch, table } from "../lib/parts.js";
-import { parentOf } from "../budgets/common.js";
+import { parentOf } from "../lib/paths.js";
 
 const PERIODS = { hour: HOUR, day: DAY, week: WEEK, month: 30 * DAY, year: 365 * DAY };
 const SHARED = { max_age: 2 }; // lets every screen be given the same answer
@@ -51,7 +51,7 @@ async function loadPresent() {
 }
 
 function renderPast(page, period, { total, history, since }) {
-  const options = Object.keys(PERIODS).map((name) => [name, name[0].toUpperCase() + name.slice(1)]);
+  const options = Object.keys(PERIODS).map((name) => [name, capitalised(name)]);
   const about = since ? `Since ${moment(since)}, when the records begin` : `Over the last ${period}`;
   return [
     heading("Overview", about, choices("Period", options, period, (chosen) => page.setQuery({ period: chosen }))),
@@ -125,7 +125,7 @@ function renderPresent({ budgets, cluster, queue }) {
 function nowCard(budgets, cluster, counts) {
   const held = (part) => budgets.filter((budget) => budget.is_project).reduce((sum, budget) => sum + budget[part], 0);
   const figure = (href, value, text) => h("a.figure", { href }, h("b", number(value)), h("span", text));
-  const { gpus = 0, idle_gpus: vacant = 0, nodes = 0, nodes_out: out = 0 } = cluster ?? {};
+  const { gpus = 0, idle_gpus: idle = 0, nodes = 0, nodes_out: out = 0 } = cluster ?? {};
   const health = out
     ? badge(`${number(out)} of ${counted(nodes, "node")} out of service`, "warn")
     : badge(nodes ? `${counted(nodes, "node")} in service` : "no node has joined", nodes ? "good" : "plain");
@@ -134,7 +134,7 @@ function nowCard(budgets, cluster, counts) {
     h(
       "div.figures",
       figure("#/map", gpus, gpus === 1 ? "GPU" : "GPUs"),
-      figure("#/map", vacant, "vacant and in service"),
+      figure("#/map", idle, "idle: held by no job"),
       figure(link("/queue", { show: "running" }), counts.running, counts.running === 1 ? "job running" : "jobs running"),
       figure("#/queue", counts.queued + counts.held, `waiting, for ${counted(held("queued_gpus"), "GPU")}`),
     ),

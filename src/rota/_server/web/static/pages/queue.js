@@ -2,8 +2,8 @@
 
 import { get, now } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { duration, moment, number } from "../lib/format.js";
-import { expectedStart, isRunning, jobLink, position, size, standing } from "../lib/jobs.js";
+import { duration, moment, number, standing } from "../lib/format.js";
+import { expectedStart, isRunning, jobLink, position, size } from "../lib/jobs.js";
 import { Pager, card, choices, empty, heading, notice, project, prose, stateBadge, table } from "../lib/parts.js";
 
 const SHARED = { max_age: 2 }; // lets every screen be given the same answer

@@ -2,7 +2,7 @@
 
 import { get, request } from "../../lib/api.js";
 import { toast } from "../../lib/dialog.js";
-import { h, update } from "../../lib/dom.js";
+import { h, saveFile, update } from "../../lib/dom.js";
 import { bytes } from "../../lib/format.js";
 import { badge, card, empty, select } from "../../lib/parts.js";
 import { Screen } from "./screen.js";
@@ -95,9 +95,7 @@ export class Output {
     const size = await sizeOf(reading, signal), chunks = [];
     if (size > LARGEST_DOWNLOAD) return toast(`At ${bytes(size)}, this is too large for a browser. Run: rota logs ${job} --attempt ${attempt} --rank ${rank}`);
     for (let offset = 0; offset < size; offset += FULL_READ) chunks.push((await read(reading, offset, 0, signal)).chunk);
-    const href = URL.createObjectURL(new Blob(chunks, { type: "application/octet-stream" }));
-    h("a", { href, download: `job-${job}-attempt-${attempt}-rank-${rank}.log` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    saveFile(`job-${job}-attempt-${attempt}-rank-${rank}.log`, new Blob(chunks, { type: "application/octet-stream" }));
   }
 }
 

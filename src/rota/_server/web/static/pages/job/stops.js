@@ -1,8 +1,7 @@
 // Each preemption: for whom, and on what numbers.
 
 import { h } from "../../lib/dom.js";
-import { counted, duration, moment, number } from "../../lib/format.js";
-import { standing } from "../../lib/jobs.js";
+import { counted, duration, moment, number, standing } from "../../lib/format.js";
 import { card, meter, project } from "../../lib/parts.js";
 
 export function preemptionsCard(job) {

@@ -8,7 +8,7 @@ import { badge, card, prose, table } from "../../lib/parts.js";
 import { tip } from "../../lib/tip.js";
 
 const PHASES = { waiting: "waiting", protected: "protected", exposed: "may be preempted", grace: "stopping", ahead: "protection to come" };
-const TONES = { completed: "info", preempted: "warn", cancelled: "plain" };
+const TONES = { completed: "info", preempted: "warn", requeued: "plain", cancelled: "plain" };
 const MOST_ROWS = 8;
 const MOST_NODES = 3;
 
@@ -67,10 +67,17 @@ function attemptTable(attempts) {
     { title: "Protected", class: "number optional", cell: ({ protected_until: until, started_at: from }) => (until > from ? duration(until - from) : "–") },
     { title: "GPU-hours", class: "number optional", hint: "As charged to its budget", cell: (attempt) => number(attempt.charged_gpu_hours) },
     { title: "Nodes", class: "optional", cell: nodes },
-    { title: "Outcome", cell: ({ outcome }) => (outcome ? badge(outcome.replaceAll("_", " "), TONES[outcome] ?? "bad") : badge("running", "good")) },
+    { title: "Outcome", cell: outcomeBadge },
     { title: "What happened", class: "wide", cell: story },
   ];
   return table(columns, attempts, { key: (attempt) => attempt.number, label: "Attempts", folding: true });
+}
+
+/** An attempt that made way at its own or its owner's wish is stored as preempted, though nobody preempted it. */
+function outcomeBadge({ outcome, stop_reason: stop }) {
+  if (!outcome) return badge("running", "good");
+  const word = outcome === "preempted" && [undefined, "requeued", "time_limit"].includes(stop?.kind) ? "requeued" : outcome;
+  return badge(word.replaceAll("_", " "), TONES[word] ?? "bad");
 }
 
 function nodes({ ranks }) {

@@ -4,13 +4,14 @@ import { colourOf } from "../../lib/colours.js";
 import { h } from "../../lib/dom.js";
 import { counted, number, percent } from "../../lib/format.js";
 import { badge } from "../../lib/parts.js";
-import { areaLink, areaName, emphasis, isUnder } from "./marks.js";
+import { isWithin } from "../../lib/paths.js";
+import { areaLink, areaName, emphasis } from "./marks.js";
 import { mark } from "./nodes.js";
 
 const MOST_NAMED = 3;
 
 export const heldIn = (area, budget) =>
-  Object.entries(area.gpus_by_project).reduce((sum, [path, gpus]) => (!budget || isUnder(path, budget) ? sum + gpus : sum), 0);
+  Object.entries(area.gpus_by_project).reduce((sum, [path, gpus]) => (isWithin(path, budget) ? sum + gpus : sum), 0);
 
 export const ranked = (area) => Object.entries(area.gpus_by_project).sort((a, b) => b[1] - a[1]);
 
@@ -26,7 +27,7 @@ function tile(view, area) {
     h("header", h("h3", areaName(view.map.levels, area.path)), area.gpus > 0 && h("span", `${percent(heldIn(area) / area.gpus)} in use`)),
     h("small", `${counted(area.nodes, "node")}, ${counted(area.gpus, "GPU")}`),
     bar(view, area, projects),
-    h("ul", named.map(([name, gpus]) => line(name, gpus)), others > 0.01 && line("Other projects", others), line("Vacant", area.idle_gpus)),
+    h("ul", named.map(([name, gpus]) => line(name, gpus)), others > 0.01 && line("Other projects", others), line("Idle", area.idle_gpus)),
     h(
       "footer",
       area.nodes_out > 0 && badge(`${counted(area.nodes_out, "node")} out`, "bad"),

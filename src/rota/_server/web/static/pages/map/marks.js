@@ -1,6 +1,7 @@
 // What the map's parts share: a node's condition, a project's letters, and addresses.
 
 import { link } from "../../lib/live.js";
+import { isWithin } from "../../lib/paths.js";
 
 // By the kind of a node's weightiest cause.
 const CONDITIONS = {
@@ -43,6 +44,5 @@ export const withinOf = (path) => path.map((label) => `${encodeURIComponent(labe
 export const areaName = (levels, path) => (path.at(-1) ? `${levels[path.length - 1]} ${path.at(-1)}` : `No ${levels[path.length - 1]}`);
 export const areaLink = (view, path) => link("/map", { within: withinOf(path), project: view.project });
 
-export const isUnder = (path, budget) => `${path}/`.startsWith(`${budget}/`);
 /** The class for something of a project's, or of nobody's. */
-export const emphasis = (view, project) => (view.project && !(project && isUnder(project, view.project)) ? "dim" : "");
+export const emphasis = (view, project) => (view.project && !(project && isWithin(project, view.project)) ? "dim" : "");

@@ -54,9 +54,9 @@ function describe({ node, holdings, reservations }) {
     ...holdings.map((each) => `Job ${each.job} of ${each.project}: ${holds(each)}.`),
     ...reservations.map((each) => `Reserved for job ${each.job} of ${each.project}.`),
     node.windows.length > 0 && "Maintenance is planned.",
-    node.state === "up" && node.idle_gpus > 0 && `${number(node.idle_gpus)} of ${node.gpus} GPUs vacant.`,
+    node.state === "up" && node.idle_gpus > 0 && `${number(node.idle_gpus)} of ${node.gpus} GPUs idle.`,
   ].filter(Boolean);
-  return lines.length ? lines : [node.state === "up" ? "Vacant." : node.state];
+  return lines.length ? lines : [node.state === "up" ? "No job is here." : node.state];
 }
 
 export function gpuCells(view, { node, holdings }) {
