@@ -25,6 +25,12 @@ nodes:
   - {names: sliced, gpus: 1, gpu_type: A100, mig: all, labels: {rack: r2}}
 budgets: {language: 1, vision: 1}
 """
+_SCRIPT = """\
+#!/bin/bash
+#SBATCH --array=0 --nodes=1 --ntasks-per-node=1 --cpus-per-task=1 --gpus-per-node=H100:1 --time=10 --account=vision
+env -0 > script.env
+srun env -0 > step.env
+"""
 _PRINTS_VARIABLES = ("env", "-0")
 _KEYED_BY_DATA = ("facts", "labels", "domains", "versions", "memory_gb", "cluster")
 _NOT_ROTAS = ("HOME", "USER", "LOGNAME", "LANG", "TZ", "PATH", "PWD")
@@ -34,8 +40,8 @@ def facts(folder: Path) -> dict[str, set[Fact]]:
     with Live(folder) as live:
         live.up(_CLUSTER)
         with api(live) as owner:
-            found = {"routes": routes.facts(owner.get("/openapi.json").json())}
-        found["variables"] = set(_variables(live))
+            found = {"routes": routes.facts(owner.get("/openapi.json").json()) | routes.door_facts()}
+        found["variables"] = {*_variables(live), *_slurm_variables(live)}
         with mock.patch.dict(os.environ, live.env, clear=True), chdir(live.folder):
             found["json"] = set(_printed(live))
         return found
@@ -50,6 +56,13 @@ def _variables(live: Live) -> Iterator[Fact]:
         assert job.state == "completed", job.reason
         names = (pair.partition("=")[0] for pair in live.log(job.id).split("\0")[:-1])
         yield from ((kind, name) for name in names if name not in _NOT_ROTAS)
+
+
+def _slurm_variables(live: Live) -> Iterator[Fact]:
+    live("run", "--clean-env", live.write("job.sbatch", _SCRIPT))
+    for kind in ("script", "step"):
+        names = (pair.partition("=")[0] for pair in (live.folder / f"{kind}.env").read_text().split("\0"))
+        yield from ((f"batch {kind}", name) for name in names if name.startswith("SLURM_"))
 
 
 def _printed(live: Live) -> Iterator[Fact]:

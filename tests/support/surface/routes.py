@@ -1,7 +1,9 @@
-"""The facts of the HTTP API, from its OpenAPI document."""
+"""The facts of the HTTP API, from its OpenAPI document, and those of its WebSocket, which that leaves out."""
 
 from collections.abc import Iterator
 
+from rota._server.web import doors
+from rota._supervisor.frames import Kind
 from tests.support.surface.record import Fact
 
 NOT_PROMISED = ("/api/v1/export/", "JobRequest.batch")
@@ -24,6 +26,13 @@ def facts(document: dict) -> set[Fact]:
         for method, operation in operations.items() if not path.startswith(NOT_PROMISED) else ():
             walk.found.update(list(walk.operation(f"{method.upper()} {path}", operation)))
     return walk.found
+
+
+def door_facts() -> set[Fact]:
+    (route,) = doors.router.routes
+    subject = f"WEBSOCKET {route.path}"
+    queries = ((subject, f"query {each.name}") for each in route.dependant.query_params)
+    return {(subject, "route"), *queries, *((subject, f"frame {kind.value} is {kind.name.lower()}") for kind in Kind)}
 
 
 class _Walk:
