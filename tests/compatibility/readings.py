@@ -27,13 +27,13 @@ from rota._import.folder import read_manifest
 from rota._mig.agent.weights import read_weights
 from rota._plain import to_plain
 from rota._server.process.listening import remembered
-from rota._server.users.people import digest_of
 from rota._server.web.sessions import Sessions
 from rota._sizing.catalogue_file import read_catalogue
 from rota._sizing.pilot.calibration import read_calibration
 from rota._store.archives import read_for_job
 from rota._store.databases.opening import open_database
 from rota._store.store import Store
+from rota._store.users import digest_of
 from rota._supervisor import frozen
 from rota._supervisor.progress import read_reports
 from rota._supervisor.records import RunFolder

@@ -47,6 +47,8 @@ def test_a_full_disk_loses_nothing_and_is_recovered_from_without_a_restart(machi
     machine.write("go")
     until((machine.home.runs / f"{ending}.1/0/end.json").exists)
     ended_by = time.time()
+    for question in ("queue", "node", "budget"):
+        assert machine(question).stdout
 
     machine.make_room()
     until((machine.home.runs / f"{waiting}.1").exists)  # with no request to prompt it

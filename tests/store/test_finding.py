@@ -42,7 +42,7 @@ def test_a_node_has_the_jobs_that_run_or_ended_there(control):
     assert found(control, node=["n1"]) == [job]
     control.end(job)
     assert found(control, node=["n1"]) == [job, 12]
-    assert [each.id for each in control.reports.queue(0, 10, JobFilter(node=["n1"])).jobs] == [12]
+    assert [each.id for each in control.queue(0, 10, JobFilter(node=["n1"])).jobs] == [12]
 
 
 def test_a_request_is_kept_without_the_values_of_its_variables(control, sql):
@@ -62,7 +62,7 @@ def test_jobs_cancelled_together_start_none_of_each_other(control):
     for job in control.store.running_ids():
         control.end(job)
     assert set(control.executor.launched) == started
-    assert not control.reports.queue(0, 10).jobs
+    assert not control.queue(0, 10).jobs
 
 
 def test_a_notice_that_comes_during_a_send_is_not_lost(control):

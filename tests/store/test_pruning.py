@@ -4,6 +4,7 @@ from itertools import islice
 import pytest
 
 from rota._api.measures import Period, Scope
+from rota._api.users import AuditEntry, AuditFilter
 from rota._errors import InputError, NotFoundError
 from rota._export.scenarios import export_history
 from rota._measures.wording import cautions
@@ -12,6 +13,8 @@ from rota._model.units import DAY, HOUR
 from rota._server.answers import exports
 from rota._server.monitoring.measuring import Measurer
 from rota._store import pruning
+from rota._store.audit import AuditLog
+from rota._store.utilisation import Trace, read_traces, trace_rows, write_traces
 from tests.support.control import Control, emulated
 from tests.support.pruning import pieces_of, prune_all
 from tests.support.tables import rows_of
@@ -74,6 +77,27 @@ def test_a_pruned_job_is_answered_with_the_setting_and_frees_its_key(control):
     assert control.submit("once", gpus=2) == 2
     exported = export_history(exports.served_cluster(control.controller.present()), [], [])
     assert any("retention.jobs" in each for each in exported.assumptions)
+
+
+def test_a_job_that_is_pruned_under_a_list_or_a_round_of_samples_fails_neither(control):
+    gone, running = run(control), control.submit()
+    control.pass_time(2 * LOOKBACK)
+    prune_all(control, jobs=LOOKBACK)
+    assert [job.id for job in control.reports.summaries([gone, running])] == [running]
+    with control.store.transaction() as connection:
+        write_traces(connection, trace_rows(((job, 1), Trace(0, 1, emulated=True)) for job in (gone, running)))
+        assert list(read_traces(connection, [gone, running])) == [(running, 1)]
+
+
+def test_the_audit_log_says_when_a_question_reaches_behind_what_is_kept(control):
+    log = AuditLog(control.store)
+    for _ in range(3):
+        log.add(AuditEntry(0, control.now, "ada", None, "", "cancel_job", ""))
+    control.pass_time(100)
+    assert log.page(AuditFilter(), None, 10).pruned_until is None
+    prune_all(control, events=10)
+    assert log.page(AuditFilter(), None, 10).pruned_until == control.now - 10
+    assert log.page(AuditFilter(since=control.now - 5), None, 10).pruned_until is None
 
 
 def test_a_waiting_job_outlives_one_that_it_waited_for(control):

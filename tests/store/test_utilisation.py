@@ -5,7 +5,7 @@ import pytest
 
 from rota._model.cluster import BudgetSpec
 from rota._model.units import DAY, HOUR, MINUTE
-from rota._store.utilisation import MOST_STEPS, Trace, busyness, busyness_by_holder, busyness_by_hour
+from rota._store.utilisation import MOST_STEPS, Trace, busyness, busyness_by_holder, busyness_by_hour, read_traces
 from tests.support.sampling import Sampled
 
 
@@ -24,10 +24,12 @@ def test_sums_by_job_user_budget_and_hour_agree(control):
             return pytest.approx((found.measured / HOUR, found.busy / HOUR))
 
         assert hours(budget="a") == (17.5, 10.5)
-        assert hours(budget="a/x") == (14, 7) == hours(job=jobs[0])
+        assert hours(budget="a/x") == (14, 7)
         assert hours(user="ada") == (24.5, 11.2)
-        for scope in ({"budget": "a/x"}, {"job": jobs[0]}):
-            assert hours(start + 45 * MINUTE, start + 135 * MINUTE, **scope) == (6, 3)
+        cut = start + 45 * MINUTE, start + 135 * MINUTE
+        (trace,) = read_traces(connection, jobs[:1]).values()
+        assert hours(*cut, budget="a/x") == (6, 3)
+        assert [sum(each) / HOUR for each in zip(*trace.within(*cut), strict=True)] == pytest.approx([6, 3])
         assert busyness(connection, start, control.now, user="bob").utilisation is None
         assert list(busyness_by_hour(connection, start, control.now)) == [start + n * HOUR for n in range(4)]
         own = busyness_by_holder(connection, start + 30 * MINUTE, control.now)["ab", "ada"]

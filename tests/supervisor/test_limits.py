@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from rota._executors.base import Limits, Rank
 from rota._model.jobs import Member
 from rota._scheduler.events import Exit
-from rota._supervisor import cgroups
+from rota._supervisor import cgroups, spawning
 from tests.support.runs import bash, python
 
 MEGABYTE = 1 << 20
@@ -102,3 +103,10 @@ def test_a_controller_that_is_not_delegated_is_named_and_the_other_still_applies
 def test_a_system_without_control_groups_says_so(unit):
     (unit.parent / "mountinfo").write_text("")
     assert "no control group with the cpu controller is mounted" in confine_in(unit, cpu=1).why_not
+
+
+def test_a_job_gets_the_limit_on_open_files_that_the_server_had_before_raising_its_own(runs, monkeypatch):
+    first = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
+    monkeypatch.setattr(spawning, "_OPEN_FILES", first)
+    runs.restart()
+    assert runs.log(runs.run(bash("ulimit -Sn")).job) == f"{first}\n"

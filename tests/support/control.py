@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from rota._api import records
+from rota._api.queue import QueuePage
 from rota._api.request import JobRequest
+from rota._api.selection import JobFilter
 from rota._executors.base import Ended, Launch
 from rota._forecast.forecast import forecast
 from rota._health.messages import Check, Checked, Notified, Notify, Repair, Repaired
@@ -16,7 +18,9 @@ from rota._server.answers.inquiries import Inquiry, inquire_about_job, inquire_a
 from rota._server.config.setup import Setup
 from rota._server.control.controller import Controller
 from rota._server.jobs.intake import Caller
+from rota._server.jobs.queue_pages import Excerpt, ids_to_look_for
 from rota._server.jobs.reports import Reports
+from rota._server.jobs.summaries import present_reasons
 from rota._server.nodes.orders import NodeOrders
 from rota._server.nodes.reports import NodeReports
 from rota._store.databases.opening import open_database
@@ -177,6 +181,12 @@ class Control:
 
     def job(self, job: int) -> records.Job:
         return self.reports.job(job)
+
+    def queue(self, cursor: int = 0, limit: int = 100, wanted: JobFilter | None = None) -> QueuePage:
+        """As the route makes it, but all on this thread."""
+        controller, wanted = self.controller, wanted or JobFilter()
+        excerpt = Excerpt.take(controller, cursor, limit, wanted, ids_to_look_for(self.store, wanted))
+        return excerpt.page(present_reasons(controller, controller.scheduler_to_read(), excerpt.ids))
 
     def why(self, job: int) -> records.Explanation:
         return self._explain(inquire_about_job(self.controller, job))

@@ -162,3 +162,4 @@ class AuditFilter:
 class AuditPage:
     entries: tuple[AuditEntry, ...]  # newest first
     next: int | None
+    pruned_until: float | None = None  # if the period asked for began before this, from which entries are kept

@@ -1,7 +1,6 @@
 """The client for users, tokens and the audit log. It is not public."""
 
 import urllib.parse
-from collections.abc import Iterator
 from contextlib import closing
 
 from rota._api import LARGEST_ID, LARGEST_PAGE, users
@@ -47,12 +46,15 @@ class UsersClient(Client):
             raise NotFoundError(f"There is no token {token_id}.")
         return self._post(users.Token, f"/tokens/{token_id}/revoke")
 
-    def audit(
-        self, wanted: users.AuditFilter, before: int = 0, page_size: int = LARGEST_PAGE
-    ) -> Iterator[users.AuditEntry]:
-        """Newest first, fetched as they are needed."""
-        for page in self._pages(users.AuditPage, "/audit", min(page_size, LARGEST_PAGE), before, **to_plain(wanted)):
-            yield from page.entries
+    def audit(self, wanted: users.AuditFilter, before: int, limit: int) -> users.AuditPage:
+        """As one page, however many it takes."""
+        entries: list[users.AuditEntry] = []
+        for page in self._pages(users.AuditPage, "/audit", min(limit, LARGEST_PAGE), before, **to_plain(wanted)):
+            entries += page.entries
+            if len(entries) >= limit:
+                break
+        has_more = len(entries) > limit or page.next is not None
+        return users.AuditPage(tuple(entries[:limit]), entries[limit - 1].id if has_more else None, page.pruned_until)
 
 
 def try_login(home: Home, login: Login) -> users.Identity:

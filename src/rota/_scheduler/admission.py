@@ -36,7 +36,7 @@ class Admission:
             shape = replace(shape, roles=(role,))
         if not job.min_runtime and any(role.spares for role in shape.roles):
             raise InputError("A free job cannot keep spares, as they are charged. Give it a minimum runtime.")
-        preferred = self._empty.forms.of(shape).preferred if job.prefer_wait else None
+        preferred = self._empty.forms.work_out(shape).preferred if job.prefer_wait else None
         worth_waiting = preferred and open_seats(self._empty, preferred, self._empty.up)
         return replace(job, shape=shape, prefer_wait=job.prefer_wait if worth_waiting else 0.0)
 

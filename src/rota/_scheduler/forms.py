@@ -1,17 +1,18 @@
 """Working a job's shape out against the cluster's nodes, once for each shape."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from rota._model.jobs import Role, Rules, Shape
 from rota._model.slices import Sizes, Slicing
 from rota._model.units import NEVER
 from rota._scheduler.grids import Grid
-from rota._scheduler.state import Cuts, Form, Layout, Need, Node, Part
+from rota._scheduler.state import Cuts, Form, Job, Layout, Need, Node, Part
 from rota._scheduler.tallies import NodeBits, NodeSet
 from rota._scheduler.topology import Topology
 
 _STEPS_IN_GPU = 1024  # parts of a GPU are rounded to these, so that sums of them are exact
+_MOST_SPARE = 10_000  # forms that are kept though no job may have them
 
 
 class Forms:
@@ -24,6 +25,7 @@ class Forms:
         self._nodes = nodes
         self._nodes_by_grid: dict[Grid, NodeSet] = {}
         self._form_by_sizes: dict[tuple[object, ...], Form] = {}
+        self.room = _MOST_SPARE  # for more, before `keep_only` is due
         for node in nodes:
             spec = node.spec
             if split := node.split:
@@ -40,10 +42,18 @@ class Forms:
             if shape.slicing and shape.slicing.times:
                 return self._of_timed(shape)
             form = self._form_by_shape[shape] = self.work_out(shape)
+            self.room -= 1
             self.choosy |= any(part.need.in_islands for part in form.parts)
             if form.cuts or any(not part.need.gpus for part in form.parts):
                 self.least = self._bits.lift(0)
         return form
+
+    def keep_only(self, jobs: Collection[Job]) -> None:
+        """Forms are compared by identity, so none may go that an unfinished job has, or would be given."""
+        used = {*(job.form for job in jobs), *(self.of(job.shape) for job in jobs)}
+        self._form_by_shape = {shape: form for shape, form in self._form_by_shape.items() if form in used}
+        self._form_by_sizes = {key: form for key, form in self._form_by_sizes.items() if form in used}
+        self.room = _MOST_SPARE + len(jobs)
 
     def _of_timed(self, shape: Shape) -> Form:
         """Few jobs give the very same times, but many lead to the same sizes, and those can queue together."""
@@ -51,6 +61,7 @@ class Forms:
         key = bare, *self._sizes(shape.slicing).items()
         if (form := self._form_by_sizes.get(key)) is None:
             form = self._form_by_sizes[key] = self.work_out(shape)
+            self.room -= 1
             self.least = self._bits.lift(0)
         return form
 

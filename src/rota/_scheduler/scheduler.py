@@ -121,6 +121,8 @@ class Scheduler:
         self._decide()
         while self._dependencies.await_start and self._dependencies.heed_starts():
             self._decide()
+        if planner.fleet.forms.room < 0:
+            planner.fleet.forms.keep_only(self._jobs.values())
         decisions, planner.decisions = planner.decisions, []
         return decisions
 

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from rota._api.users import AuditEntry, AuditFilter, AuditPage
 from rota._plain import from_plain
+from rota._store.horizons import Kind, read_horizon
 from rota._store.rows import audit_row
 from rota._store.schema import audit
 from rota._store.store import Store
@@ -42,4 +43,9 @@ class AuditLog:
             query = query.where(audit.c.at < wanted.until)
         with self._store.transaction() as connection:
             found = [from_plain(AuditEntry, row) for row in connection.execute(query).mappings()]
-        return AuditPage(tuple(found[:limit]), next=found[limit - 1].id if len(found) > limit else None)
+            horizon = read_horizon(connection, Kind.AUDIT).at
+        return AuditPage(
+            tuple(found[:limit]),
+            next=found[limit - 1].id if len(found) > limit else None,
+            pruned_until=horizon if horizon > max(wanted.since or 0, 0) else None,
+        )

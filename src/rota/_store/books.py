@@ -12,11 +12,11 @@ import sqlalchemy as sa
 from rota._measures.books import Account, Change, Key
 from rota._measures.journal import LiveJob, Place
 from rota._plain import from_plain
+from rota._store.batches import IDS_PER_QUERY, in_batches
 from rota._store.schema import book_accounts, book_balances, book_changes, book_jobs, book_places, setups, steps, users
 
 Row = Mapping[str, Any]
 
-_IDS_PER_QUERY = 1000
 
 _LATEST = (
     sa.select(book_balances.c.record)
@@ -58,7 +58,7 @@ def post(connection: sa.Connection, posting: Posting) -> bool:
             return False
         connection.execute(book_places.insert(), row)
     connection.execute(book_balances.delete().where(book_balances.c.at > posting.valid_until))
-    for batch in _batches(posting.stale_jobs):
+    for batch in in_batches(posting.stale_jobs):
         connection.execute(book_jobs.delete().where(book_jobs.c.job_id.in_(batch)))
     for table, rows in (
         (book_jobs, posting.jobs),
@@ -90,7 +90,7 @@ def setup_text(connection: sa.Connection, setup: int) -> str | None:
 
 
 def live_jobs(connection: sa.Connection, ids: Sequence[int], *, and_running: bool) -> dict[int, LiveJob]:
-    chosen: list[sa.ColumnElement[bool]] = [book_jobs.c.job_id.in_(batch) for batch in _batches(ids)]
+    chosen: list[sa.ColumnElement[bool]] = [book_jobs.c.job_id.in_(batch) for batch in in_batches(ids)]
     if and_running:
         chosen.append(book_jobs.c.running == sa.true())
     rows = (row for each in chosen for row in connection.execute(sa.select(book_jobs).where(each)))
@@ -113,7 +113,7 @@ def balanced_at(connection: sa.Connection, at: int) -> int:
 def balances(connection: sa.Connection, at: int, keys: Collection[Key]) -> dict[Key, Account]:
     query = _BALANCES
     for column, names in zip(book_accounts.c, map(set, zip(*keys, strict=True)), strict=False):
-        if len(names) <= _IDS_PER_QUERY:
+        if len(names) <= IDS_PER_QUERY:
             query = query.where(column.in_(names))
     found = {(project, user): record for project, user, record in connection.execute(query, {"at": at})}
     return {key: Account(**(found.get(key) or {})) for key in keys}
@@ -132,7 +132,3 @@ def change_rows(changes: Iterable[Change]) -> list[Row]:
         {"at": at, "project": project, "user": user, "job_id": job, "amounts": by}
         for at, project, user, job, by in changes
     ]
-
-
-def _batches(ids: Sequence[int]) -> list[Sequence[int]]:
-    return [ids[first : first + _IDS_PER_QUERY] for first in range(0, len(ids), _IDS_PER_QUERY)]

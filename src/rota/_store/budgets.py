@@ -10,6 +10,7 @@ from rota._api.budgets import Aspect, BudgetChange, BudgetEdit, BudgetRequest, C
 from rota._model.jobs import JobState
 from rota._plain import from_plain, to_plain
 from rota._store import outbox
+from rota._store.job_states import IS_UNFINISHED
 from rota._store.schema import budget_changes, budget_requests, grants, jobs, users
 from rota._store.store import Store
 
@@ -111,8 +112,7 @@ class BudgetStore:
     def unfinished_jobs(self, projects: Collection[str]) -> list[AffectedJob]:
         if not projects:
             return []
-        unfinished = jobs.c.state.in_([state for state in JobState if not state.final])
-        query = sa.select(jobs.c.id, jobs.c.state).where(unfinished, jobs.c.project.in_(projects))
+        query = sa.select(jobs.c.id, jobs.c.state).where(IS_UNFINISHED, jobs.c.project.in_(projects))
         with self._store.transaction() as connection:
             rows = sorted(map(tuple, connection.execute(query)))
         return [AffectedJob(job, state in (JobState.RUNNING, JobState.STOPPING)) for job, state in rows]

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 
 from rota._api.selection import JobFilter
-from rota._model.jobs import JobState
 from rota._store.arrays import is_task_of
 from rota._store.databases.postgres import is_postgres
+from rota._store.job_states import IS_FINISHED
 from rota._store.schema import attempts, jobs, labels
 
 _LIKE = str.maketrans({"*": "%", "?": "_", "%": "!%", "_": "!_", "!": "!!"})
@@ -49,7 +49,7 @@ def _conditions(wanted: JobFilter, postgres: bool) -> Iterator[_Condition]:
     if wanted.array:
         yield sa.or_(*map(is_task_of, wanted.array))
     if wanted.node:
-        counts = attempts.c.ended_at.is_(None) | jobs.c.state.in_([state for state in JobState if state.final])
+        counts = attempts.c.ended_at.is_(None) | IS_FINISHED
         yield sa.exists().where(attempts.c.job_id == jobs.c.id, counts, sa.or_(*map(_ran_on, wanted.node)))
 
 

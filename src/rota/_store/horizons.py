@@ -9,11 +9,12 @@ from rota._store.schema import horizons
 
 
 class Kind(StrEnum):
-    """The keys of `retention` that leave a horizon."""
+    """The keys of `retention` that leave a horizon, and one more."""
 
     JOBS = "jobs"
     LOGS = "logs"
-    EVENTS = "events"
+    EVENTS = "events"  # of nodes
+    AUDIT = "audit"  # which `events` prunes too
     MEASURES = "measures"
 
 

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from rota._model.jobs import JobState, Member
 from rota._plain import from_plain
+from rota._store.batches import in_batches
+from rota._store.job_states import IS_LIVE
 from rota._store.schema import attempts, jobs
-
-_IDS_PER_QUERY = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +31,8 @@ def live_attempts(
     connection: sa.Connection, known: Mapping[tuple[int, int], LiveAttempt]
 ) -> dict[tuple[int, int], LiveAttempt]:
     """By job and attempt. Only those that have changed since `known` are read in full."""
-    is_live = jobs.c.state.in_([JobState.RUNNING, JobState.STOPPING])
     live, changed = {}, []
-    listing = sa.select(jobs.c.id, jobs.c.attempt_count, jobs.c.revision).where(is_live)
+    listing = sa.select(jobs.c.id, jobs.c.attempt_count, jobs.c.revision).where(IS_LIVE)
     for job, number, revision in connection.execute(listing):
         if (earlier := known.get((job, number))) and earlier.revision == revision:
             live[job, number] = earlier
@@ -41,8 +40,8 @@ def live_attempts(
             changed.append(job)
     facts = jobs.c.revision, jobs.c.project, jobs.c.owner, jobs.c.emulated, jobs.c.state
     query = sa.select(attempts, *facts).join_from(attempts, jobs).where(attempts.c.number == jobs.c.attempt_count)
-    for first in range(0, len(changed), _IDS_PER_QUERY):
-        rows = connection.execute(query.where(jobs.c.id.in_(changed[first : first + _IDS_PER_QUERY])))
+    for batch in in_batches(changed):
+        rows = connection.execute(query.where(jobs.c.id.in_(batch)))
         live |= {(row.job_id, row.number): _from_row(row) for row in rows if row.ended_at is None}
     return live
 

@@ -1,5 +1,6 @@
 """Notices that wait to be sent. Each is posted in the transaction that commits what it tells of."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -8,17 +9,20 @@ import sqlalchemy as sa
 from rota._api.notices import Backlog
 from rota._api.phrases import state_phrase
 from rota._executors.base import Ended
-from rota._model.jobs import JobState, Outcome
+from rota._model.jobs import ArrayTask, JobState, Outcome
 from rota._model.notices import CHANNELS
 from rota._model.reasons import Cancelled, DependencyFailed, DependencyImpossible
+from rota._model.units import listed
+from rota._plain import from_plain
 from rota._scheduler.decisions import AttemptClosed, JobMoved
 from rota._store import lost_work
+from rota._store.arrays import all_ended, among
 from rota._store.batches import in_batches
 from rota._store.rows import Step, StoredAttempt
 from rota._store.schema import attempts, jobs, notices
 
 # Whole, as PostgreSQL cannot look inside JSON that holds a lone surrogate, which a command may.
-_PROGRAMS = sa.select(jobs.c.id, jobs.c.program).where(jobs.c.id.in_(sa.bindparam("ids")))
+_PROGRAMS = sa.select(jobs.c.id, jobs.c.program, jobs.c.spec).where(jobs.c.id.in_(sa.bindparam("ids")))
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,15 +60,17 @@ def post_about_job(
     what: str,
     detail: str = "",
     occasions: Collection[str] | None = None,
+    array_id: int | None = None,
 ) -> None:
-    """Tell the owner that 'Job 12 `what`'. Given `occasions`, only if they asked for one of those."""
+    """Tell the owner that 'Job 12 `what`', or its array. Given `occasions`, only if they asked for one."""
     query = sa.select(jobs.c.name, jobs.c.project, jobs.c.owner, jobs.c.program).where(jobs.c.id == job_id)
     job = connection.execute(query).one()
     asked = set(job.program.get("notify", ()))
     if occasions is None or not asked.isdisjoint(occasions):
-        text = f"Job {job_id} ({job.name}) of {job.project} {what}. {detail}".rstrip()
+        subject = f"Array {array_id}" if array_id else f"Job {job_id}"
+        text = f"{subject} ({job.name}) of {job.project} {what}. {detail}".rstrip()
         for via in [channel for channel in CHANNELS if channel in asked] or [""]:
-            post(connection, at, Notice(job.owner, kind, f"Job {job_id} {what}", text, via))
+            post(connection, at, Notice(job.owner, kind, f"{subject} {what}", text, via))
 
 
 def post_news(connection: sa.Connection, step: Step) -> None:
@@ -79,24 +85,40 @@ def post_news(connection: sa.Connection, step: Step) -> None:
     ends = [moved for moved in step.decisions if isinstance(moved, JobMoved) and moved.state.final]
     asking = _asking_for_notices(connection, [moved.job for moved in ends])
     for moved in ends:
-        if moved.job in asking:
+        if moved.job in asking and not asking[moved.job]:
             outcome = closed[moved.job].outcome if moved.job in closed else None
             _post_end(connection, step.at, moved, " ".join(_causes(moved, outcome, last.get(moved.job))))
+    for task in {task.id: task for task in asking.values() if task}.values():
+        if all_ended(connection, task.task_ids):
+            _post_end_of_array(connection, step.at, task)
     for job, each in closed.items():
-        if each.outcome is Outcome.PREEMPTED:
+        if each.outcome is Outcome.PREEMPTED and step.notices.channels:
             _post_lost_work(connection, step, job)
 
 
-def _asking_for_notices(connection: sa.Connection, ids: list[int]) -> set[int]:
-    """A cancelled array ends thousands of jobs in one step."""
+def _asking_for_notices(connection: sa.Connection, ids: list[int]) -> dict[int, ArrayTask | None]:
+    """With the place of each in an array. A cancelled one ends thousands of jobs in one step."""
     rows = (row for batch in in_batches(ids) for row in connection.execute(_PROGRAMS, {"ids": batch}))
-    return {job for job, program in rows if program.get("notify")}
+    asking = ((job, spec.get("array")) for job, program, spec in rows if program.get("notify"))
+    return {job: task and from_plain(ArrayTask, task) for job, task in asking}
 
 
 def _post_end(connection: sa.Connection, at: float, moved: JobMoved, detail: str) -> None:
     as_meant = moved.state is JobState.COMPLETED or isinstance(moved.reason, Cancelled)
     occasions = ["end"] if as_meant else ["end", "fail"]
     post_about_job(connection, at, moved.job, moved.state.value, state_phrase(moved.state), detail, occasions)
+
+
+def _post_end_of_array(connection: sa.Connection, at: float, task: ArrayTask) -> None:
+    """One notice stands for all its tasks."""
+    rows = connection.execute(sa.select(jobs.c.state, jobs.c.reason).where(among(task.task_ids))).all()
+    as_meant = all(
+        state == JobState.COMPLETED or (reason or {}).get("kind") == Cancelled.kind for state, reason in rows
+    )
+    counts = Counter(state for state, _ in rows)
+    detail = f"Its tasks: {listed([f'{counts[state]:,} {state}' for state in JobState if counts[state]])}."
+    occasions = ["end"] if as_meant else ["end", "fail"]
+    post_about_job(connection, at, task.task_ids[0], "arrays ended", "has ended", detail, occasions, task.id)
 
 
 def _post_lost_work(connection: sa.Connection, step: Step, job_id: int) -> None:

@@ -10,12 +10,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rota._model.jobs import ArrayTask, JobState
+from rota._model.jobs import ArrayTask
 from rota._model.units import HOUR, NEVER, milliseconds
 from rota._plain import from_plain
 from rota._store import books, schema
+from rota._store.arrays import among
 from rota._store.batches import in_batches
 from rota._store.horizons import Kind, move_horizon, read_horizon
+from rota._store.job_states import IS_FINISHED
 from rota._store.schema import book_balances, book_jobs, jobs, steps
 from rota._store.store import Store, Writer
 
@@ -23,13 +25,12 @@ _JOBS_AT_ONCE = 100
 _ROWS_AT_ONCE = 200
 
 _Condition = sa.ColumnElement[bool]
-_FINISHED = jobs.c.state.in_([state for state in JobState if state.final])
 _OF_JOBS = [key.parent for table in schema.metadata.sorted_tables for key in table.foreign_keys if key.references(jobs)]
 
 
 def prune_jobs(store: Store, before: float) -> Iterator[Writer]:
     """Those that ended before then, with all their rows. An array stays whole until its last task is due."""
-    is_due = _FINISHED & (jobs.c.since < before) & ~sa.exists().where(book_jobs.c.job_id == jobs.c.id)
+    is_due = IS_FINISHED & (jobs.c.since < before) & ~sa.exists().where(book_jobs.c.job_id == jobs.c.id)
     facts = sa.select(jobs.c.id, jobs.c.since, jobs.c.spec["array"].label("task"), is_due.label("is_due"))
     with store.transaction() as connection:
         before = min(before, _booked_until(connection))
@@ -38,8 +39,7 @@ def prune_jobs(store: Store, before: float) -> Iterator[Writer]:
 
     def array_is_due(connection: sa.Connection, task: ArrayTask) -> bool:
         if task.id not in due_by_array:
-            is_task = jobs.c.id.between(task.task_ids[0], task.task_ids[-1])
-            due_by_array[task.id] = not connection.scalar(sa.select(sa.exists().where(is_task, ~is_due)))
+            due_by_array[task.id] = not connection.scalar(sa.select(sa.exists().where(among(task.task_ids), ~is_due)))
         return due_by_array[task.id]
 
     while after < through:
@@ -60,17 +60,17 @@ def prune_events(store: Store, before: float) -> Iterator[Writer]:
     """The books are made from the steps and setups, so those stay until the books have passed them."""
     with store.transaction() as connection:
         _, place = books.read_place(connection)
-        changes = _superseded(connection, schema.node_changes, before, by="node")
         chosen = {
             steps: _superseded(connection, steps, before, through=place.step),
             schema.setups: _superseded(connection, schema.setups, before, through=place.setup),
-            schema.node_changes: changes,
+            schema.node_changes: _superseded(connection, schema.node_changes, before, by="node"),
             schema.pauses: _superseded(connection, schema.pauses, before),
             schema.audit: _superseded(connection, schema.audit, before),
         }
-        loses_history = connection.scalar(sa.select(sa.exists().where(changes)))
-    if loses_history:
-        yield partial(move_horizon, kind=Kind.EVENTS, at=before)
+        histories = {Kind.EVENTS: chosen[schema.node_changes], Kind.AUDIT: chosen[schema.audit]}
+        losing = [kind for kind, old in histories.items() if connection.scalar(sa.select(sa.exists().where(old)))]
+    for kind in losing:
+        yield partial(move_horizon, kind=kind, at=before)
     for table, condition in chosen.items():
         yield from _delete_rows(store, table, condition)
 
@@ -112,7 +112,7 @@ def jobs_past_their_logs(store: Store, ids: Sequence[int]) -> set[int]:
     """Those of these that have been pruned, or ended behind the horizon of logs."""
     with store.transaction() as connection:
         last_pruned = read_horizon(connection, Kind.JOBS).last_job
-        is_past = _FINISHED & (jobs.c.since < read_horizon(connection, Kind.LOGS).at)
+        is_past = IS_FINISHED & (jobs.c.since < read_horizon(connection, Kind.LOGS).at)
         queries = (sa.select(jobs.c.id, is_past).where(jobs.c.id.in_(batch)) for batch in in_batches(ids))
         known = {job_id: past for query in queries for job_id, past in connection.execute(query)}
     return {job_id for job_id in ids if known.get(job_id, job_id <= last_pruned)}

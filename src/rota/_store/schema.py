@@ -166,7 +166,7 @@ usage_hours = sa.Table(
 horizons = sa.Table(
     "horizons",  # how far each kind of record has been pruned
     metadata,
-    sa.Column("kind", sa.Text, primary_key=True),  # a key of `retention`
+    sa.Column("kind", sa.Text, primary_key=True),  # a `horizons.Kind`
     sa.Column("at", sa.Double, nullable=False),
     sa.Column("last_job", sa.BigInteger, nullable=False),
 )

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from rota._model.jobs import JobState
 from rota._plain import from_plain
+from rota._store.job_states import IS_UNFINISHED
 from rota._store.rows import Program
 from rota._store.schema import jobs, secrets, users
 from rota._store.store import Store
@@ -53,8 +53,7 @@ class Secrets:
 
 
 def unfinished_programs(store: Store, owner: str) -> dict[int, Program]:
-    unfinished = jobs.c.state.in_([state for state in JobState if not state.final])
-    query = sa.select(jobs.c.id, jobs.c.program).where(unfinished, jobs.c.owner == owner).order_by(jobs.c.id)
+    query = sa.select(jobs.c.id, jobs.c.program).where(IS_UNFINISHED, jobs.c.owner == owner).order_by(jobs.c.id)
     with store.transaction() as connection:
         return {row.id: from_plain(Program, row.program) for row in connection.execute(query)}
 

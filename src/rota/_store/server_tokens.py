@@ -1,6 +1,5 @@
 """Each server has the owner's token in its own home. Their digests are shared, so that any works on the leader."""
 
-import hashlib
 import socket
 
 import sqlalchemy as sa
@@ -8,6 +7,7 @@ import sqlalchemy as sa
 from rota._home import Home
 from rota._store.schema import server_tokens
 from rota._store.store import Store
+from rota._store.users import digest_of
 
 
 def record_server_token(store: Store, home: Home) -> None:
@@ -16,14 +16,10 @@ def record_server_token(store: Store, home: Home) -> None:
     with store.transaction() as connection:
         if sa.inspect(connection).has_table(server_tokens.name):
             connection.execute(server_tokens.delete().where(server_tokens.c.server == server))
-            connection.execute(server_tokens.insert().values(server=server, digest=_digest(home.ensure_token())))
+            connection.execute(server_tokens.insert().values(server=server, digest=digest_of(home.ensure_token())))
 
 
 def is_server_token(store: Store, token: str) -> bool:
-    query = sa.select(server_tokens.c.server).where(server_tokens.c.digest == _digest(token)).limit(1)
+    query = sa.select(server_tokens.c.server).where(server_tokens.c.digest == digest_of(token)).limit(1)
     with store.transaction() as connection:
         return connection.scalar(query) is not None
-
-
-def _digest(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="backslashreplace")).hexdigest()

@@ -14,10 +14,9 @@ from rota._model.units import NEVER
 from rota._model.waits import Paused
 from rota._plain import from_plain
 from rota._scheduler.snapshot import Allocation, JobRecord, Promise, RunRecord, Snapshot
+from rota._store.job_states import IS_UNFINISHED
 from rota._store.schema import allocations, attempts, jobs, nodes, pauses
 from rota._store.usage import read_usage
-
-_UNFINISHED = jobs.c.state.in_([state for state in JobState if not state.final])
 
 
 def read_snapshot(connection: sa.Connection, since: float) -> Snapshot:
@@ -43,9 +42,9 @@ def read_node_states(connection: sa.Connection) -> dict[str, NodeState]:
 
 def _unfinished_jobs(connection: sa.Connection) -> list[JobRecord]:
     attempts_by_job = defaultdict(list)
-    for row in connection.execute(sa.select(attempts).join(jobs).where(_UNFINISHED).order_by(attempts.c.number)):
+    for row in connection.execute(sa.select(attempts).join(jobs).where(IS_UNFINISHED).order_by(attempts.c.number)):
         attempts_by_job[row.job_id].append(row)
-    rows = connection.execute(sa.select(jobs).where(_UNFINISHED).order_by(jobs.c.id))
+    rows = connection.execute(sa.select(jobs).where(IS_UNFINISHED).order_by(jobs.c.id))
     return [_job_record(row, attempts_by_job[row.id]) for row in rows]
 
 

@@ -21,6 +21,7 @@ from rota._store.databases.terms import fence
 from rota._store.finding import all_matching_ids, matching_ids
 from rota._store.health import read_health, record_moves
 from rota._store.histories import read_histories
+from rota._store.job_states import IS_LIVE
 from rota._store.outbox import post_news
 from rota._store.recorder import Recorder
 from rota._store.rows import Environment, JobHistory, NodeChange, PlainReason, Step, StoredAttempt, StoredJob
@@ -121,11 +122,15 @@ class Store:
         with self.transaction() as connection:
             return [NodeChange(row.id, row.at, row.node, NodeState(row.state)) for row in connection.execute(query)]
 
+    def last_node_change(self) -> int:
+        """Its number, or 0 if no node has changed."""
+        number: int = self._scalar(sa.select(sa.func.max(node_changes.c.id))) or 0
+        return number
+
     def running_ids(self) -> list[int]:
         """The jobs that have a live attempt, stopping or not."""
-        live = jobs.c.state.in_([JobState.RUNNING, JobState.STOPPING])
         with self.transaction() as connection:
-            return list(connection.scalars(sa.select(jobs.c.id).where(live).order_by(jobs.c.id)))
+            return list(connection.scalars(sa.select(jobs.c.id).where(IS_LIVE).order_by(jobs.c.id)))
 
     def attempts(self, job_id: int) -> list[StoredAttempt]:
         with self.transaction() as connection:

@@ -1,5 +1,6 @@
 """The tables of users and tokens. Each method is one transaction."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,10 +11,9 @@ import sqlalchemy as sa
 from rota._api.users import Token, User
 from rota._model.jobs import JobState
 from rota._plain import from_plain, to_plain
+from rota._store.job_states import IS_UNFINISHED
 from rota._store.schema import grants, jobs, tokens, users
 from rota._store.store import Store, Writer
-
-_UNFINISHED = jobs.c.state.in_([state for state in JobState if not state.final])
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +51,9 @@ class UserStore:
             return connection.scalar(sa.select(users.c.name).where(users.c.name == name)) is not None
 
     def unfinished_jobs(self, user: str | None = None) -> list[UnfinishedJob]:
-        query = sa.select(jobs.c.id, jobs.c.owner, jobs.c.program, jobs.c.state).where(_UNFINISHED).order_by(jobs.c.id)
+        query = (
+            sa.select(jobs.c.id, jobs.c.owner, jobs.c.program, jobs.c.state).where(IS_UNFINISHED).order_by(jobs.c.id)
+        )
         live = (JobState.RUNNING, JobState.STOPPING)
         with self._store.transaction() as connection:
             rows = connection.execute(query if user is None else query.where(jobs.c.owner == user))
@@ -96,7 +98,7 @@ def _save_user(connection: sa.Connection, user: User) -> None:
 
 
 def _move_jobs(connection: sa.Connection, user: User) -> None:
-    query = sa.select(jobs.c.id, jobs.c.program).where(_UNFINISHED, jobs.c.owner == user.name)
+    query = sa.select(jobs.c.id, jobs.c.program).where(IS_UNFINISHED, jobs.c.owner == user.name)
     for job in connection.execute(query).all():
         if job.program.get("account") != user.account:
             moved = {**job.program, "account": user.account}
@@ -105,3 +107,8 @@ def _move_jobs(connection: sa.Connection, user: User) -> None:
 
 def _revoke(connection: sa.Connection, which: sa.ColumnElement[bool], at: float) -> None:
     connection.execute(tokens.update().where(which, tokens.c.revoked_at.is_(None)), {"revoked_at": at})
+
+
+def digest_of(secret: str) -> str:
+    """A token is 256 random bits, so a slow or salted hash would add nothing."""
+    return hashlib.sha256(secret.encode(errors="backslashreplace")).hexdigest()

@@ -13,7 +13,7 @@ from rota._model.units import HOUR
 from rota._plain import from_plain, to_plain
 from rota._store.batches import in_batches
 from rota._store.databases.postgres import is_postgres
-from rota._store.schema import utilisation, utilisation_hours, utilisation_spans
+from rota._store.schema import jobs, utilisation, utilisation_hours, utilisation_spans
 
 MOST_STEPS = 120
 _MOST_SERIES = 50
@@ -88,24 +88,13 @@ def pieces(since: float, until: float, step: float) -> Iterator[tuple[int, float
 
 
 def busyness(
-    connection: sa.Connection,
-    since: float,
-    until: float,
-    *,
-    budget: str | None = None,
-    user: str | None = None,
-    job: int | None = None,
+    connection: sa.Connection, since: float, until: float, *, budget: str | None = None, user: str | None = None
 ) -> Busyness:
-    """Of a budget and all below it, a user, both, or one job. An hour that the period cuts counts in proportion.
+    """Of a budget and all below it, a user, or both. An hour that the period cuts counts in proportion.
 
     The hour in progress is taken to end at `until`, so give no `until` that lies in the future.
     """
     total = Busyness()
-    if job is not None:
-        for trace in read_traces(connection, [job]).values():
-            for measured, busy in trace.within(since, until):
-                total.add(measured, busy, trace.emulated)
-        return total
     for _, measured, busy, emulated in _sums(connection, since, until, budget, user):
         total.add(measured, busy, emulated)
     return total
@@ -150,8 +139,8 @@ def utilisation_from(job: int, traces: Mapping[Key, Trace]) -> JobUtilisation:
     )
 
 
-def read_traces(connection: sa.Connection, jobs: Sequence[int]) -> dict[Key, Trace]:
-    rows = (row for batch in in_batches(jobs) for row in connection.execute(_TRACES, {"jobs": batch}))
+def read_traces(connection: sa.Connection, job_ids: Sequence[int]) -> dict[Key, Trace]:
+    rows = (row for batch in in_batches(job_ids) for row in connection.execute(_TRACES, {"jobs": batch}))
     return {(row.job_id, row.attempt): from_plain(Trace, row.record) for row in rows}
 
 
@@ -161,6 +150,10 @@ def trace_rows(traces: Iterable[tuple[Key, Trace]]) -> list[dict[str, object]]:
 
 
 def write_traces(connection: sa.Connection, rows: Sequence[Mapping[str, object]]) -> None:
+    """A job may have been pruned between its last sample and now."""
+    kept = set(connection.scalars(sa.select(jobs.c.id).where(jobs.c.id.in_([row["job_id"] for row in rows]))))
+    if not (rows := [row for row in rows if row["job_id"] in kept]):
+        return
     insert = _upsert(connection, utilisation)
     keys = list(utilisation.primary_key)
     connection.execute(insert.on_conflict_do_update(index_elements=keys, set_={"record": insert.excluded.record}), rows)

@@ -86,8 +86,8 @@ def test_an_end_reported_twice_is_charged_once(control):
 
 def test_the_queue_has_running_jobs_first_and_then_the_real_order(control):
     running, low, high = control.submit(gpus=8), control.submit(gpus=8), control.submit(gpus=8, priority=1)
-    first = control.reports.queue(cursor=0, limit=2)
-    rest = control.reports.queue(cursor=first.next, limit=2)
+    first = control.queue(cursor=0, limit=2)
+    rest = control.queue(cursor=first.next, limit=2)
     assert [job.id for job in (*first.jobs, *rest.jobs)] == [running, high, low]
     assert rest.next is None
 

@@ -21,7 +21,7 @@ def test_three_preemptions_with_no_checkpoint_bring_a_warning_that_says_their_co
     [warning] = control.job(job).warnings
     assert warning.facts == {"preemptions": 3, "lost_gpu_hours": 24, "charged_gpu_hours": 0}
     assert "24 GPU-hours of work were lost" in warning.text
-    assert control.reports.queue(0, 10).jobs[0].warnings == (warning,)
+    assert control.queue(0, 10).jobs[0].warnings == (warning,)
     assert f"Warning: {warning.text}" in control.why(job).text
 
 

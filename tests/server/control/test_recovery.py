@@ -84,6 +84,25 @@ def test_an_ending_is_kept_until_it_can_be_committed(control):
     assert control.job(job).attempts[0].charged_gpu_hours == 8
 
 
+def test_questions_are_answered_as_of_the_last_commit_while_no_other_can_be_made(control):
+    job, waiting = control.submit(gpus=8), control.submit(gpus=8)
+    held = control.submit(after=[waiting])
+    before = [(each.id, each.state, each.reason.kind) for each in control.queue().jobs]
+    control.store.fault = "before"
+    with pytest.raises(StoreError):
+        control.end(job)
+    assert [(each.id, each.state, each.reason.kind) for each in control.queue().jobs] == before
+    assert [control.why(each).state for each in (job, waiting, held)] == ["running", "queued", "held"]
+    assert control.node().jobs == (job,)
+    assert control.reports.budgets().budgets
+    with pytest.raises(StoreError):
+        control.cancel(waiting)
+
+    control.store.fault = None
+    control.pass_time(1)
+    assert [(each.id, each.state) for each in control.queue().jobs] == [(waiting, "running"), (held, "held")]
+
+
 def test_a_clock_set_back_across_a_restart_does_not_take_records_with_it(control):
     first = control.submit()
     control.now -= HOUR

@@ -25,7 +25,7 @@ def test_idle_gpus_are_flagged_after_start_up_with_their_cost_until_they_work(co
     gpus.run_for(40 * MINUTE)
     assert flag(control, job) is None
     gpus.run_for(5 * MINUTE)
-    [warning] = control.reports.queue(0, 9).jobs[0].warnings
+    [warning] = control.queue(0, 9).jobs[0].warnings
     assert warning.text == (
         "2 of its 4 GPUs stayed under 5% busy for 30m (emulated: the job stated so). "
         "That is 1 GPU-hours idle, for which its budget was charged 1."

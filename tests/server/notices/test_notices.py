@@ -57,6 +57,37 @@ def test_an_owner_is_told_only_what_they_asked_for(control):
     ]
 
 
+@pytest.mark.parametrize(
+    ("notify", "last", "told"),
+    [
+        ("end", Exit.FINISHED, "2 completed and 1 cancelled"),
+        ("fail", Exit.FAILURE, "1 completed, 1 failed and 1 cancelled"),
+        ("fail", Exit.FINISHED, None),
+    ],
+)
+def test_an_array_is_told_of_once_when_its_last_task_has_ended(control, notify, last, told):
+    set_up(control, chat=CHAT)
+    first = control.submit(array="0-2", notify=[notify])
+    control.end(first)
+    control.cancel(first + 1)
+    control.end(first + 1, Exit.FAILURE, 143)
+    assert send(control) is None
+    control.end(first + 2, last)
+    message = send(control)
+    assert (message and message.text) == (told and f"Array 1 (train) of a has ended. Its tasks: {told}.")
+
+
+def test_a_server_that_sends_no_notices_keeps_none(control):
+    job = control.submit(gpus=8, min_runtime=0)
+    for _ in range(3):
+        rival = control.submit(gpus=8, project="b")
+        control.end(job, Exit.FAILURE, 143)
+        control.end(rival)
+    assert control.job(job).warnings
+    with control.store.transaction() as connection:
+        assert not outbox.backlogs(connection)
+
+
 def test_a_stall_is_told_though_the_job_will_be_retried(control):
     set_up(control, chat=CHAT)
     control.end(control.submit(notify=["stall", "fail"], retries=1), Exit.FAILURE, 137, stalled=True)

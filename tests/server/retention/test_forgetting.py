@@ -4,7 +4,7 @@ import gc
 from types import FunctionType, ModuleType
 
 from rota._model.units import DAY
-from rota._scheduler import planner, usage
+from rota._scheduler import admission, forms, planner, usage
 from rota._scheduler.events import Exit
 from rota._store.store import Store
 from tests.support.control import Control, PaperExecutor
@@ -45,6 +45,26 @@ def test_the_controller_and_scheduler_forget_finished_jobs(tmp_path, monkeypatch
     early, late = held_after(8), held_after(24)
     control.store.close()
     assert late - early < 24
+
+
+def test_the_shapes_of_finished_jobs_are_forgotten_and_those_of_waiting_ones_are_not(control, monkeypatch):
+    monkeypatch.setattr(forms, "_MOST_SPARE", 0)
+    monkeypatch.setattr(admission, "_MOST_SETTLED", 1)
+    control.start()
+    running, waiting = control.submit(gpus=8), control.submit(gpus=8)
+    why = control.job(waiting).reason.kind
+
+    def held_after(sizes):
+        for memory in sizes:
+            control.cancel(control.submit(memory=memory << 20, hold=True))
+        control.controller.take_changed_jobs()
+        return reachable_from(control.controller, Store, PaperExecutor)
+
+    early, late = held_after(range(1, 9)), held_after(range(9, 49))
+    assert late - early < 10 * 40  # a form has some 60 references
+    assert control.job(waiting).reason.kind == why
+    control.end(running)
+    assert control.job(waiting).state == "running"
 
 
 def test_the_executor_forgets_finished_runs(tmp_path):

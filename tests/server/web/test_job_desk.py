@@ -8,12 +8,13 @@ from rota._api.request import JobRequest
 from rota._api.users import AuditEntry, AuditFilter, AuditOutcome
 from rota._errors import InputError
 from rota._server.control.loop import ControlLoop
-from rota._server.users.people import People, digest_of
+from rota._server.users.people import People
 from rota._server.web.audit import Change
 from rota._server.web.job_desk import JobDesk
 from rota._store.audit import AuditLog
 from rota._store.errors import StoreError
 from rota._store.schema import steps
+from rota._store.users import digest_of
 from tests.support.control import ADA
 
 

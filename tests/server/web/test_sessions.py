@@ -8,8 +8,8 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from rota._home import Home
-from rota._server.users.people import digest_of
 from rota._server.web.sessions import CODE_LIFETIME, MOST_PER_TOKEN, SESSION_LIFETIME, Sessions
+from rota._store.users import digest_of
 from tests.support.live import held_until
 from tests.support.people import api
 from tests.support.runs import until

@@ -1,6 +1,5 @@
 """`rota audit`."""
 
-from itertools import islice
 from typing import Annotated
 
 import typer
@@ -11,6 +10,7 @@ from rota._cli.common import AsJson, moment_or_age, parsed, users_client, whole_
 from rota._cli.options import number
 from rota._cli.terminal import note, print_json
 from rota._cli.users import views
+from rota._cli.wording import local_time
 from rota._errors import InputError
 
 
@@ -38,13 +38,14 @@ def audit(
         user, action, target, parsed("--since", since, moment_or_age), parsed("--until", until, moment_or_age)
     )
     with users_client() as client:
-        found = list(islice(client.audit(wanted, before or 0, limit + 1), limit + 1))
-    entries = found[:limit]
+        page = client.audit(wanted, before or 0, limit)
     if as_json:
-        print_json(entries)
-    elif entries:
-        views.print_audit(entries)
+        print_json(page.entries)
+    elif page.entries:
+        views.print_audit(page.entries)
     else:
         note("No entry of the audit log matches.")
-    if len(found) > limit:
-        note(f"There are older entries. Add --before {entries[-1].id} to see them.")
+    if page.next:
+        note(f"There are older entries. Add --before {page.next} to see them.")
+    elif page.pruned_until:
+        note(f"Entries from before {local_time(page.pruned_until)} are no longer kept, under retention.events.")

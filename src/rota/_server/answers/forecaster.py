@@ -89,7 +89,7 @@ class Forecaster:
 
     async def _front(self, needed: Sequence[int] = ()) -> tuple[Present, Front]:
         def look(controller: Controller) -> tuple[Present, Front]:
-            front = abridged(controller.scheduler(), needed)
+            front = abridged(controller.scheduler_to_read(), needed)
             return controller.present(), front
 
         return await self._control.read(look)

@@ -18,7 +18,8 @@ from rota._scheduler.views import BudgetView
 from rota._server.answers.sentences import sentences
 from rota._server.control.controller import Controller, Present
 from rota._server.jobs.intake import Caller, Intake
-from rota._server.jobs.reports import Reports, reason_record
+from rota._server.jobs.reports import Reports
+from rota._server.jobs.summaries import reason_record
 from rota._store.rows import StoredAttempt
 from rota._store.store import Store
 
@@ -74,7 +75,7 @@ def recent_samples(store: Store) -> list[Sample]:
 
 def inquire_about_job(controller: Controller, job_id: int) -> Inquiry:
     job, stored = Reports(controller).job(job_id), controller.job(job_id)
-    lineup = controller.scheduler().lineup()
+    lineup = controller.scheduler_to_read().lineup()
     facts = replace(
         _facts(controller, stored.spec, job.state, job.reason, lineup.waiting),
         id=job_id,
@@ -84,13 +85,13 @@ def inquire_about_job(controller: Controller, job_id: int) -> Inquiry:
         interruptions=tuple(_interruptions(controller.store.attempts(job_id), job.retries_used)),
         emulated=job.emulated,
     )
-    return Inquiry(facts, stored.spec, job, controller.scheduler().pause)
+    return Inquiry(facts, stored.spec, job, controller.scheduler_to_read().pause)
 
 
 def inquire_about_request(controller: Controller, request: JobRequest, caller: Caller) -> Inquiry:
     """Raises InputError just as submitting would."""
     check_request(request)
-    scheduler = controller.scheduler()
+    scheduler = controller.scheduler_to_read()
     intake = Intake(controller.setup, scheduler, controller.store, controller.now())
     first, *_ = intake.admit(request, caller, None, controller.store.next_job_id())
     spec = replace(first.spec, array=None)  # the first task always has a place, and the array's id is not yet taken
@@ -109,7 +110,7 @@ def inquire_about_request(controller: Controller, request: JobRequest, caller: C
 def _facts(
     controller: Controller, spec: JobSpec, state: JobState, reason: records.Reason, waiting: int
 ) -> records.Explanation:
-    views = controller.scheduler().budgets(controller.now())
+    views = controller.scheduler_to_read().budgets(controller.now())
     own = next((view for view in views if view.path == spec.project), None)
     return records.Explanation(
         id=None,

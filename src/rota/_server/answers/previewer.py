@@ -14,7 +14,6 @@ from rota._preview.question import Question
 from rota._server.answers import exports
 from rota._server.answers.apart import ask_apart
 from rota._server.control.controller import Present
-from rota._store.recent import last_node_change
 
 # Together these are within the time that a client waits for an answer.
 _SECONDS_IN_LINE = 10.0
@@ -71,7 +70,7 @@ def question_about(present: Present, budgets: tuple[BudgetSpec, ...], most_jobs:
         for states in ((JobState.RUNNING, JobState.STOPPING), (JobState.QUEUED,))
         for job in exports.past_jobs(present, states, below, _MOST_OLDER).jobs
     ]
-    first_change = max(0, last_node_change(present.store) - _MOST_NODE_CHANGES)
+    first_change = max(0, present.store.last_node_change() - _MOST_NODE_CHANGES)
     changes = exports.node_changes(present, first_change, _MOST_NODE_CHANGES).changes
     return Question(cluster, budgets, present.now, jobs, older, changes, shortened, present.setup.emulated)
 

@@ -26,7 +26,7 @@ class ConfigChanges:
     by: str = ""  # for the history of budgets
 
     def current(self) -> Config:
-        self.controller.scheduler()  # which settles a change whose commit was in doubt
+        self.controller.scheduler_to_read()  # which settles a change whose commit was in doubt
         settings = self.controller.setup.settings
         return Config(settings.cluster or {}, settings.config)
 

@@ -38,6 +38,7 @@ from rota._server.monitoring.tallies import Tallies
 from rota._server.nodes.cards import NodeCards
 from rota._server.nodes.care import NodeCare
 from rota._server.nodes.roster import Roster
+from rota._store.errors import StoreError
 from rota._store.rows import NewJob, Step, StoredJob
 from rota._store.store import Store, Writer
 
@@ -74,6 +75,7 @@ class Controller:
         self._clock = clock
         self._stepped_at = store.last_step_at() or 0.0
         self._scheduler: Scheduler | None = None  # None while it may disagree with the store
+        self._as_committed: Scheduler | None = None  # never stepped; it answers questions while commits fail
         self._cues = Cues()
         self._endings: deque[Report] = deque()  # reported, and not yet committed
         self._changed: set[int] = set()
@@ -145,6 +147,17 @@ class Controller:
             self.advance()
         return self._scheduler
 
+    def scheduler_to_read(self, *, endings_can_wait: bool = False) -> Scheduler:
+        """For questions alone. While the store takes no commit, as on a full disk, it is as of the last one."""
+        if self._as_committed is None:
+            try:
+                return self.scheduler(endings_can_wait=endings_can_wait)
+            except StoreError:
+                now = self.now()
+                snapshot = self.store.snapshot(since=now - self.setup.cluster.policy.lookback)
+                self._as_committed = Scheduler(self.setup.cluster, now, self._with_node_news(snapshot))
+        return self._as_committed
+
     def health(self) -> Health:
         self.scheduler()
         return self.care.health
@@ -153,7 +166,7 @@ class Controller:
         return Present(self.setup, self.store, self.now(), self.care.health.foreseen())
 
     def snapshot(self) -> tuple[Present, Snapshot]:
-        snapshot = self.scheduler().snapshot()
+        snapshot = self.scheduler_to_read().snapshot()
         return self.present(), snapshot
 
     def submit(self, request: JobRequest, caller: Caller, key: str | None = None) -> int:
@@ -219,7 +232,7 @@ class Controller:
         return self.care.has_news or self.cards.has_news
 
     def _use(self, setup: Setup, earlier: Setup | None) -> None:
-        self.setup, self.atlas = setup, Atlas(setup.cluster)
+        self.setup, self.atlas, self._as_committed = setup, Atlas(setup.cluster), None
         self.care.configure(setup, self.now())
         if earlier:
             self.care.drop_checks_of(earlier.cluster)
@@ -263,8 +276,7 @@ class Controller:
         self.roster.unsettle()
         snapshot = self.store.snapshot(since=now - self.setup.cluster.policy.lookback)
         self.care.restore(self.store)
-        closings, blocked = self.care.health.closings(), self.cards.all_blocked(self.setup.cluster)
-        snapshot = replace(snapshot, closings=closings, blocked=blocked)
+        snapshot = self._with_node_news(snapshot)
         scheduler = self._cues.build(self.setup.cluster, self.store.last_setup_id(), now, snapshot)
         self._changed.update(record.spec.id for record in snapshot.jobs)
         self._step(scheduler)
@@ -273,6 +285,10 @@ class Controller:
             self._repeat_acts(scheduler, snapshot)
             self._scheduler = scheduler
         return scheduler
+
+    def _with_node_news(self, snapshot: Snapshot) -> Snapshot:
+        closings, blocked = self.care.health.closings(), self.cards.all_blocked(self.setup.cluster)
+        return replace(snapshot, closings=closings, blocked=blocked)
 
     def _repeat_acts(self, scheduler: Scheduler, snapshot: Snapshot) -> None:
         for node, state in snapshot.node_states.items():
@@ -285,7 +301,7 @@ class Controller:
             if job.state is JobState.RUNNING:
                 self._launch(job)
             elif job.state is JobState.STOPPING:
-                self.executor.stop(job.spec.id, job.attempt_count, terminate=is_cancelled_script(job))
+                self._stop(job, job.attempt_count)
 
     def _step(
         self,
@@ -308,6 +324,7 @@ class Controller:
             ended = [report for report in endings if isinstance(report, Ended)]
             nodes, notices, cues = self.setup.cluster.nodes, self.setup.cluster.notices, self._cues.take()
             self.store.record(Step(now, events, decisions, new_jobs, ended, moves, nodes, notices, cues))
+        self._as_committed = None
         for _ in endings:
             self._endings.popleft()
         self._act(scheduler, decisions)
@@ -328,7 +345,7 @@ class Controller:
                     if jobs[job].state is JobState.RUNNING and jobs[job].attempt_count == attempt:
                         self._launch(jobs[job])
                 case Stop(job, attempt):
-                    self.executor.stop(job, attempt, terminate=is_cancelled_script(jobs[job]))
+                    self._stop(jobs[job], attempt)
                 case NodeMoved(node, NodeState.DOWN):
                     self._clear_failed_node(scheduler, node)
 
@@ -348,6 +365,9 @@ class Controller:
 
     def _launch(self, job: StoredJob) -> None:
         self.executor.launch(launch_of(job, self.store, self.setup.cluster, self.atlas))
+
+    def _stop(self, job: StoredJob, attempt: int) -> None:
+        self.executor.stop(job.spec.id, attempt, terminate=is_cancelled_script(job))
 
     def _is_stale(self, report: Report) -> bool:
         """A loss that has been made good since, perhaps on the very same node."""

@@ -15,7 +15,7 @@ from rota._executors.base import Executor
 from rota._model.units import DAY
 from rota._plain import from_plain
 from rota._server.control.loop import ControlLoop
-from rota._store.ended_attempts import Seat, ended_since
+from rota._store.ended_attempts import FirstRank, ended_since
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ _ENDED = (EnsembleState.FINISHED, EnsembleState.STOPPED)
 @dataclass(frozen=True, slots=True)
 class _Heard:
     user: str
-    seat: Seat | None
+    first: FirstRank | None
     report: EnsembleReport
 
 
@@ -72,12 +72,14 @@ class EnsembleBoard:
     async def _ask_nodes(self) -> None:
         began, now = time.monotonic(), time.time()
         try:
-            executor, ranks = await self._control.read(lambda at: (at.executor, at.scheduler().lineup().first_ranks()))
+            executor, ranks = await self._control.read(
+                lambda controller: (controller.executor, controller.scheduler_to_read().lineup().first_ranks())
+            )
             since = max(now - KEPT_FOR, self._asked_at - _LATE_NEWS)
             ended = await asyncio.to_thread(ended_since, self._control.store, since, _MOST_ENDED)
-            over = {seat[:2] for seat in ended}
-            seats = [*map(Seat._make, ranks), *(seat for seat in ended if seat[:2] not in self._settled)]
-            heard, answered = await asyncio.to_thread(_gather, executor, seats)
+            over = {first[:2] for first in ended}
+            firsts = [*map(FirstRank._make, ranks), *(first for first in ended if first[:2] not in self._settled)]
+            heard, answered = await asyncio.to_thread(_gather, executor, firsts)
         except RotaError as error:
             logger.info("The nodes were not asked about ensembles: %s", error)
             return
@@ -89,16 +91,16 @@ class EnsembleBoard:
         self._forget(now)
 
     def _judged(self, key: str, now: float) -> Ensemble:
-        user, seat, report = (heard := self._heard[key]).user, heard.seat, heard.report
+        user, first, report = (heard := self._heard[key]).user, heard.first, heard.report
         state, time_left = report.state, None
         if state is EnsembleState.RUNNING:
-            if seat and seat[:2] not in self._live:
+            if first and first[:2] not in self._live:
                 state = EnsembleState.STOPPED
-            elif (self._asked_at if seat else now) - report.at > STALE_AFTER:
+            elif (self._asked_at if first else now) - report.at > STALE_AFTER:
                 state = EnsembleState.STALE
             elif report.total is not None and report.rate:
                 time_left = max(0, report.total - report.succeeded - report.failed) / report.rate
-        project, job, attempt = (seat.project, seat.job, seat.attempt) if seat else (None, None, None)
+        project, job, attempt = (first.project, first.job, first.attempt) if first else (None, None, None)
         return Ensemble(key, user, project, job, attempt, state, time_left, report)
 
     def _forget(self, now: float) -> None:
@@ -109,18 +111,18 @@ class EnsembleBoard:
                 del self._heard[key]
 
 
-def _gather(executor: Executor, seats: Sequence[Seat]) -> tuple[dict[str, _Heard], set[tuple[int, int]]]:
+def _gather(executor: Executor, firsts: Sequence[FirstRank]) -> tuple[dict[str, _Heard], set[tuple[int, int]]]:
     """The reports by id, and the attempts whose nodes answered. It waits for the nodes."""
-    by_node: dict[str, list[Seat]] = defaultdict(list)
-    for seat in seats:
-        by_node[seat.node].append(seat)
-    answers = executor.read_ensembles({node: [seat[:2] for seat in own] for node, own in by_node.items()})
+    by_node: dict[str, list[FirstRank]] = defaultdict(list)
+    for first in firsts:
+        by_node[first.node].append(first)
+    answers = executor.read_ensembles({node: [first[:2] for first in own] for node, own in by_node.items()})
     heard, answered = {}, set()
     for node, answer in answers.items():
-        for seat, texts in zip(by_node[node], answer, strict=False):
-            answered.add(seat[:2])
+        for first, texts in zip(by_node[node], answer, strict=False):
+            answered.add(first[:2])
             for report in _reports(texts):
-                heard[f"{seat.job}.{seat.attempt}.{report.key}"] = _Heard(seat.user, seat, report)
+                heard[f"{first.job}.{first.attempt}.{report.key}"] = _Heard(first.user, first, report)
     return heard, answered
 
 

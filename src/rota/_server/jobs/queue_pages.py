@@ -49,7 +49,7 @@ class Excerpt:
     def take(
         cls, controller: Controller, cursor: int, limit: int, wanted: JobFilter, ids: Collection[int] | None
     ) -> "Excerpt":
-        lineup = controller.scheduler().lineup()
+        lineup = controller.scheduler_to_read().lineup()
         projects = _Below(tuple(f"{budget.rstrip('/')}/" for budget in wanted.project)) if wanted.project else None
         places, total = lineup.page(cursor, limit, Choice(ids, projects, set(map(JobState, wanted.state)) or None))
         counts = QueueCounts(lineup.running, lineup.waiting - lineup.held, lineup.held)
@@ -62,16 +62,16 @@ class Excerpt:
 
     def page(self, reasons: Reasons, starts: Starts | None = None) -> QueuePage:
         """A job that has ended since the excerpt was taken is left out."""
-        jobs = []
-        for place, (job, summary) in zip(self.places, self.summaries.read(self.ids, reasons), strict=True):
+        jobs, positions = [], {place.job: place.position for place in self.places}
+        for job, summary in self.summaries.read(self.ids, reasons):
             if not job.state.final:
                 waits = job.state in (JobState.QUEUED, JobState.HELD)
                 jobs.append(
                     QueuedJob(
                         **{name: getattr(summary, name) for name in _SUMMARY_FIELDS},
-                        position=place.position if waits else None,
+                        position=positions[job.spec.id] if waits else None,
                         start_by=job.promised_start if waits else None,
-                        expected_start=starts.of(place.job, job.since) if starts and waits else None,
+                        expected_start=starts.of(job.spec.id, job.since) if starts and waits else None,
                     )
                 )
         forecast = QueueForecast(starts.made_at, starts.reached) if starts else None

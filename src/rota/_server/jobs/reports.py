@@ -5,8 +5,6 @@ from dataclasses import fields, replace
 
 import rota
 from rota._api import records
-from rota._api.queue import QueuePage
-from rota._api.selection import JobFilter
 from rota._errors import NotFoundError
 from rota._model.jobs import JobState, Outcome, Shape
 from rota._model.units import charge_for, counted, gpu_hours
@@ -15,9 +13,7 @@ from rota._server.control.batch_launches import is_cancelled_script, sigterm_aft
 from rota._server.control.controller import Controller
 from rota._server.jobs.gangs import rank_records, role_records
 from rota._server.jobs.order_reports import order_facts
-from rota._server.jobs.queue_pages import Excerpt, ids_to_look_for
-from rota._server.jobs.summaries import Summaries, present_reasons
-from rota._server.jobs.summaries import reason_record as reason_record
+from rota._server.jobs.summaries import Summaries, present_reasons, reason_record
 from rota._server.retention.answers import check_log_is_kept
 from rota._store.rows import StoredAttempt, StoredJob
 from rota._store.utilisation import job_utilisation, utilisation_from
@@ -30,7 +26,7 @@ class Reports:
     def __init__(self, controller: Controller, *, endings_can_wait: bool = False) -> None:
         self._controller = controller
         self._store = controller.store
-        self._scheduler = controller.scheduler(endings_can_wait=endings_can_wait)
+        self._scheduler = controller.scheduler_to_read(endings_can_wait=endings_can_wait)
         self._setup = controller.setup  # only now, as nodes may just have joined
         self._now = controller.now()
         self._summaries = Summaries.at_present(controller)
@@ -99,12 +95,6 @@ class Reports:
             utilisation=used.utilisation,
             idle_gpu_hours=used.idle_gpu_hours,
         )
-
-    def queue(self, cursor: int, limit: int, wanted: JobFilter | None = None) -> QueuePage:
-        """All on this thread. The route gives it only the middle one of these parts."""
-        wanted = wanted or JobFilter()
-        excerpt = Excerpt.take(self._controller, cursor, limit, wanted, ids_to_look_for(self._store, wanted))
-        return excerpt.page(present_reasons(self._controller, self._scheduler, excerpt.ids))
 
     def budgets(self) -> records.BudgetList:
         return records.BudgetList(tuple(map(self.budget, self._scheduler.budgets(self._now))))

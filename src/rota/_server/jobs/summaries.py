@@ -35,8 +35,9 @@ class Summaries:
         return cls(controller.store, controller.setup.cluster.nodes, controller.idle)
 
     def read(self, ids: Sequence[int], reasons: Reasons) -> list[tuple[StoredJob, records.JobSummary]]:
+        """One that has been pruned since it was found is left out."""
         jobs = self.store.jobs_by_id(ids)
-        return [(jobs[job_id], self.of(jobs[job_id], reasons)) for job_id in ids]
+        return [(jobs[job_id], self.of(jobs[job_id], reasons)) for job_id in ids if job_id in jobs]
 
     def of(self, job: StoredJob, reasons: Reasons) -> records.JobSummary:
         summary = records.JobSummary(

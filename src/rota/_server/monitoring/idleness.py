@@ -1,20 +1,19 @@
 """Commits what a round of samples came to. Each piece of work is short, as it runs on the control thread."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
 
 from rota._model.reasons import Forfeited, IdleGpus
 from rota._scheduler.events import ProtectionForfeited
 from rota._server.control.controller import Controller
 from rota._server.monitoring.sampling import Round
 from rota._store import watch_notices
+from rota._store.batches import in_batches
 from rota._store.utilisation import Busyness, HourKey, Key, Trace, add_hours, trace_rows, write_traces
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 Work = Callable[[Controller], None]
 
 _ROWS_AT_ONCE = 250
@@ -22,7 +21,7 @@ _JOBS_AT_ONCE = 50
 
 
 def saving(traces: Sequence[tuple[Key, Trace]]) -> list[Work]:
-    return [partial(_save_traces, trace_rows(batch)) for batch in _batches(traces, _ROWS_AT_ONCE)]
+    return [partial(_save_traces, trace_rows(batch)) for batch in in_batches(traces, _ROWS_AT_ONCE)]
 
 
 class Idleness:
@@ -39,10 +38,10 @@ class Idleness:
         forfeits = [(key, reason) for key, reason in outcome.forfeits.items() if key not in self._forfeited]
         return [
             partial(_show, outcome.idle),
-            *(partial(_add_hours, batch) for batch in _batches(list(outcome.hours.items()), _ROWS_AT_ONCE)),
+            *(partial(_add_hours, batch) for batch in in_batches(list(outcome.hours.items()), _ROWS_AT_ONCE)),
             *saving(outcome.traces),
-            *(partial(self._flag, batch, outcome.owners) for batch in _batches(flags, _JOBS_AT_ONCE)),
-            *(partial(self._forfeit, batch) for batch in _batches(forfeits, _JOBS_AT_ONCE)),
+            *(partial(self._flag, batch, outcome.owners) for batch in in_batches(flags, _JOBS_AT_ONCE)),
+            *(partial(self._forfeit, batch) for batch in in_batches(forfeits, _JOBS_AT_ONCE)),
         ]
 
     def _flag(self, flags: Sequence[tuple[Key, IdleGpus]], owners: Mapping[Key, str], controller: Controller) -> None:
@@ -71,7 +70,3 @@ def _add_hours(sums: Sequence[tuple[HourKey, Busyness]], controller: Controller)
 def _save_traces(rows: Sequence[Mapping[str, object]], controller: Controller) -> None:
     with controller.store.transaction() as connection:
         write_traces(connection, rows)
-
-
-def _batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
-    return (items[first : first + size] for first in range(0, len(items), size))

@@ -39,7 +39,7 @@ class Scrape:
 
     @classmethod
     def take(cls, controller: Controller) -> "Scrape":
-        scheduler = controller.scheduler()
+        scheduler = controller.scheduler_to_read()
         setup, lineup, nodes = controller.setup, scheduler.lineup(), scheduler.nodes()
         cases = (controller.care.health.record(node.spec.name).case for node in nodes if node.state is not NodeState.UP)
         return cls(

@@ -22,7 +22,7 @@ class MapPages:
 
     def __init__(self, controller: Controller) -> None:
         self._reports = NodeReports(controller)
-        self._holdings = controller.scheduler().holdings()
+        self._holdings = controller.scheduler_to_read().holdings()
         self._store = controller.store
         self._health = controller.care.health
         self._awaited = controller.roster.awaited

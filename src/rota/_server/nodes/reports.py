@@ -18,7 +18,7 @@ class NodeReports:
     """One view of the present. Make a new one for each request."""
 
     def __init__(self, controller: Controller) -> None:
-        self._scheduler = controller.scheduler()
+        self._scheduler = controller.scheduler_to_read()
         self._setup = controller.setup  # only now, as nodes may just have joined
         self._health = controller.care.health
         self._roster = controller.roster

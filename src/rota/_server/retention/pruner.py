@@ -13,6 +13,7 @@ from rota._executors.old_runs import Listed, OldRuns
 from rota._model.retention import RetentionSettings
 from rota._model.units import NEVER
 from rota._store import pruning
+from rota._store.batches import in_batches
 from rota._store.horizons import Kind, move_horizon, read_horizon
 from rota._store.store import Store, Writer
 
@@ -57,8 +58,8 @@ def _remove_from(runs: OldRuns, store: Store, through: int) -> Iterator[None]:
         listed = runs.listed(after, through, _LISTED_AT_ONCE)
         past = pruning.jobs_past_their_logs(store, [job for job, _ in listed])
         names = [name for job, name in listed if job in past]
-        for first in range(0, len(names), _REMOVED_AT_ONCE):
+        for batch in in_batches(names, _REMOVED_AT_ONCE):
             yield None
-            runs.remove(names[first : first + _REMOVED_AT_ONCE])
+            runs.remove(batch)
         after = listed[-1] if len(listed) == _LISTED_AT_ONCE else None
         yield None

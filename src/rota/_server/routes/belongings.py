@@ -74,5 +74,5 @@ async def keep_tidy(control: ControlLoop) -> None:
 
 
 def _own(controller: Controller, user: str) -> Belongings:
-    controller.scheduler()  # so that what has just ended does not count
+    controller.scheduler_to_read()  # so that what has just ended does not count
     return Belongings(controller.store, user)

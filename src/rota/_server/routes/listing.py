@@ -104,7 +104,7 @@ async def _reasons(control: ControlLoop, ids: Sequence[int]) -> Reasons:
     left, reasons = iter(ids), dict[int, tuple[JobState, Reason]]()
 
     def explain_some(controller: Controller) -> bool:
-        scheduler, until = controller.scheduler(), time.monotonic() + _TURN
+        scheduler, until = controller.scheduler_to_read(), time.monotonic() + _TURN
         for job_id in left:
             reasons.update(present_reasons(controller, scheduler, [job_id]))
             if time.monotonic() > until:

@@ -23,8 +23,9 @@ from rota._server.budgets.history import role_change
 from rota._server.control.controller import Controller
 from rota._server.jobs.belongings import drop_secrets_of_removed
 from rota._server.process import separation
-from rota._server.users.people import Bearer, ForbiddenError, People, digest_of
+from rota._server.users.people import Bearer, ForbiddenError, People
 from rota._store.store import Writer
+from rota._store.users import digest_of
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.@-]{0,63}")
 _LONGEST_LABEL = 100
@@ -95,10 +96,8 @@ class UserOrders:
         ids = tuple(job.id for job in jobs)
         if jobs and removal.jobs is None:
             raise InputError(f"{name} still has {listed_jobs(ids)}. Add --cancel-jobs or --let-finish.")
-        if removal.jobs == "cancel":
-            # Before the user goes, so that a removal cut short can be repeated. Waiting jobs go first, lest they start.
-            for job in sorted(jobs, key=lambda job: (job.live, -job.id)):
-                self.controller.cancel(job.id, self.caller)
+        if removal.jobs == "cancel":  # before the user goes, so that a removal cut short can be repeated
+            self.controller.cancel_all(ids, self.caller)
         with self._changing():
             self.people.store.remove(name, self.controller.now(), self._history_of(name, []))
         drop_secrets_of_removed(self.controller.store)

@@ -1,6 +1,5 @@
 """Who the server's users are. A copy is kept in memory, so that checking a token waits for nothing."""
 
-import hashlib
 import pwd
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -13,7 +12,7 @@ from rota._model.units import listed
 from rota._server.jobs.batch_terms import named_project
 from rota._server.jobs.intake import Caller
 from rota._store.store import Store
-from rota._store.users import UserStore
+from rota._store.users import UserStore, digest_of
 
 
 class ForbiddenError(AuthError):
@@ -32,11 +31,6 @@ class Bearer(Caller):
 class _Roll:
     users: Mapping[str, User]
     token_by_digest: Mapping[str, Token]
-
-
-def digest_of(secret: str) -> str:
-    """A token is 256 random bits, so a slow or salted hash would add nothing."""
-    return hashlib.sha256(secret.encode(errors="backslashreplace")).hexdigest()
 
 
 class People:

@@ -15,13 +15,14 @@ from rota._api import PREFIX
 from rota._api.users import AuditOutcome
 from rota._errors import AuthError, RotaError
 from rota._server.control.loop import ControlLoop
-from rota._server.users.people import Bearer, ForbiddenError, People, digest_of
+from rota._server.users.people import Bearer, ForbiddenError, People
 from rota._server.web.audit import CHANGE_KEY, Change, outcome_of
 from rota._server.web.buckets import Brake
 from rota._server.web.sessions import CODE_PREFIX, SESSION_PREFIX, Sessions
 from rota._store.audit import AuditLog
 from rota._store.server_tokens import is_server_token
 from rota._store.store import Store
+from rota._store.users import digest_of
 
 _OPEN_TO_ALL = frozenset({("GET", f"{PREFIX}/live")})
 _VISIT_KEY = "rota.visit"

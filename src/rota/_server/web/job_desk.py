@@ -66,7 +66,7 @@ class JobDesk:
                 ask.change.note_committed()
         reports = Reports(controller, endings_can_wait=True)
         with controller.store.at_one_moment():
-            return [each if isinstance(each, Exception) else reports.job(each) for each in results]
+            return [each if isinstance(each, Exception) else result_or_error(reports.job, each) for each in results]
 
     def _check(self, controller: Controller, ask: _Ask) -> Submission:
         projects = controller.setup.cluster.project_shares()

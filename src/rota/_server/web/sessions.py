@@ -13,7 +13,7 @@ from rota._errors import RotaError
 from rota._home import Home
 from rota._model.units import DAY, MINUTE
 from rota._plain import from_plain, to_plain
-from rota._server.users.people import digest_of
+from rota._store.users import digest_of
 
 logger = logging.getLogger(__name__)
 
