@@ -21,9 +21,9 @@ from rota._scheduler.events import Exit
 from rota._server.config.setup import emulated_setup
 from rota._server.control.controller import Controller
 from rota._server.control.loop import ControlLoop
+from rota._server.process.chores import keep_books
 from rota._server.process.http_server import http_server
 from rota._server.process.listening import Listener
-from rota._server.routes.measures import keep_books
 from rota._server.web.app import create_app
 from rota._store.databases.opening import Database, connect, upgrade
 from rota._store.databases.sqlite import SqliteFile

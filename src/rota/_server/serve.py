@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import signal
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -17,20 +16,19 @@ from rota._server.control.controller import Controller
 from rota._server.control.loop import ControlLoop
 from rota._server.monitoring.sampler import sample_gpus
 from rota._server.notices.courier import carry_notices
+from rota._server.process.chores import keep_books, keep_dates, keep_tidy
 from rota._server.process.engines import engine_for, setup_for
 from rota._server.process.heap import keep_heap
 from rota._server.process.http_server import http_server
 from rota._server.process.leadership import Leadership
 from rota._server.process.listening import Listener
 from rota._server.process.logs import log_to_stderr
+from rota._server.process.signals import stop_on_signals
 from rota._server.process.standby import come_to_lead, while_leading
 from rota._server.process.warm_links import WarmLinks
 from rota._server.retention.passes import keep_pruning
-from rota._server.routes.belongings import keep_tidy
-from rota._server.routes.budgets import keep_dates
-from rota._server.routes.measures import keep_books
-from rota._server.routes.monitoring import counting
 from rota._server.web.app import create_app
+from rota._server.web.counting import counting
 
 logger = logging.getLogger(__name__)
 
@@ -77,9 +75,7 @@ async def _serve(
 ) -> Farewell:
     with closing(ControlLoop(controller)) as control:
         await control.start()
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # heed nohup
-                asyncio.get_running_loop().add_signal_handler(number, control.stop)
+        stop_on_signals(control.stop)
         app = create_app(control, controller.store, home)
         http = http_server(listener, while_leading(counting(app, controller.tallies), leadership, control.stop))
         async with asyncio.TaskGroup() as tasks:

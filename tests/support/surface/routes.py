@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rota._server.web import doors
+from rota._server.routes import doors
 from rota._supervisor.frames import Kind
 from tests.support.surface.record import Fact
 

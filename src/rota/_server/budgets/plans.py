@@ -27,6 +27,7 @@ from rota._model.cluster import ClusterSpec
 from rota._model.units import LONGEST_DURATION, listed, listed_jobs
 from rota._server.budgets.history import lifting, temporary
 from rota._server.config.setup import Setup
+from rota._server.remarks import checked_remark
 from rota._server.users.people import ForbiddenError
 from rota._store.budgets import BudgetStore, Entry
 
@@ -60,8 +61,7 @@ class Examined:
 
 
 def check_reason(reason: str) -> None:
-    if len(reason) > _LONGEST_REASON or not reason.isprintable():
-        raise InputError(f"A reason is one line of up to {_LONGEST_REASON} printable characters.")
+    checked_remark(reason, _LONGEST_REASON)
 
 
 def checked_dates(start: float | None, until: float | None, now: float) -> tuple[float | None, float | None]:

@@ -237,7 +237,7 @@ def real_setup(settings: Settings, machine: Machine) -> Setup:
 
 
 def many_machines_setup(settings: Settings) -> Setup:
-    """The nodes are those that the file lists, if any. None has joined yet."""
+    """The nodes are those that the file lists, if any. `following` adds those that had joined the last server."""
     return _of_many(settings, {})
 
 

@@ -16,6 +16,7 @@ from rota._scheduler.restore import next_min_runtime
 from rota._server.control.controller import Controller
 from rota._server.jobs.order_reports import time_run
 from rota._server.jobs.order_terms import excluded_nodes
+from rota._server.remarks import checked_remark
 from rota._server.users.people import ForbiddenError
 from rota._store.rows import StoredJob
 
@@ -35,7 +36,7 @@ class JobOrders:
         job = self._live(job_id, "held")
         if job.state is JobState.RUNNING:
             raise InputError(f"Job {job_id} is running. To stop it and then hold it: `rota requeue {job_id} --hold`.")
-        self.controller.order_jobs(HoldRequested(job_id, self._hold_on(job.spec, _checked(note))))
+        self.controller.order_jobs(HoldRequested(job_id, self._hold_on(job.spec, checked_remark(note, _LONGEST_NOTE))))
 
     def release(self, job_id: int) -> None:
         """A job that nobody holds is left as it is."""
@@ -46,7 +47,7 @@ class JobOrders:
 
     def hold_all(self, job_ids: Sequence[int], note: str = "") -> None:
         """In one step, those of them that wait."""
-        note, specs = _checked(note), self._specs(job_ids, _WAITING)
+        note, specs = checked_remark(note, _LONGEST_NOTE), self._specs(job_ids, _WAITING)
         self.controller.order_jobs(*(HoldRequested(spec.id, self._hold_on(spec, note)) for spec in specs))
 
     def release_all(self, job_ids: Sequence[int]) -> None:
@@ -98,7 +99,7 @@ class JobOrders:
     def pause(self, note: str = "") -> None:
         earlier = self.controller.scheduler().pause
         since = earlier.since if earlier else self.controller.now()
-        self.controller.order_jobs(PauseRequested(Paused(self.by, _checked(note), since)))
+        self.controller.order_jobs(PauseRequested(Paused(self.by, checked_remark(note, _LONGEST_NOTE), since)))
 
     def unpause(self) -> None:
         if self.controller.scheduler().pause:
@@ -201,9 +202,3 @@ def _resized(job: StoredJob, edit: JobEdit) -> Shape:
     else:
         return replace(spec.shape, roles=(replace(role, gpus=gpus, nodes=edit.nodes or int(job.program.terminal)),))
     raise InputError(f"Job {spec.id} cannot be resized, as {obstacle}. Submit it again instead.")
-
-
-def _checked(note: str) -> str:
-    if len(note) > _LONGEST_NOTE or not note.isprintable():
-        raise InputError(f"The reason must be one line of up to {_LONGEST_NOTE} printable characters.")
-    return note.strip()

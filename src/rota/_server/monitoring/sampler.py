@@ -1,24 +1,13 @@
 """Asks the nodes, round after round, how busy the GPUs are that attempts hold."""
 
 import asyncio
-import logging
-import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
-from functools import partial
-from typing import TypeVar
 
-from rota._errors import RotaError
-from rota._model.cluster import ClusterSpec
+from rota._server.control.background import log_fault, on_own_thread
 from rota._server.control.controller import Controller
 from rota._server.control.loop import ControlLoop
 from rota._server.monitoring.idleness import Idleness, Work
 from rota._server.monitoring.sampling import Round, Sampling
-
-logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 _LONGEST_WINDOW = 2.0  # seconds over which a node looks at its GPUs
 _LOOK_EVERY = 1.0  # at the period, which `rota config apply` may shorten
@@ -36,7 +25,7 @@ class Rounds:
     def sample(self) -> list[Work]:
         """Returns the work for the control thread. It waits for the nodes."""
         controller = self._controller
-        cluster: ClusterSpec = controller.setup.cluster
+        cluster = controller.setup.cluster
         window = min(_LONGEST_WINDOW, cluster.monitoring.sample_every / 4)
         questions = self._sampling.questions()
         answers = controller.executor.read_gpus(questions, window) if questions else {}
@@ -61,26 +50,10 @@ async def _go_round(control: ControlLoop, controller: Controller) -> None:
     while True:
         began = time.monotonic()
         try:
-            for work in await _on_own_thread(rounds.sample):
+            for work in await on_own_thread(rounds.sample, "sampler"):
                 await control.call(work)
         except Exception as error:
             rounds.note_failure()
-            if not control.stopped.is_set():
-                logger.error("GPUs were not sampled. %s", error, exc_info=not isinstance(error, RotaError))
+            log_fault(control, "GPUs were not sampled.", error)
         while (left := began + controller.setup.cluster.monitoring.sample_every - time.monotonic()) > 0:
             await asyncio.sleep(min(left, _LOOK_EVERY))
-
-
-def _on_own_thread(task: Callable[[], T]) -> asyncio.Future[T]:
-    """A pool's thread would hold up the server's exit for as long as a node does not answer."""
-    done: Future[T] = Future()
-    done.set_running_or_notify_cancel()
-    threading.Thread(target=partial(_settle, done, task), name="sampler", daemon=True).start()
-    return asyncio.wrap_future(done)
-
-
-def _settle(done: Future[T], task: Callable[[], T]) -> None:
-    try:
-        done.set_result(task())
-    except Exception as error:
-        done.set_exception(error)

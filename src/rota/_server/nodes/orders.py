@@ -13,6 +13,7 @@ from rota._model.units import DAY, MINUTE, listed, listed_jobs
 from rota._server.control.controller import Controller
 from rota._server.jobs.intake import Caller
 from rota._server.nodes.targets import resolve
+from rota._server.remarks import checked_remark
 
 _LONGEST_REASON = 300
 _FURTHEST_AHEAD = 3650 * DAY
@@ -28,7 +29,7 @@ class NodeOrders:
 
     def take_out(self, state: Literal[NodeState.DRAIN, NodeState.DOWN], request: NodeOrder) -> list[str]:
         nodes = resolve(self.controller.setup.cluster, request.nodes)
-        order = Order(self.caller.name, _checked(request.reason), self.controller.now())
+        order = Order(self.caller.name, checked_remark(request.reason, _LONGEST_REASON), self.controller.now())
         self.controller.order([Ordered(node, state, order) for node in nodes])
         return nodes
 
@@ -43,7 +44,7 @@ class NodeOrders:
 
     def declare_off(self, request: NodeOrder) -> list[str]:
         """The word holds until the node is next heard from."""
-        controller, reason = self.controller, _checked(request.reason)
+        controller, reason = self.controller, checked_remark(request.reason, _LONGEST_REASON)
         silences = self._silences(request.nodes, "Only a silent node can be declared off: see `rota node down`.")
         text = ": ".join(filter(None, [f"Declared off by {self.caller.name}", reason.rstrip(".")])) + "."
         joined = {node: absence for node, absence in silences.items() if absence.kind is not Away.NOT_JOINED}
@@ -92,7 +93,14 @@ class NodeOrders:
         if request.until > now + _FURTHEST_AHEAD:
             raise InputError("The window would end more than 10 years from now.")
         number, start = controller.store.next_window_id(), max(request.start, now)
-        window = Window(number, tuple(nodes), start, request.until, self.caller.name, _checked(request.reason))
+        window = Window(
+            number,
+            tuple(nodes),
+            start,
+            request.until,
+            self.caller.name,
+            checked_remark(request.reason, _LONGEST_REASON),
+        )
         controller.order([Planned(window)])
         return window
 
@@ -101,9 +109,3 @@ class NodeOrders:
             raise NotFoundError(f"No maintenance window {window_id} is planned or open. See `rota node maintenance`.")
         self.controller.order([CalledOff(window_id)])
         return window
-
-
-def _checked(reason: str) -> str:
-    if len(reason) > _LONGEST_REASON or not reason.isprintable():
-        raise InputError(f"A reason is one line of up to {_LONGEST_REASON} printable characters.")
-    return reason.strip()

@@ -9,10 +9,11 @@ import sys
 import time
 import weakref
 
-from rota._errors import RotaError
 from rota._model.units import DAY
+from rota._scheduler.scheduler import Scheduler
+from rota._server.control.background import repeat
 from rota._server.control.controller import Controller
-from rota._server.control.loop import ControlLoop, wait_for
+from rota._server.control.loop import ControlLoop
 
 _LOOK_EVERY = 60.0  # seconds
 _OLDEST_GENERATION = 2
@@ -22,22 +23,24 @@ _SWITCH_INTERVAL = 0.0005
 
 async def keep_heap(control: ControlLoop) -> None:
     """Frozen cycles are never freed, so all are looked at once a day, and when a scheduler has been thrown away."""
+    known: weakref.ref[Scheduler] | None = None
+    thawed_at = time.monotonic()
+
+    async def thaw_if_due() -> float:
+        nonlocal known, thawed_at
+        present = weakref.ref(await control.read(Controller.scheduler_to_read))
+        known = known or present
+        if known != present or time.monotonic() - thawed_at > DAY:
+            gc.unfreeze()
+            gc.collect()
+            known, thawed_at = present, time.monotonic()
+        return _LOOK_EVERY
+
     sys.setswitchinterval(_SWITCH_INTERVAL)
     gc.freeze()
     gc.callbacks.append(_freeze_survivors)
-    known, thawed_at = None, time.monotonic()
     try:
-        while not await wait_for(control.stopped, _LOOK_EVERY if known else 0):
-            try:
-                present = weakref.ref(await control.read(Controller.scheduler))
-            except RotaError:
-                await wait_for(control.stopped, _LOOK_EVERY)
-                continue
-            known = known or present
-            if known != present or time.monotonic() - thawed_at > DAY:
-                gc.unfreeze()
-                gc.collect()
-                known, thawed_at = present, time.monotonic()
+        await repeat(control, thaw_if_due, "Garbage is left for now.")
     finally:
         gc.callbacks.remove(_freeze_survivors)
 

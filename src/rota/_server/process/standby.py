@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import secrets
-import signal
 import socket
 import threading
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from rota._home import Home
 from rota._plain import to_plain
 from rota._ray import engine
 from rota._server.process.leadership import Leadership
+from rota._server.process.signals import stop_on_signals
 from rota._server.process.warm_links import WarmLinks
 
 logger = logging.getLogger(__name__)
@@ -54,9 +54,7 @@ async def _stand_by(
     leadership: Leadership, listener: socket.socket, http_for: HttpFor, token: str, announce: Callable[[], None]
 ) -> bool:
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # heed nohup
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    stop_on_signals(stop.set)
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         sent = Headers(scope=scope).get("Authorization", "").encode()

@@ -1,7 +1,6 @@
 """The server's task that prunes. It searches on a thread of its own, and only its commits use the control thread."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Iterator
 from dataclasses import astuple
@@ -9,9 +8,9 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from rota._errors import RotaError
 from rota._model.retention import RetentionSettings
 from rota._model.units import HOUR, MINUTE
+from rota._server.control.background import log_fault
 from rota._server.control.controller import Controller
 from rota._server.control.loop import ControlLoop, wait_for
 from rota._server.retention.pruner import prune
@@ -21,8 +20,6 @@ _LOOK_EVERY = 2.0  # for new settings
 _PASSES_IN_LIFETIME = 10
 _REST_FOR_WORK = 3  # so a long pass takes a quarter of the time at most
 _DRIFT = MINUTE
-
-logger = logging.getLogger(__name__)
 
 
 class SteadyClock:
@@ -45,8 +42,7 @@ async def keep_pruning(control: ControlLoop, controller: Controller, repairs: Pa
         try:
             await _carry_out(control, work, retention)
         except Exception as error:
-            if not control.stopped.is_set():
-                logger.error("Pruning is held up. %s", error, exc_info=not isinstance(error, RotaError))
+            log_fault(control, "Pruning is held up.", error)
         heeded, due_at = retention, time.monotonic() + min(HOUR, min(astuple(retention)) / _PASSES_IN_LIFETIME)
 
 

@@ -15,7 +15,7 @@ from rota._server.control.controller import Controller
 from rota._server.control.loop import ControlLoop
 from rota._server.jobs.lookups import find_array
 from rota._server.jobs.orders import JobOrders
-from rota._server.routes.jobs import Control, answer, new_router
+from rota._server.routes.common import Control, answer, new_router
 from rota._server.users.people import Bearer, ForbiddenError
 from rota._server.web.access import Who
 from rota._server.web.audit import Audit
@@ -71,7 +71,7 @@ async def _order(
     control: ControlLoop, caller: Bearer, audit: Audit, array_id: int, give: Callable[[Controller, list[int]], None]
 ) -> Response:
     array = await _array(control, array_id)
-    if array.user != caller.name and not caller.user.oversees(array.project):
+    if not caller.keeps(array.user, array.project):
         raise ForbiddenError(
             f"Array {array_id} belongs to {array.user}. Only they, a manager of {array.project} or an operator "
             "may do that."

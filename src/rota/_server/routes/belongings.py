@@ -2,39 +2,35 @@
 
 import asyncio
 import base64
-import logging
 from typing import Annotated
 
 from fastapi import Path, Response
 
 from rota._api.code import DIGEST, ArchivePart, ArchiveState
 from rota._api.secrets import NewSecret, Secret, SecretList
-from rota._errors import InputError, RotaError
+from rota._errors import InputError
 from rota._server.control.controller import Controller
-from rota._server.control.loop import ControlLoop, wait_for
-from rota._server.jobs.belongings import Belongings, tidy
-from rota._server.routes.jobs import Control, answer, new_router
+from rota._server.jobs.belongings import Belongings
+from rota._server.routes.common import Control, answer, new_router
 from rota._server.web.access import Who
 from rota._server.web.audit import Audit
 
 Digest = Annotated[str, Path(pattern=DIGEST, description="The archive's SHA-256")]
 
-_TIDY_EVERY = 3600.0
 
-logger = logging.getLogger(__name__)
 router = new_router()
 
 
 @router.get("/secrets", response_model=SecretList)
 async def list_secrets(control: Control, caller: Who) -> Response:
     """The caller's secrets, without their values."""
-    return answer(SecretList(await control.call(lambda now: _own(now, caller.name).secrets())))
+    return answer(SecretList(await control.call(lambda controller: _own(controller, caller.name).secrets())))
 
 
 @router.post("/secrets", response_model=Secret)
 async def set_secret(control: Control, caller: Who, audit: Audit, new: NewSecret) -> Response:
     """Add a secret, or give it a new value, which jobs get from their next attempt."""
-    secret = await control.call(lambda now: _own(now, caller.name).set_secret(new, now.now()))
+    secret = await control.call(lambda controller: _own(controller, caller.name).set_secret(new, controller.now()))
     audit.describe(f"secret {secret.name}")
     return answer(secret)
 
@@ -42,7 +38,7 @@ async def set_secret(control: Control, caller: Who, audit: Audit, new: NewSecret
 @router.post("/secrets/{secret_id}/remove", response_model=Secret)
 async def remove_secret(control: Control, caller: Who, secret_id: str) -> Response:
     """Remove a secret, by name, unless an unfinished job needs it."""
-    return answer(await control.call(lambda now: _own(now, caller.name).remove_secret(secret_id)))
+    return answer(await control.call(lambda controller: _own(controller, caller.name).remove_secret(secret_id)))
 
 
 @router.post("/snapshots/{snapshot_id}", response_model=ArchiveState)
@@ -52,8 +48,10 @@ async def upload_snapshot(control: Control, caller: Who, snapshot_id: Digest, pa
         data = base64.b64decode(part.data, validate=True)
     except ValueError:
         raise InputError("data: it is not in base 64.") from None
-    own = await control.call(lambda now: Belongings(now.store, caller.name))
-    if await control.call(lambda now: own.take_part(snapshot_id, part.size, part.offset, data, now.now())):
+    own = Belongings(control.store, caller.name)
+    if await control.call(
+        lambda controller: own.take_part(snapshot_id, part.size, part.offset, data, controller.now())
+    ):
         return answer(ArchiveState(stored=True))
     if part.offset + len(data) < part.size:
         return answer(ArchiveState(stored=False))
@@ -61,16 +59,6 @@ async def upload_snapshot(control: Control, caller: Who, snapshot_id: Digest, pa
         raise InputError("The archive does not have that digest. Send it again from its start.")
     await control.call(lambda _: own.archives.mark_complete(snapshot_id))
     return answer(ArchiveState(stored=True))
-
-
-async def keep_tidy(control: ControlLoop) -> None:
-    while not control.stopped.is_set():
-        try:
-            await control.call(lambda now: tidy(now.store, now.now(), now.setup.cluster.retention))
-        except RotaError as error:
-            if not control.stopped.is_set():
-                logger.warning("Unused snapshots were not removed: %s", error)
-        await wait_for(control.stopped, _TIDY_EVERY)
 
 
 def _own(controller: Controller, user: str) -> Belongings:

@@ -1,35 +1,36 @@
 """The routes for changing budgets. Anyone may read and propose; the rights are checked for each value that is set."""
 
 import asyncio
-import logging
 from typing import Annotated
 
 from fastapi import Path, Query, Response
 
-from rota._api import LARGEST_ID, budgets
+from rota._api import LARGEST_ID, budgets, records
 from rota._api.orders import Remark
 from rota._budgets.document import write_document
 from rota._budgets.tree import weekly_hours
-from rota._errors import InputError, RotaError
+from rota._errors import InputError
 from rota._server.budgets import reports as budget_reports
 from rota._server.budgets.orders import BudgetOrders, document_of, find_entry
 from rota._server.budgets.requests import BudgetRequests
-from rota._server.control.loop import ControlLoop, wait_for
-from rota._server.routes.jobs import DEFAULT_PAGE, Control, Cursor, Limit, answer, new_router
-from rota._server.users.people import People
+from rota._server.jobs.reports import Reports
+from rota._server.routes.common import DEFAULT_PAGE, Control, Cursor, Limit, answer, new_router
 from rota._server.web.access import Everyone, Who
 from rota._server.web.audit import CHANGES_NOTHING, Audit
+from rota._server.web.sharing import Shared
 from rota._store.budgets import BudgetStore
-
-logger = logging.getLogger(__name__)
 
 Id = Annotated[int, Path(ge=1, le=LARGEST_ID)]
 Within = Annotated[str, Query(max_length=8000, description="A budget, with all below it; empty for the whole tree")]
 
-_LOOK_EVERY = 1.0  # seconds, for dates that have come
-_PAUSE_AFTER_FAULT = 10.0
 
 router = new_router()
+
+
+@router.get("/budgets", response_model=records.BudgetList)
+async def list_budgets(control: Control, shared: Shared, _caller: Who) -> Response:
+    """The budget tree, with use against allocation."""
+    return await shared(lambda: control.report(Reports.budgets))
 
 
 @router.get("/budgets/tree", response_model=budgets.BudgetTree)
@@ -90,14 +91,14 @@ async def budget_history(
     limit: Limit = DEFAULT_PAGE,
 ) -> Response:
     """The history of changes, newest first."""
-    store = await _store(control)
+    store = BudgetStore(control.store)
     return answer(await asyncio.to_thread(budget_reports.change_page, store, path, pending, cursor, limit))
 
 
 @router.get("/budgets/changes/{change_id}", response_model=budgets.BudgetChange)
 async def get_budget_change(control: Control, _caller: Who, change_id: Id) -> Response:
     """One entry of the history."""
-    return answer((await asyncio.to_thread(find_entry, await _store(control), change_id)).change)
+    return answer((await asyncio.to_thread(find_entry, BudgetStore(control.store), change_id)).change)
 
 
 @router.get("/budgets/requests", response_model=budgets.RequestPage)
@@ -109,7 +110,7 @@ async def budget_requests(
     limit: Limit = DEFAULT_PAGE,
 ) -> Response:
     """Requests for more, newest first."""
-    store = await _store(control)
+    store = BudgetStore(control.store)
     return answer(await asyncio.to_thread(budget_reports.request_page, store, caller.user, open_only, cursor, limit))
 
 
@@ -129,21 +130,6 @@ async def decline_budget_request(
 ) -> Response:
     """Decline a request, or withdraw one's own. A grant is a proposal."""
     reason = remark.reason
-    return answer(await control.call(lambda now: BudgetRequests(now, people).decline(request_id, reason, caller)))
-
-
-async def keep_dates(control: ControlLoop, people: People) -> None:
-    """Start and end changes on their dates, until the server stops."""
-    while not control.stopped.is_set():
-        pause = _LOOK_EVERY
-        try:
-            await control.call(lambda controller: BudgetOrders(controller, people).keep_dates())
-        except Exception as error:
-            if not control.stopped.is_set():
-                logger.error("Changes to budgets are held up. %s", error, exc_info=not isinstance(error, RotaError))
-            pause = _PAUSE_AFTER_FAULT
-        await wait_for(control.stopped, pause)
-
-
-async def _store(control: ControlLoop) -> BudgetStore:
-    return await control.call(lambda controller: BudgetStore(controller.store))
+    return answer(
+        await control.call(lambda controller: BudgetRequests(controller, people).decline(request_id, reason, caller))
+    )

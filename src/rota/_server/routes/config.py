@@ -4,7 +4,7 @@ from fastapi import Response
 
 from rota._api import config
 from rota._server.config.changes import ConfigChanges
-from rota._server.routes.jobs import Control, answer, new_router
+from rota._server.routes.common import Control, answer, new_router
 from rota._server.web.access import Operator
 from rota._server.web.audit import CHANGES_NOTHING, Audit
 

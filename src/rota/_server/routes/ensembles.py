@@ -7,7 +7,7 @@ from fastapi import Depends, Query, Request, Response
 from rota._api import LARGEST_ID
 from rota._api.ensembles import Ensemble, EnsemblePage, EnsembleReport
 from rota._server.jobs.ensemble_board import EnsembleBoard
-from rota._server.routes.jobs import DEFAULT_PAGE, Cursor, Limit, answer, new_router
+from rota._server.routes.common import DEFAULT_PAGE, Cursor, Limit, answer, new_router
 from rota._server.web.access import Who
 from rota._server.web.audit import CHANGES_NOTHING
 from rota._server.web.sharing import Shared

@@ -21,9 +21,9 @@ from rota._server.control.loop import ControlLoop
 from rota._server.jobs.queue_pages import Excerpt, ids_to_look_for
 from rota._server.jobs.reports import Reports
 from rota._server.jobs.summaries import Reasons, Summaries, present_reasons
-from rota._server.routes.jobs import DEFAULT_PAGE, Control, Cursor, Forecasts, JobId, Limit, States, answer, new_router
+from rota._server.routes.common import DEFAULT_PAGE, Control, Cursor, Forecasts, Limit, States, answer, new_router
 from rota._server.users.people import ForbiddenError
-from rota._server.web.access import JobKeeper, Who
+from rota._server.web.access import JobId, JobKeeper, Who
 from rota._server.web.audit import Audit
 from rota._server.web.sharing import Shared
 
@@ -126,7 +126,8 @@ async def cancel_jobs(control: Control, caller: Who, audit: Audit, request: JobI
         for job_id in ids:
             if job_id not in found:
                 raise NotFoundError(f"There is no job {job_id}. Nothing was cancelled.")
-            if (job := found[job_id].spec).user != caller.name and not caller.user.oversees(job.project):
+            job = found[job_id].spec
+            if not caller.keeps(job.user, job.project):
                 raise ForbiddenError(
                     f"Job {job_id} belongs to {job.user}. Only they, a manager of {job.project} or an operator "
                     "may cancel it. Nothing was cancelled."

@@ -1,7 +1,6 @@
-"""The routes for the four measures, and the task that keeps their books."""
+"""The routes for the four measures."""
 
 import asyncio
-import logging
 from collections.abc import Callable
 from typing import Annotated, Literal, TypeVar
 
@@ -9,23 +8,18 @@ from fastapi import Depends, Query, Response
 
 from rota._api import LARGEST_ID
 from rota._api.measures import MeasureHistory, Measures, Period, Scope, Statement
-from rota._errors import RotaError
 from rota._measures.csv_file import statement_csv
 from rota._model.units import LONGEST_DURATION
 from rota._server.control.controller import Controller
-from rota._server.control.loop import ControlLoop, wait_for
-from rota._server.monitoring.bookkeeping import commit_posting, prepare_posting
+from rota._server.control.loop import ControlLoop
 from rota._server.monitoring.measuring import Measurer
-from rota._server.routes.jobs import Control, new_router
+from rota._server.routes.common import Control, new_router
 from rota._server.web.access import Who
 from rota._server.web.sharing import Shared
 
 T = TypeVar("T")
-logger = logging.getLogger(__name__)
 router = new_router()
 
-_POST_EVERY = 5.0
-_PAUSE_WHILE_BEHIND = 0.02  # so that catching up on a long journal leaves the interpreter to others
 _LATEST_TIME = 1e12
 
 Name = Annotated[str | None, Query(min_length=1, max_length=1000)]
@@ -69,26 +63,6 @@ async def get_statement(
     if format == "csv":
         return await _ask(control, lambda measurer: _as_csv(measurer.statement(scope, period)))
     return await shared(lambda: _ask(control, lambda measurer: measurer.statement(scope, period)))
-
-
-async def keep_books(control: ControlLoop) -> None:
-    behind = False
-    while not await wait_for(control.stopped, _PAUSE_WHILE_BEHIND if behind else _POST_EVERY):
-        try:
-            behind = await _post_next(control)
-        except Exception as error:
-            behind = False
-            if not control.stopped.is_set():
-                logger.error("The measures' books are held up. %s", error, exc_info=not isinstance(error, RotaError))
-
-
-async def _post_next(control: ControlLoop) -> bool:
-    """Only the control thread writes: in SQLite, a second writer could fail a transaction that had begun by reading."""
-    store, now = await control.call(lambda controller: (controller.store, controller.now()))
-    posting, behind = await asyncio.to_thread(prepare_posting, store, now)
-    if posting:
-        await control.call(lambda _: commit_posting(store, posting))
-    return behind
 
 
 async def _ask(control: ControlLoop, ask: Callable[[Measurer], T]) -> T:

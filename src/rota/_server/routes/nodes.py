@@ -15,7 +15,7 @@ from rota._server.jobs.intake import Caller
 from rota._server.nodes.map_pages import MapPages
 from rota._server.nodes.orders import NodeOrders
 from rota._server.nodes.reports import NodeReports
-from rota._server.routes.jobs import DEFAULT_PAGE, Control, Cursor, Limit, answer, new_router
+from rota._server.routes.common import DEFAULT_PAGE, Control, Cursor, Limit, answer, new_router
 from rota._server.web.access import Operator, Who
 from rota._server.web.audit import Audit, Change
 from rota._server.web.sharing import Shared
@@ -35,7 +35,9 @@ async def list_nodes(
     limit: Limit = DEFAULT_PAGE,
 ) -> Response:
     """The nodes in the topology's order, with their health and what runs on each."""
-    return await shared(lambda: control.read(lambda now: NodeReports(now).page(target or (), cursor, limit)))
+    return await shared(
+        lambda: control.read(lambda controller: NodeReports(controller).page(target or (), cursor, limit))
+    )
 
 
 @router.get("/overview", response_model=nodes.Overview)
@@ -56,7 +58,7 @@ async def get_map(
 ) -> Response:
     """Which projects hold the GPUs of the cluster or of one domain, and the health of its nodes."""
     path = tuple(map(unquote, within.removesuffix("/").split("/"))) if within else ()
-    return await shared(lambda: control.read(lambda now: MapPages(now).page(path, cursor, limit, node)))
+    return await shared(lambda: control.read(lambda controller: MapPages(controller).page(path, cursor, limit, node)))
 
 
 @router.post("/nodes/drain", response_model=nodes.NodeList)

@@ -11,7 +11,7 @@ from rota._server.control.controller import Controller
 from rota._server.notices.courier import try_to_send
 from rota._server.notices.posting import NOT_SET_UP
 from rota._server.notices.texts import Message
-from rota._server.routes.jobs import Control, answer, new_router
+from rota._server.routes.common import Control, answer, new_router
 from rota._server.web.access import Everyone, Operator
 from rota._server.web.audit import Audit
 from rota._store import outbox

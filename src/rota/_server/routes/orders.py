@@ -11,9 +11,9 @@ from rota._plain import to_plain
 from rota._server.control.controller import Controller
 from rota._server.jobs.orders import JobOrders
 from rota._server.jobs.reports import Reports
-from rota._server.routes.jobs import Control, JobId, answer, new_router
+from rota._server.routes.common import Control, answer, new_router
 from rota._server.users.people import Bearer
-from rota._server.web.access import JobKeeper, Operator
+from rota._server.web.access import JobId, JobKeeper, Operator
 from rota._server.web.audit import Audit
 
 router = new_router()

@@ -8,7 +8,7 @@ from rota._api.budgets import BudgetProposal
 from rota._api.preview import BudgetPreview
 from rota._server.answers.previewer import Previewer
 from rota._server.budgets.orders import BudgetOrders, document_of
-from rota._server.routes.jobs import Control, answer, new_router
+from rota._server.routes.common import Control, answer, new_router
 from rota._server.web.access import Everyone, Who
 from rota._server.web.audit import CHANGES_NOTHING
 

@@ -8,7 +8,7 @@ from fastapi import Depends, Request, Response
 
 from rota._api.sessions import Pass
 from rota._errors import InputError
-from rota._server.routes.jobs import answer, new_router
+from rota._server.routes.common import answer, new_router
 from rota._server.web.access import Who
 from rota._server.web.audit import Audit
 from rota._server.web.gate import Visit, visit_of

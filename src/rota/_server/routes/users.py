@@ -9,7 +9,7 @@ from rota._api import LARGEST_ID, users
 from rota._model.units import format_duration
 from rota._server.control.loop import ControlLoop
 from rota._server.process import separation
-from rota._server.routes.jobs import DEFAULT_PAGE, Control, Cursor, Limit, answer, new_router
+from rota._server.routes.common import DEFAULT_PAGE, Control, Cursor, Limit, answer, new_router
 from rota._server.users.orders import UserOrders, check_name
 from rota._server.users.people import ForbiddenError
 from rota._server.web.access import Everyone, Operator, Who

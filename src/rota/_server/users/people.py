@@ -26,6 +26,10 @@ class Bearer(Caller):
     user: User
     token: Token | None  # None for the one in a server's home
 
+    def keeps(self, owner: str, project: str) -> bool:
+        """Whether they may give orders about such a job: as its owner, a manager of its project, or an operator."""
+        return owner == self.name or self.user.oversees(project)
+
 
 @dataclass(frozen=True, slots=True)
 class _Roll:

@@ -54,7 +54,7 @@ async def _log_reader(connection: HTTPConnection, job_id: JobId) -> Bearer:
 
 async def _job_keeper(connection: HTTPConnection, job_id: JobId) -> Bearer:
     caller = await _anyone(connection)
-    if not caller.user.operator and not _keeps(caller, job := await _job(connection, job_id)):
+    if not caller.user.operator and not caller.keeps((job := await _job(connection, job_id)).user, job.project):
         raise ForbiddenError(
             f"Job {job_id} belongs to {job.user}. Only they, a manager of {job.project} or an operator may do that."
         )
@@ -90,17 +90,13 @@ async def admit(connection: HTTPConnection) -> None:
 
 def as_seen_by(caller: Bearer, job: records.Job) -> records.Job:
     """Arguments and paths can hold secrets, and so can what is said of a launch that failed."""
-    if _keeps(caller, job):
+    if caller.keeps(job.user, job.project):
         return job
     job = replace(job, code=None, secrets=())
     roles = tuple(replace(role, command=()) for role in job.roles)
     attempts = tuple(replace(attempt, detail=None) for attempt in job.attempts)
     job = replace(job, warnings=())  # they may name its files
     return replace(job, command=(), folder="", checkpoint_file=None, roles=roles, attempts=attempts, redacted=True)
-
-
-def _keeps(caller: Bearer, job: JobSpec | records.Job) -> bool:
-    return job.user == caller.name or caller.user.oversees(job.project)
 
 
 async def _job(connection: HTTPConnection, job_id: int) -> JobSpec:

@@ -24,24 +24,9 @@ from rota._server.control.turns import ChargingThreads
 from rota._server.jobs.ensemble_board import EnsembleBoard
 from rota._server.jobs.intake import Caller
 from rota._server.process import separation
-from rota._server.routes import arrays as array_routes
-from rota._server.routes import belongings as belonging_routes
-from rota._server.routes import budgets as budget_routes
-from rota._server.routes import config as config_routes
-from rota._server.routes import ensembles as ensemble_routes
-from rota._server.routes import listing
-from rota._server.routes import logs as log_routes
-from rota._server.routes import measures as measure_routes
-from rota._server.routes import monitoring as monitoring_routes
-from rota._server.routes import nodes as node_routes
-from rota._server.routes import notices as notice_routes
-from rota._server.routes import orders as order_routes
-from rota._server.routes import previews as preview_routes
-from rota._server.routes import sessions as session_routes
-from rota._server.routes import users as user_routes
-from rota._server.routes.jobs import answer, router
+from rota._server.routes.common import answer
+from rota._server.routes.routers import ROUTERS
 from rota._server.users.people import ForbiddenError, People
-from rota._server.web import doors
 from rota._server.web.access import admit
 from rota._server.web.allowances import Allowances
 from rota._server.web.description import CODE_BY_STATUS, DescribedApi
@@ -55,25 +40,6 @@ from rota._store.store import Store
 logger = logging.getLogger(__name__)
 
 _LONGEST_QUOTE = 80
-_ROUTERS = (
-    router,
-    listing.router,
-    array_routes.router,
-    ensemble_routes.router,
-    log_routes.router,
-    monitoring_routes.router,
-    notice_routes.router,
-    measure_routes.router,
-    node_routes.router,
-    order_routes.router,
-    preview_routes.router,
-    config_routes.router,
-    budget_routes.router,
-    doors.router,
-    user_routes.router,
-    session_routes.router,
-    belonging_routes.router,
-)
 
 
 def create_app(control: ControlLoop, store: Store, home: Home) -> FastAPI:
@@ -100,7 +66,7 @@ def create_app(control: ControlLoop, store: Store, home: Home) -> FastAPI:
     app.state.ensembles = EnsembleBoard(control)
     app.state.forecaster = Forecaster(control)
     app.state.previewer = Previewer()
-    for each in _ROUTERS:
+    for each in ROUTERS:
         app.router.routes += each.routes  # `include_router` would build them all again, at the first request
     # A request meets these from the last to the first.
     app.add_middleware(within_sizes, error=_error)

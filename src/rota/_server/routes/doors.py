@@ -14,8 +14,8 @@ from rota._executors.base import Channel, Executor
 from rota._model.jobs import JobState
 from rota._server.control.controller import Controller
 from rota._server.jobs.reports import Reports
-from rota._server.routes.jobs import Control, JobId, new_router
-from rota._server.web.access import JobOwner
+from rota._server.routes.common import Control, new_router
+from rota._server.web.access import JobId, JobOwner
 from rota._server.web.audit import Audit
 from rota._supervisor import frames
 
