@@ -2,7 +2,7 @@ import pickle
 
 from rota._cluster.messages import RunState
 from rota._plain import from_plain, to_plain
-from rota._supervisor.pulse import Pulse
+from rota._supervisor.monitoring.pulse import Pulse
 
 
 def test_plain_data_names_no_class_of_rotas_as_the_other_end_of_a_link_may_lack_it():

@@ -12,8 +12,8 @@ import pytest
 from rota._api.code import LARGEST_SNAPSHOT
 from rota._client.freezing import select
 from rota._errors import InputError
-from rota._supervisor import frozen, preparation
-from rota._supervisor.checkout import Checkout
+from rota._supervisor.code import preparation, unpacking
+from rota._supervisor.code.checkout import Checkout
 from rota._supervisor.records import RunSpec
 from tests.support.checkouts import needs_git, packed, repository, write
 
@@ -29,7 +29,7 @@ def test_a_snapshot_has_what_git_does_not_ignore_with_its_modes_and_links(tmp_pa
     (root / "inside").symlink_to("run.sh")
     (root / "outside").symlink_to("../elsewhere")
     selection = select(root, Checkout(str(root), os.environ, 60))
-    frozen.unpack(io.BytesIO(packed(root)), copy := tmp_path / "copy", root, [*selection.ignored, "absent"])
+    unpacking.unpack(io.BytesIO(packed(root)), copy := tmp_path / "copy", root, [*selection.ignored, "absent"])
     assert {path.name for path in copy.iterdir()} == {
         *(".gitignore", ".rotaignore", "run.sh", "new", "inner", "inside", "outside", "data", "big")
     }
@@ -74,13 +74,13 @@ def test_too_large_a_snapshot_is_refused_with_its_largest_files(tmp_path):
     ],
 )
 def test_an_archive_that_reaches_outside_its_copy_is_refused_and_leaves_nothing(tmp_path, members):
-    with tarfile.open(fileobj=(plain := io.BytesIO()), mode="w", pax_headers={frozen.FORMAT_HEADER: "1"}) as archive:
+    with tarfile.open(fileobj=(plain := io.BytesIO()), mode="w", pax_headers={unpacking.FORMAT_HEADER: "1"}) as archive:
         for name, kind in members:
             member = tarfile.TarInfo(name.format(tmp=tmp_path))
             member.type, member.linkname = kind, ".."
             archive.addfile(member)
     with pytest.raises(OSError, match=r"leads out|File exists|not a file"):
-        frozen.unpack(io.BytesIO(gzip.compress(plain.getvalue())), tmp_path / "copy", tmp_path, [])
+        unpacking.unpack(io.BytesIO(gzip.compress(plain.getvalue())), tmp_path / "copy", tmp_path, [])
     assert list(tmp_path.iterdir()) == []
 
 

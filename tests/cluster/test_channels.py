@@ -3,8 +3,8 @@ import random
 import pytest
 
 from rota._errors import RotaError
-from rota._supervisor import frames
-from rota._supervisor.frames import Kind
+from rota._supervisor.inside import frames
+from rota._supervisor.inside.frames import Kind
 from tests.support.agents import Agents
 from tests.support.runs import PATIENCE, Runs, bash
 

@@ -34,8 +34,8 @@ from rota._store.archives import read_for_job
 from rota._store.databases.opening import open_database
 from rota._store.store import Store
 from rota._store.users import digest_of
-from rota._supervisor import frozen
-from rota._supervisor.progress import read_reports
+from rota._supervisor.code import unpacking
+from rota._supervisor.monitoring.progress import read_reports
 from rota._supervisor.records import RunFolder
 from tests.support.live import Live
 from tests.support.people import api
@@ -115,7 +115,7 @@ def checksums(folder: Path) -> str:
 def _snapshot(copy: Path, facts: dict) -> dict:
     with closing(Store(open_database(copy / "home/rota.db"))) as store:
         archive = read_for_job(store, facts["jobs"]["snapshot"], facts["snapshot"], 0)
-    frozen.unpack(io.BytesIO(archive), code := copy / "code", copy, ())
+    unpacking.unpack(io.BytesIO(archive), code := copy / "code", copy, ())
     return {path.name: path.read_text() for path in code.iterdir()}
 
 

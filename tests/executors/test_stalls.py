@@ -11,7 +11,7 @@ from rota._executors.stalls import Suspicion
 from rota._model.jobs import Member
 from rota._scheduler.events import Exit
 from rota._supervisor.handles import Result
-from rota._supervisor.pulse import Pulse, read_pulse
+from rota._supervisor.monitoring.pulse import Pulse, read_pulse
 from rota._supervisor.records import End
 from tests.support.agents import Agents
 from tests.support.runs import PATH, Runs, bash, python, until

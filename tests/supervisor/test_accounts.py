@@ -9,8 +9,8 @@ import pytest
 import rota.job
 from rota._model.job_settings import JobSettings
 from rota._scheduler.events import Exit
-from rota._supervisor import accounts
-from rota._supervisor.frames import Kind
+from rota._supervisor.inside.frames import Kind
+from rota._supervisor.system import accounts
 from tests.support.runs import bash, is_running
 from tests.support.supervising import AS_NOBODY, Visitor, folder_of, needs_accounts, public_folder, workplace_of
 

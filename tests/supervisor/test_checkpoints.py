@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from rota._supervisor import checkpoints
+from rota._supervisor.monitoring import checkpoints
 from rota._supervisor.records import RunFolder
 from tests.support.runs import bash, python
 from tests.support.supervising import AS_NOBODY, needs_accounts, public_folder

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from rota._executors.gpu_places import GpuPlace, near_cores
-from rota._supervisor import cgroups
+from rota._supervisor.system import cgroups
 from tests.support.nvml import Card, StandIn
 from tests.support.runs import bash, python
 
@@ -21,7 +21,7 @@ ON_A_NODE = """
     from rota._executors.base import Rank
     from rota._model.job_settings import JobSettings
     from rota._model.jobs import Member
-    from rota._supervisor.frames import Kind
+    from rota._supervisor.inside.frames import Kind
     from tests.support.runs import Runs, bash
     from tests.support.supervising import Visitor, folder_of
 

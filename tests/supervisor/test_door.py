@@ -6,8 +6,8 @@ import pytest
 from rota._executors.base import Rank
 from rota._model.jobs import Member
 from rota._scheduler.events import Exit
-from rota._supervisor import door, frames
-from rota._supervisor.frames import Kind, frame
+from rota._supervisor.inside import door, frames
+from rota._supervisor.inside.frames import Kind, frame
 from tests.support.runs import bash, is_running, until
 from tests.support.supervising import Visitor, folder_of
 

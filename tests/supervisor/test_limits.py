@@ -8,7 +8,8 @@ import pytest
 from rota._executors.base import Limits, Rank
 from rota._model.jobs import Member
 from rota._scheduler.events import Exit
-from rota._supervisor import cgroups, spawning
+from rota._supervisor import spawning
+from rota._supervisor.system import cgroups
 from tests.support.runs import bash, python
 
 MEGABYTE = 1 << 20

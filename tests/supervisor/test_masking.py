@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rota._supervisor.masking import Masker
+from rota._supervisor.monitoring.masking import Masker
 
 
 def masked(secrets, *chunks):

@@ -4,8 +4,8 @@ import socket
 import psutil
 import pytest
 
-from rota._supervisor import frames
-from rota._supervisor.frames import NUMBER, Kind, frame
+from rota._supervisor.inside import frames
+from rota._supervisor.inside.frames import NUMBER, Kind, frame
 from tests.support.echoing import free_port
 from tests.support.runs import bash, until
 from tests.support.supervising import AS_NOBODY, Visitor, folder_of, needs_accounts

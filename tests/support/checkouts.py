@@ -11,7 +11,7 @@ import pytest
 
 from rota._api.code import Code, Snapshot
 from rota._client import freezing
-from rota._supervisor.checkout import Checkout
+from rota._supervisor.code.checkout import Checkout
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from rota._supervisor import accounts
+from rota._supervisor.system import accounts
 from tests.support.live import Live
 
 ACCOUNTS = ("nobody", "daemon", "bin")

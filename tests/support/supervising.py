@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from rota._supervisor import accounts, door, frames
-from rota._supervisor.frames import Kind
+from rota._supervisor.inside import door, frames
+from rota._supervisor.inside.frames import Kind
 from rota._supervisor.records import RunFolder
+from rota._supervisor.system import accounts
 from tests.support.runs import PATIENCE, Runs
 
 # The tests' own Python may be out of other accounts' reach.

@@ -22,8 +22,8 @@ from rota._api.request import JobRequest
 from rota._client.connection import Connection, persist
 from rota._errors import InputError, RotaError
 from rota._plain import to_plain
-from rota._supervisor.checkout import Checkout, GitError, digest_of
-from rota._supervisor.preparation import COPIES
+from rota._supervisor.code.checkout import Checkout, GitError, digest_of
+from rota._supervisor.code.preparation import COPIES
 
 _RECORD_PATIENCE = 5.0  # seconds; a job is submitted without the record sooner than wait longer for it
 _UPLOAD_PATIENCE = 30.0  # for each part, which is enough for a standby to take over

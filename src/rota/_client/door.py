@@ -13,8 +13,8 @@ from rota._api import PREFIX
 from rota._client.connection import Connection, within_limits
 from rota._client.shared_tls import SharedSocket
 from rota._errors import InputError, RotaError, UnreachableError
-from rota._supervisor import frames
-from rota._supervisor.frames import CHUNK, Kind
+from rota._supervisor.inside import frames
+from rota._supervisor.inside.frames import CHUNK, Kind
 
 Sink = Callable[[bytes], object]
 

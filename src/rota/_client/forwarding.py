@@ -11,9 +11,10 @@ from rota._api.records import Job
 from rota._client.lines import Line, Tracker
 from rota._errors import InputError, RotaError
 from rota._model.jobs import JobState
-from rota._supervisor import frames, ports
-from rota._supervisor.frames import NUMBER, Kind
-from rota._supervisor.tunnel import MOST_CONNECTIONS, Stream, Tunnel
+from rota._supervisor.inside import frames
+from rota._supervisor.inside.frames import NUMBER, Kind
+from rota._supervisor.inside.tunnel import MOST_CONNECTIONS, Stream, Tunnel
+from rota._supervisor.system import ports
 
 _TICK = 0.1
 _REPEAT_AFTER = 30.0  # seconds; a page that cannot load tries again and again

@@ -14,9 +14,9 @@ from pathspec import GitIgnoreSpec
 from rota._api.code import LARGEST_SNAPSHOT
 from rota._errors import InputError
 from rota._model.units import format_memory
-from rota._supervisor.checkout import Checkout, listed
-from rota._supervisor.frozen import FORMAT, FORMAT_HEADER
-from rota._supervisor.preparation import COPIES
+from rota._supervisor.code.checkout import Checkout, listed
+from rota._supervisor.code.preparation import COPIES
+from rota._supervisor.code.unpacking import FORMAT, FORMAT_HEADER
 
 IGNORE_FILE = ".rotaignore"
 GIT_PATIENCE = 120.0

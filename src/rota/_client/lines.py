@@ -15,8 +15,8 @@ from rota._client.door import opened
 from rota._errors import AuthError, NotFoundError, RotaError, UnreachableError
 from rota._home import Home
 from rota._model.jobs import JobState
-from rota._supervisor.frames import CHUNK
-from rota._supervisor.link import Link
+from rota._supervisor.inside.frames import CHUNK
+from rota._supervisor.inside.link import Link
 
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 2.0

@@ -26,7 +26,7 @@ from rota._hardware import Machine, discover
 from rota._model.cluster import NodeSpec
 from rota._model.readings import Held
 from rota._plain import from_plain, to_plain
-from rota._supervisor import accounts
+from rota._supervisor.system import accounts
 
 logger = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from rota._executors.verdict import judge, never_ran, run_info, struck_ranks
 from rota._plain import to_plain
 from rota._scheduler.events import Exit
 from rota._supervisor.handles import Result
-from rota._supervisor.pulse import Pulse
+from rota._supervisor.monitoring.pulse import Pulse
 from rota._supervisor.records import Start, StopCause
 
 _WHY_BY_CONTACT = {

@@ -11,7 +11,7 @@ from typing import Any
 from rota._model.cluster import NodeSpec
 from rota._model.sightings import CardSeen
 from rota._supervisor.handles import Refusal, Result
-from rota._supervisor.pulse import Pulse
+from rota._supervisor.monitoring.pulse import Pulse
 from rota._supervisor.records import Start
 
 

@@ -24,7 +24,7 @@ from rota._model.sightings import CardSeen
 from rota._plain import from_plain, to_plain
 from rota._supervisor.gate import Gate
 from rota._supervisor.handles import Refusal, Result, Supervised
-from rota._supervisor.pulse import read_pulse
+from rota._supervisor.monitoring.pulse import read_pulse
 from rota._supervisor.records import StopCause
 
 _FORMAT = 1

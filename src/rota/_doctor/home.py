@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rota._doctor.findings import Said, Site, note, ok, problem
 from rota._model.units import listed
-from rota._supervisor import accounts
+from rota._supervisor.system import accounts
 
 _GIB = 1 << 30
 _LEAST_ROOM, _LITTLE_ROOM = _GIB // 10, 2 * _GIB

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rota._doctor.findings import Said, Site, note, ok, problem
 from rota._model.units import counted, listed
-from rota._supervisor import accounts as unix
-from rota._supervisor import cgroups
+from rota._supervisor.system import accounts as unix
+from rota._supervisor.system import cgroups
 
 _ENOUGH_FILES, _TOO_FEW_FILES = 4096, 256
 _DRIVER = "If it has GPUs, install or reload NVIDIA's driver until `nvidia-smi` lists them."

@@ -62,7 +62,7 @@ def teller_for(name: str, nodes: int, *, asked: bool) -> Teller | None:
 
 
 class _ToRunFolder:
-    """The report is a symbolic link's target: see _supervisor/progress.py."""
+    """The report is a symbolic link's target: see _supervisor/monitoring/progress.py."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -22,7 +22,11 @@ SCRIPT_VARIABLE = f"{PAYLOAD_PREFIX}SCRIPT"
 KEY_VARIABLE = f"{PAYLOAD_PREFIX}KEY"
 
 _PIECE = 100_000  # bytes; Linux starts no program with a much longer variable
-_ALSO_SENT = ("_supervisor/descriptors.py", "_supervisor/processes.py", "_supervisor/signalling.py")
+_ALSO_SENT = (
+    "_supervisor/system/descriptors.py",
+    "_supervisor/system/processes.py",
+    "_supervisor/system/signalling.py",
+)
 _BOOTSTRAP = f"""\
 import base64, json, os, sys, zlib
 pieces = (os.environ[name] for name in sorted(os.environ) if name.startswith("{PAYLOAD_PREFIX}"))

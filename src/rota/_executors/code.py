@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from rota._executors.base import Launch
-from rota._supervisor.preparation import CodeTask
+from rota._supervisor.code.preparation import CodeTask
 
 _FOR_GIT = ("PATH", "HOME", "XDG_CONFIG_HOME", "LD_LIBRARY_PATH")
 _SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE)(_|$)|(_|API)KEY$", re.IGNORECASE)

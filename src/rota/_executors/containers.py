@@ -14,8 +14,8 @@ from rota._errors import InputError, quote
 from rota._executors.base import Launch
 from rota._executors.image_variables import for_container, is_passable, steers_runtime
 from rota._model.containers import ContainerSettings, Mount
-from rota._supervisor import accounts
 from rota._supervisor.records import FOLDER_VARIABLE, RunSpec
+from rota._supervisor.system import accounts
 from rota._supervisor.workplace import Workplace
 
 ADAPTERS = Path("/dev/infiniband")

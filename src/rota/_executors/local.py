@@ -22,10 +22,10 @@ from rota._executors.watcher import Gang
 from rota._model.cluster import ClusterSpec
 from rota._model.readings import Held, Reading
 from rota._scheduler.events import Exit
-from rota._supervisor import accounts
 from rota._supervisor.handles import Refusal, Result, Supervised
-from rota._supervisor.pulse import read_pulse
+from rota._supervisor.monitoring.pulse import read_pulse
 from rota._supervisor.records import Start, StopCause
+from rota._supervisor.system import accounts
 
 _HOST = "127.0.0.1"
 

@@ -16,9 +16,10 @@ from rota._executors.peers import Peers
 from rota._executors.specs import Site, run_spec
 from rota._executors.watcher import Watcher
 from rota._model.cluster import NodeSpec
-from rota._supervisor import door, workplace
+from rota._supervisor import workplace
 from rota._supervisor.handles import Launcher, Refusal, Result
-from rota._supervisor.progress import read_reports
+from rota._supervisor.inside import door
+from rota._supervisor.monitoring.progress import read_reports
 from rota._supervisor.records import RunSpec
 
 Key = tuple[int, int]  # job, attempt

@@ -11,7 +11,7 @@ from functools import partial
 from rota._errors import RotaError
 from rota._executors.base import Launch
 from rota._executors.folders import AttemptFolder
-from rota._supervisor.preparation import UNPACK_PATIENCE, inbox_of
+from rota._supervisor.code.preparation import UNPACK_PATIENCE, inbox_of
 
 Archives = Callable[[int, str, int], bytes]  # given a job, a digest and an offset: the bytes that follow, or some
 Deliver = Callable[[str, int, int, int, int, int, bytes], int | None]  # a node; a job and attempt; as for `receive`

@@ -18,8 +18,8 @@ from rota._executors.gpu_places import GpuPlace, locate_gpus, near_cores, others
 from rota._executors.instances import CardPlace, InstanceTask, program_variables
 from rota._executors.peers import Peers
 from rota._model.cluster import NodeSpec
-from rota._supervisor import accounts
 from rota._supervisor.records import RunFolder, RunSpec
+from rota._supervisor.system import accounts
 from rota._supervisor.workplace import Workplace
 
 

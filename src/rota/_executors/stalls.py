@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from rota._supervisor.handles import Result
-from rota._supervisor.pulse import Pulse, look_interval
+from rota._supervisor.monitoring.pulse import Pulse, look_interval
 
 
 class Suspicion:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from rota._executors.verdict import struck_ranks
 from rota._supervisor.handles import Result, Supervised
-from rota._supervisor.pulse import look_interval
+from rota._supervisor.monitoring.pulse import look_interval
 from rota._supervisor.records import Start, StopCause
 
 _RETRY = 0.05  # seconds; used only while a dead supervisor's processes are dying, or descriptors are short

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from rota._plain import from_plain, to_plain
 from rota._ray.plans import Plan
 from rota._ray.processes import living_in_session
-from rota._supervisor.parenthood import die_with_parent
+from rota._supervisor.system.reaping import die_with_parent
 
 
 class Child:

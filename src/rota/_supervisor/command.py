@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
 
-from rota._supervisor.accounts import Account
-from rota._supervisor.descriptors import close_all_but
-from rota._supervisor.preparation import relocated
+from rota._supervisor.code.preparation import relocated
 from rota._supervisor.records import FOLDER_VARIABLE, RunFolder, RunSpec
+from rota._supervisor.system.accounts import Account
+from rota._supervisor.system.descriptors import close_all_but
 
 _CANNOT_RUN = 126  # as shells report them
 _NOT_FOUND = 127

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from rota._supervisor import control, processes
+from rota._supervisor import control
 from rota._supervisor.leftovers import Leftovers
 from rota._supervisor.records import End, RunFolder, RunSpec, Start, StopCause
 from rota._supervisor.spawning import spawn
+from rota._supervisor.system import processes
 
 _LAUNCH_TIMEOUT = 60.0
 _LOSSES = (StopCause.INTERRUPTED, StopCause.NODE_DOWN, StopCause.LEASE, StopCause.INSTANCE_GONE)

@@ -3,7 +3,7 @@
 The supervisor has no NVML, so a program that the executor names does both.
 """
 
-from rota._supervisor import errands
+from rota._supervisor import children
 from rota._supervisor.records import FOLDER_VARIABLE, Made, RunFolder, RunSpec
 
 PATIENCE = 120.0  # seconds to make or to remove it; the driver may be slow, and others wait for the same card
@@ -25,9 +25,9 @@ def _run(verb: str, spec: RunSpec, folder: RunFolder) -> str:
     """A clause on why the program failed, if it did."""
     variables = spec.instance_variables | {FOLDER_VARIABLE: spec.folder}
     try:
-        program = errands.start_script([*spec.instance_program, verb], variables, folder.scripts_log)
+        program = children.start_script([*spec.instance_program, verb], variables, folder.scripts_log)
     except OSError as error:
         return f"no process could be started for that ({error.strerror})"
-    if (status := errands.wait(program, PATIENCE)) is None:
+    if (status := children.wait(program, PATIENCE)) is None:
         return f"the driver did not answer within {PATIENCE:g} s"
     return f"the process for that failed; see {folder.scripts_log}" if status else ""

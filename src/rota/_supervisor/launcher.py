@@ -15,12 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from rota._supervisor import cgroups, parenthood
-from rota._supervisor.descriptors import close_all_but
 from rota._supervisor.gate import Gate
 from rota._supervisor.idlers import Idlers
 from rota._supervisor.records import RunFolder, RunSpec
 from rota._supervisor.supervisor import Supervisor
+from rota._supervisor.system import cgroups, reaping
+from rota._supervisor.system.descriptors import close_all_but
 
 _READY = b"ready"
 _SHORT_RUN = 5.0  # seconds; after a longer one, saving a fork is worth nothing
@@ -115,7 +115,7 @@ def _live_as_supervisor(order: _Order, cue: int, answer: int, idlers: Idlers) ->
             _supervise(order, cue, answer)
             if time.monotonic() - began > _SHORT_RUN:
                 break
-            parenthood.stand_down(b"rota-idle")
+            reaping.stand_down(b"rota-idle")
             _let_go_of_all_but(idlers.descriptor)
             if (given := idlers.wait_for_order()) is None:
                 break

@@ -5,10 +5,10 @@ import signal
 import subprocess
 from pathlib import Path
 
-from rota._supervisor import cgroups, processes
-from rota._supervisor.processes import Process, ProcessTable
 from rota._supervisor.records import FOLDER_VARIABLE, RunFolder, Start
 from rota._supervisor.spawning import spawn
+from rota._supervisor.system import cgroups, processes
+from rota._supervisor.system.processes import Process, ProcessTable
 
 
 class Leftovers:
@@ -33,7 +33,7 @@ class Leftovers:
             cgroups.remove(Path(group) for group in start.cgroups)
             return True
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        self._cleaner = spawn("rota._supervisor.aftermath", self._folder.path, **streams)
+        self._cleaner = spawn("rota._supervisor.clearing", self._folder.path, **streams)
         return False
 
     def _find(self, start: Start | None) -> set[Process]:

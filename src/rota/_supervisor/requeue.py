@@ -6,7 +6,7 @@ It needs no token, and speaks for no other job: only the job's own account can w
 import os
 from contextlib import suppress
 
-from rota._supervisor.accounts import Account
+from rota._supervisor.system.accounts import Account
 from rota._supervisor.workplace import Workplace
 
 

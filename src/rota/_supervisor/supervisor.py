@@ -12,30 +12,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rota._supervisor import (
-    accounts,
-    aftermath,
-    cgroups,
-    checkpoints,
-    control,
-    errands,
-    instance,
-    parenthood,
-    processes,
-    requeue,
-    signalling,
-    stacks,
-)
-from rota._supervisor.attendant import serve_visitor
+from rota._supervisor import children, clearing, control, instance, requeue
+from rota._supervisor.code.preparation import Preparation
 from rota._supervisor.command import HeldCommand, Surroundings
-from rota._supervisor.door import Door
-from rota._supervisor.keeper import hold_terminal
+from rota._supervisor.inside.door import Door
+from rota._supervisor.inside.relay import serve_visitor
+from rota._supervisor.inside.terminal_holder import hold_terminal
 from rota._supervisor.lease import Lease
-from rota._supervisor.log import Log
-from rota._supervisor.preparation import Preparation
-from rota._supervisor.processes import Process, ProcessTable, shell_status
-from rota._supervisor.pulse import PulseTaker, look_interval
+from rota._supervisor.monitoring import checkpoints, stacks
+from rota._supervisor.monitoring.log import Log
+from rota._supervisor.monitoring.pulse import PulseTaker, look_interval
 from rota._supervisor.records import FOLDER_VARIABLE, KILL_WAIT, End, RunFolder, RunSpec, Start, StopCause
+from rota._supervisor.system import accounts, cgroups, processes, reaping, signalling
+from rota._supervisor.system.processes import Process, ProcessTable, shell_status
 from rota._supervisor.workplace import Workplace
 
 _INTERRUPTS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
@@ -67,14 +56,14 @@ class Supervisor:
         self._kill_at = math.inf
         account = accounts.find(spec.account) if spec.account else None
 
-        parenthood.adopt_orphans(b"rota-supervisor")
+        reaping.adopt_orphans(b"rota-supervisor")
         why_not_locked = _allow_locked_memory()
         self._log = Log(self._folder.log, spec.log_limit, spec.masked)
         os.dup2(self._log.file, 2)  # the only place where a crash of the supervisor could be read
         self._code = Preparation(spec, account) if spec.code else None
         starter = hold_terminal if spec.terminal else None
         self._command = HeldCommand(Surroundings(spec, account), self._log.sink, starter)
-        self._signals = parenthood.signals_as_pipe([signal.SIGCHLD, *_INTERRUPTS])
+        self._signals = reaping.signals_as_pipe([signal.SIGCHLD, *_INTERRUPTS])
         self._control = control.listen(self._folder)
         self._poll = select.poll()
         for descriptor in (self._log.source, self._signals, self._control):
@@ -161,10 +150,10 @@ class Supervisor:
         timeout = self._spec.before_timeout
         try:
             variables = self._spec.facts | {FOLDER_VARIABLE: self._spec.folder}
-            self._script = errands.start_script(self._spec.before, variables, self._folder.scripts_log)
+            self._script = children.start_script(self._spec.before, variables, self._folder.scripts_log)
             self._wait_until(lambda: self._script_status is not None, timeout)
             if not self._stop_cause:
-                self._node_fault = errands.failure("before", self._script_status, timeout)
+                self._node_fault = children.failure("before", self._script_status, timeout)
             if not (self._stop_cause or self._node_fault):
                 self._folder.ready_mark.touch(0o600)
                 self._wait_until(lambda: not any(map(_is_getting_ready, self._folder.peers())), timeout + _PEERS_LAG)
@@ -173,7 +162,7 @@ class Supervisor:
 
     def _see_to_code(self, code: Preparation) -> None:
         try:
-            code.begin(errands.start)
+            code.begin(children.start)
             self._wait_until(lambda: code.done, code.patience)
             if not self._stop_cause and (warning := code.conclude()):
                 self._folder.add_to_log(warning)
@@ -302,7 +291,7 @@ class Supervisor:
 
     def _reap(self) -> bool:
         """Collect the children that have exited. True if others remain."""
-        status_by_pid, others_remain = parenthood.reap()
+        status_by_pid, others_remain = reaping.reap()
         self._door.relays -= status_by_pid.keys()
         if self._code and self._code.pid in status_by_pid:
             self._code.done = True
@@ -325,7 +314,7 @@ class Supervisor:
         variables = {FOLDER_VARIABLE: self._spec.folder}
         if self._status is not None:
             variables["ROTA_EXIT_CODE"] = str(shell_status(self._status))
-        aftermath.clear_up(self._folder, self._start, variables)
+        clearing.clear_up(self._folder, self._start, variables)
         self._kill_what_is_left()
         if self._instance_tried:
             instance.remove(self._spec, self._folder)

@@ -18,9 +18,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rota._supervisor import errands
-from rota._supervisor.accounts import Account
+from rota._supervisor import children
 from rota._supervisor.records import RunFolder
+from rota._supervisor.system.accounts import Account
 
 # rota.job knows these by name.
 _STOP, _FINISHED, _HEARTBEAT, _CHECKPOINTED, _STACKS = "stop", "finished", "heartbeat", "checkpointed", "stacks"
@@ -162,7 +162,7 @@ def _remove_jobs_folder(folder: Path) -> None:
             Account("", owner.st_uid, owner.st_gid, [], "").assume()
             _empty(folder)
 
-        errands.wait(errands.start(empty_as_owner), _LONGEST_EMPTYING)
+        children.wait(children.start(empty_as_owner), _LONGEST_EMPTYING)
         folder.rmdir()
 
 

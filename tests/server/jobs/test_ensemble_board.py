@@ -14,7 +14,7 @@ from rota._errors import InputError
 from rota._plain import to_plain
 from rota._server.control.loop import ControlLoop
 from rota._server.jobs.ensemble_board import STALE_AFTER, EnsembleBoard
-from rota._supervisor.progress import MOST_REPORTS, keep_reports, read_reports
+from rota._supervisor.monitoring.progress import MOST_REPORTS, keep_reports, read_reports
 from rota._supervisor.records import RunFolder
 from rota._supervisor.workplace import Workplace
 

@@ -10,7 +10,7 @@ from rota._home import Home
 from rota._server.process import separation
 from rota._server.users.orders import UserOrders
 from rota._server.users.people import People
-from rota._supervisor import accounts
+from rota._supervisor.system import accounts
 from tests.support.control import ADA
 from tests.support.people import open_folder
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rota._server.routes import doors
-from rota._supervisor.frames import Kind
+from rota._supervisor.inside.frames import Kind
 from tests.support.surface.record import Fact
 
 NOT_PROMISED = ("/api/v1/export/", "JobRequest.batch")

@@ -18,8 +18,8 @@ from rota._cli.terminal import note
 from rota._client.lines import Line, Tracker
 from rota._errors import RotaError
 from rota._model.units import format_duration
-from rota._supervisor import frames
-from rota._supervisor.frames import CHUNK, Kind
+from rota._supervisor.inside import frames
+from rota._supervisor.inside.frames import CHUNK, Kind
 
 _ESCAPE = 0x1D  # Ctrl-]
 _INTERRUPT = b"\x03"

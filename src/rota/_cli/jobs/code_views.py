@@ -49,6 +49,6 @@ def _commit(code: Code) -> str | None:
 
 
 def _listed(paths: list[str], count: int | None = None) -> str:
-    from rota._supervisor.checkout import listed  # `rota queue` has no need of subprocess
+    from rota._supervisor.code.checkout import listed  # `rota queue` has no need of subprocess
 
     return listed(paths, count)

@@ -24,7 +24,7 @@ from rota._executors.steps.shell import start_script
 from rota._executors.steps.streams import Pump, in_background
 from rota._executors.steps.tasks import Tasks
 from rota._executors.steps.wire import Wire, listen
-from rota._supervisor.processes import shell_status
+from rota._supervisor.system.processes import shell_status
 
 _HANDLED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _LOOK = 0.05

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from rota._executors.steps.plan import folder
-from rota._supervisor.processes import Process, ProcessTable
-from rota._supervisor.signalling import recipients
+from rota._supervisor.system.processes import Process, ProcessTable
+from rota._supervisor.system.signalling import recipients
 
 
 class Family:

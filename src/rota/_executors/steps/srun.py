@@ -18,8 +18,8 @@ from rota._executors.steps.plan import KILL_WAIT, Plan, changes, folder, repeats
 from rota._executors.steps.srun_options import Options
 from rota._executors.steps.streams import in_background
 from rota._executors.steps.wire import Message, Wire
-from rota._supervisor.descriptors import write_all
-from rota._supervisor.processes import shell_status
+from rota._supervisor.system.descriptors import write_all
+from rota._supervisor.system.processes import shell_status
 
 _FORWARDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _ALWAYS_EXPORTED = ("SLURM", "ROTA_", "MASTER_", "TMPDIR")

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from rota._supervisor.descriptors import write_all
+from rota._supervisor.system.descriptors import write_all
 
 Sink = Callable[[bytes], None]  # it is given no bytes at the end
 

@@ -14,7 +14,7 @@ from rota._executors.steps.family import Family, status_of
 from rota._executors.steps.plan import folder
 from rota._executors.steps.streams import Pump, Sink, by_lines, in_background, to_file, to_log
 from rota._executors.steps.wire import Message, Wire
-from rota._supervisor.descriptors import write_all
+from rota._supervisor.system.descriptors import write_all
 
 _LOOK = 0.05  # seconds
 _NOT_FOUND = 2  # Slurm's status for a task that cannot be started is the errno

@@ -11,8 +11,8 @@ import subprocess
 import sys
 import time
 
-from rota._supervisor.parenthood import adopt_orphans, die_with_parent, reap, signals_as_pipe
-from rota._supervisor.processes import ProcessTable
+from rota._supervisor.system.processes import ProcessTable
+from rota._supervisor.system.reaping import adopt_orphans, die_with_parent, reap, signals_as_pipe
 
 _OWNER = 0
 _LEFTOVERS_S = 10.0  # a process that is stuck in the driver cannot be killed

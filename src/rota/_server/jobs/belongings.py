@@ -17,7 +17,7 @@ from rota._model.units import format_memory, listed_jobs
 from rota._store.archives import Archives, archive_owners
 from rota._store.secrets import Secrets, removed_owners, unfinished_programs
 from rota._store.store import Store
-from rota._supervisor.preparation import COPIES
+from rota._supervisor.code.preparation import COPIES
 
 ROOM_FOR_EACH_USER = 2 << 30
 _KEPT_INCOMPLETE = 3600.0

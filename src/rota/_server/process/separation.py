@@ -12,7 +12,7 @@ from rota._home import Home
 from rota._model.units import listed
 from rota._server.control.controller import Controller
 from rota._server.process.listening import remembered
-from rota._supervisor import accounts
+from rota._supervisor.system import accounts
 
 
 def why_inseparable(controller: Controller) -> str | None:

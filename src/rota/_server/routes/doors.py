@@ -1,4 +1,4 @@
-"""A WebSocket to the door of a rank's supervisor. What passes is in rota._supervisor.frames, and is only relayed."""
+"""A WebSocket to the door of a rank's supervisor. Its frames are only relayed: see _supervisor/inside/frames.py."""
 
 import asyncio
 import json
@@ -17,7 +17,7 @@ from rota._server.jobs.reports import Reports
 from rota._server.routes.common import Control, new_router
 from rota._server.web.access import JobId, JobOwner
 from rota._server.web.audit import Audit
-from rota._supervisor import frames
+from rota._supervisor.inside import frames
 
 _RECEIVE_SECONDS = 1.0  # how long a thread may linger once the visitor has gone
 

@@ -5,8 +5,8 @@ import select
 from collections.abc import Iterator
 from contextlib import suppress
 
-from rota._supervisor import frames
-from rota._supervisor.frames import Kind
+from rota._supervisor.inside import frames
+from rota._supervisor.inside.frames import Kind
 
 _MOST_UNSENT = 8 << 20  # far more than any window allows, so the other end is ignoring the protocol
 

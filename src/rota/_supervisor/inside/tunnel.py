@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from rota._supervisor.frames import CHUNK, NUMBER, Kind
-from rota._supervisor.link import Link
+from rota._supervisor.inside.frames import CHUNK, NUMBER, Kind
+from rota._supervisor.inside.link import Link
 
 MOST_CONNECTIONS = 256
 _WINDOW = 1 << 19

@@ -7,9 +7,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from rota._supervisor import accounts, cgroups, errands
-from rota._supervisor.progress import keep_reports
+from rota._supervisor import children
+from rota._supervisor.monitoring.progress import keep_reports
 from rota._supervisor.records import RunFolder, Start
+from rota._supervisor.system import accounts, cgroups
 from rota._supervisor.workplace import Workplace
 
 _LONGEST_CLEANUP = 60.0  # seconds
@@ -22,8 +23,8 @@ def clear_up(folder: RunFolder, start: Start, variables: dict[str, str]) -> None
             _run_cleanup(start)
     if start.after:
         try:
-            script = errands.start_script(start.after, start.facts | variables, folder.scripts_log)
-            failure = errands.failure("after", errands.wait(script, start.after_timeout), start.after_timeout)
+            script = children.start_script(start.after, start.facts | variables, folder.scripts_log)
+            failure = children.failure("after", children.wait(script, start.after_timeout), start.after_timeout)
         except OSError as error:
             failure = f"its after script could not be started ({error.strerror})"
         if failure:
@@ -52,4 +53,4 @@ def _run_cleanup(start: Start) -> None:
     account = accounts.find(start.account) if start.account else accounts.own()
     variables = account.runtime_variables()
     # Its output is dropped, as the job's account must hold no descriptor of a file in the run's folder.
-    errands.wait(errands.start_script(start.cleanup, variables, Path(os.devnull), account), _LONGEST_CLEANUP)
+    children.wait(children.start_script(start.cleanup, variables, Path(os.devnull), account), _LONGEST_CLEANUP)

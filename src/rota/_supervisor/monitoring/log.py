@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from rota._supervisor.masking import Masker
+from rota._supervisor.monitoring.masking import Masker
 
 _CHUNK = 1 << 16
 _TAIL = 1 << 16

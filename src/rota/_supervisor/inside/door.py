@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from rota._supervisor import errands
-from rota._supervisor.frames import Kind, frame
+from rota._supervisor import children
+from rota._supervisor.inside.frames import Kind, frame
 from rota._supervisor.records import RunFolder
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Door:
             connection, _ = self._listener._accept()  # type: ignore[attr-defined]
             try:
                 if len(self.relays) < _MOST_VISITORS:
-                    self.relays.add(errands.start(lambda: self._serve_visitor(connection), keep=[connection]))
+                    self.relays.add(children.start(lambda: self._serve_visitor(connection), keep=[connection]))
                 else:
                     refusal = f"The job already has {_MOST_VISITORS} commands and forwards open on this node."
                     os.write(connection, frame(Kind.REFUSED, refusal.encode()))

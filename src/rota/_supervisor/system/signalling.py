@@ -8,7 +8,7 @@ need.
 
 from collections.abc import Iterable
 
-from rota._supervisor.processes import Process, ProcessTable
+from rota._supervisor.system.processes import Process, ProcessTable
 
 # A shell with a trap handles the signal, but only after the command that it is waiting for has ended.
 SHELLS = frozenset({"ash", "bash", "busybox", "csh", "dash", "fish", "ksh", "sh", "tcsh", "zsh"})

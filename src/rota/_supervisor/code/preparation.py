@@ -13,8 +13,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rota._supervisor.accounts import Account
 from rota._supervisor.records import RunFolder, RunSpec
+from rota._supervisor.system.accounts import Account
 
 COPIES = ".rota-jobs"  # the folder, at the top of a checkout, that holds its jobs' copies
 CHECK_PATIENCE = 20.0  # seconds
@@ -88,7 +88,7 @@ class Preparation:
 
     def _work(self, archive: int, sink: int) -> None:
         # Only here, to keep supervisors small; and now, as the job's account may not read Python's files.
-        from rota._supervisor import checkout, frozen  # noqa: F401
+        from rota._supervisor.code import checkout, unpacking  # noqa: F401
 
         if self._account:
             self._account.assume()
@@ -122,21 +122,21 @@ def _existing_copy(planned: str) -> Path | None:
 
 
 def _unpack(task: CodeTask, archive: int) -> str:
-    from rota._supervisor import frozen
+    from rota._supervisor.code import unpacking
 
     while not (copy := _existing_copy(task.copy)) and os.fstat(archive).st_size < task.size:
         time.sleep(_LOOK)
     if copy is None:
         for place in _places(task.copy):
             with suppress(OSError):
-                frozen.make_room(place.parent)
+                unpacking.make_room(place.parent)
                 copy = place
                 break
         else:
             places = " or ".join(str(place.parent) for place in _places(task.copy))
             return f"Its snapshot could not be unpacked, as its account cannot write to {places}."
         try:
-            frozen.unpack(os.fdopen(archive, "rb"), copy, Path(task.root), task.links)
+            unpacking.unpack(os.fdopen(archive, "rb"), copy, Path(task.root), task.links)
         except OSError as error:
             return f"Its snapshot could not be unpacked: {error}."
     if copy == Path(task.copy):
@@ -145,7 +145,7 @@ def _unpack(task: CodeTask, archive: int) -> str:
 
 
 def _check(task: CodeTask) -> str:
-    from rota._supervisor.checkout import Checkout, GitError, listed
+    from rota._supervisor.code.checkout import Checkout, GitError, listed
 
     try:
         checkout = Checkout(task.root, task.variables, CHECK_PATIENCE)

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rota._supervisor import devices
-from rota._supervisor.processes import ProcessTable
+from rota._supervisor.system import devices
+from rota._supervisor.system.processes import ProcessTable
 
 _CPU_PERIOD = 100_000  # microseconds; the kernel's default
 _OWN_LEAF = "rota-server"

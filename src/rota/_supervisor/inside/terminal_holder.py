@@ -16,13 +16,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from rota._supervisor import parenthood, signalling
 from rota._supervisor.command import Surroundings
-from rota._supervisor.descriptors import write_all
-from rota._supervisor.frames import Kind
-from rota._supervisor.link import Link
-from rota._supervisor.processes import Process, ProcessTable
-from rota._supervisor.terminal import Screen, Terminal
+from rota._supervisor.inside.frames import Kind
+from rota._supervisor.inside.link import Link
+from rota._supervisor.inside.terminal import Screen, Terminal
+from rota._supervisor.system import reaping, signalling
+from rota._supervisor.system.descriptors import write_all
+from rota._supervisor.system.processes import Process, ProcessTable
 
 _SOCKET = "terminal"  # in the run's folder
 _DESCRIPTOR = struct.Struct("i")
@@ -53,7 +53,7 @@ def hand_over(folder: str, connection: int, request: Mapping[str, object]) -> No
 class _Holder:
     def __init__(self, surroundings: Surroundings) -> None:
         self._surroundings, self._spec = surroundings, surroundings.spec
-        self._signals = parenthood.signals_as_pipe([signal.SIGCHLD, self._spec.stop_signal])
+        self._signals = reaping.signals_as_pipe([signal.SIGCHLD, self._spec.stop_signal])
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)
         self._terminal = Terminal(self._remember)
         self._recent = bytearray()

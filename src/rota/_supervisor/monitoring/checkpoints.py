@@ -5,9 +5,9 @@ import stat
 from functools import partial
 from pathlib import Path
 
-from rota._supervisor import errands
-from rota._supervisor.accounts import Account
+from rota._supervisor import children
 from rota._supervisor.records import RunFolder
+from rota._supervisor.system.accounts import Account
 
 PATIENCE = 10.0  # seconds
 
@@ -18,7 +18,7 @@ def has_changed(path: Path, since: float, account: Account | None, run: RunFolde
     So call this only after the supervisor has last waited for all of its children.
     """
     try:
-        status = errands.wait(errands.start(partial(_look, path, since, account)), PATIENCE)
+        status = children.wait(children.start(partial(_look, path, since, account)), PATIENCE)
     except OSError:
         return False
     if status is None:

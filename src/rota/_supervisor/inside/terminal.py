@@ -12,11 +12,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from rota._supervisor import frames, parenthood
 from rota._supervisor.command import Surroundings, detach
-from rota._supervisor.frames import CHUNK, Kind
-from rota._supervisor.link import Link
-from rota._supervisor.processes import shell_status
+from rota._supervisor.inside import frames
+from rota._supervisor.inside.frames import CHUNK, Kind
+from rota._supervisor.inside.link import Link
+from rota._supervisor.system import reaping
+from rota._supervisor.system.processes import shell_status
 
 _WINDOW = 1 << 17  # of output; small, so that Ctrl-C stops a flood soon even on a slow line
 _IUTF8 = 0o40000  # erase whole characters
@@ -119,7 +120,7 @@ class Terminal:
         self._type()
         if has_room:
             self._read()
-        if self.pid and (status := parenthood.reap()[0].get(self.pid)) is not None:
+        if self.pid and (status := reaping.reap()[0].get(self.pid)) is not None:
             self.status = shell_status(status)
         return ready.intersection(others)
 

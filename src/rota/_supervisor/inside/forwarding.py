@@ -5,13 +5,13 @@ import os
 from contextlib import suppress
 from functools import partial
 
-from rota._supervisor import parenthood, ports
 from rota._supervisor.command import Surroundings
-from rota._supervisor.frames import NUMBER, Kind
-from rota._supervisor.link import Link
-from rota._supervisor.processes import ProcessTable
+from rota._supervisor.inside.frames import NUMBER, Kind
+from rota._supervisor.inside.link import Link
+from rota._supervisor.inside.tunnel import MOST_CONNECTIONS, Stream, Tunnel
 from rota._supervisor.records import FOLDER_VARIABLE
-from rota._supervisor.tunnel import MOST_CONNECTIONS, Stream, Tunnel
+from rota._supervisor.system import ports, reaping
+from rota._supervisor.system.processes import ProcessTable
 
 
 class Forwarder:
@@ -19,7 +19,7 @@ class Forwarder:
         surroundings.join_groups()  # what it buffers is the job's to pay for
         if surroundings.account:
             surroundings.account.assume()
-            parenthood.die_with_parent()  # a change of account undoes that
+            reaping.die_with_parent()  # a change of account undoes that
         self._spec = surroundings.spec
         self._port = port
         self._link = Link(connection)

@@ -10,14 +10,15 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
-from rota._supervisor import frames, keeper, parenthood
 from rota._supervisor.command import Surroundings, detach
-from rota._supervisor.descriptors import write_all
-from rota._supervisor.forwarding import Forwarder
-from rota._supervisor.frames import CHUNK, Kind
-from rota._supervisor.link import Link
-from rota._supervisor.processes import ProcessTable, shell_status
-from rota._supervisor.terminal import Screen, Terminal
+from rota._supervisor.inside import frames, terminal_holder
+from rota._supervisor.inside.forwarding import Forwarder
+from rota._supervisor.inside.frames import CHUNK, Kind
+from rota._supervisor.inside.link import Link
+from rota._supervisor.inside.terminal import Screen, Terminal
+from rota._supervisor.system import reaping
+from rota._supervisor.system.descriptors import write_all
+from rota._supervisor.system.processes import ProcessTable, shell_status
 
 _REQUEST_PATIENCE = 60.0  # seconds
 _RECHECK = 0.02
@@ -38,8 +39,8 @@ class _Visitor:
 
 
 def serve_visitor(connection: int, surroundings: Surroundings) -> None:
-    parenthood.die_with_parent()
-    parenthood.adopt_orphans(b"rota-relay")
+    reaping.die_with_parent()
+    reaping.adopt_orphans(b"rota-relay")
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)
     visitor = _Visitor(connection)
     try:
@@ -78,7 +79,7 @@ def _service(visitor: _Visitor, request: Mapping[str, object], surroundings: Sur
             if not surroundings.spec.terminal:
                 raise ValueError("the job has no terminal")
             with suppress(OSError):  # the job is just starting or ending, and the visitor will try again
-                keeper.hand_over(surroundings.spec.folder, visitor.descriptor, request)
+                terminal_holder.hand_over(surroundings.spec.folder, visitor.descriptor, request)
             return lambda: None
         case "forward":
             port = request.get("port")
@@ -96,7 +97,7 @@ def _command(request: Mapping[str, object]) -> list[str]:
 
 
 def _run_on_terminal(visitor: _Visitor, command: list[str], screen: Screen, surroundings: Surroundings) -> None:
-    signals, terminal, spec = parenthood.signals_as_pipe([signal.SIGCHLD]), Terminal(), surroundings.spec
+    signals, terminal, spec = reaping.signals_as_pipe([signal.SIGCHLD]), Terminal(), surroundings.spec
     visitor.send(Kind.ACCEPTED, b"0")
     terminal.admit(Link(visitor.descriptor))
     terminal.start([*(spec.terminal_prefix or spec.exec_prefix), *command], surroundings, screen)
@@ -112,7 +113,7 @@ class _Exec:
 
     def __init__(self, visitor: _Visitor, command: list[str], surroundings: Surroundings) -> None:
         self._visitor = visitor
-        self._signals = parenthood.signals_as_pipe([signal.SIGCHLD])
+        self._signals = reaping.signals_as_pipe([signal.SIGCHLD])
         (reads, feed), (output, writes), (errors, complains) = os.pipe(), os.pipe(), os.pipe()
         self._pid = os.fork()
         if self._pid == 0:
@@ -199,11 +200,11 @@ class _Exec:
                 del self._kind_by_stream[stream]
 
     def _reap(self) -> int | None:
-        return parenthood.reap()[0].get(self._pid)
+        return reaping.reap()[0].get(self._pid)
 
 
 def _kill_descendants() -> None:
-    while parenthood.reap()[1]:
+    while reaping.reap()[1]:
         for process in ProcessTable().descendants([os.getpid()]):
             process.send(signal.SIGKILL)
         time.sleep(_RECHECK)

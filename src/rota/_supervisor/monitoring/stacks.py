@@ -11,10 +11,10 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from rota._supervisor import errands
+from rota._supervisor import children
 from rota._supervisor.command import Surroundings, execute
-from rota._supervisor.descriptors import write_all
-from rota._supervisor.processes import Process, ProcessTable, find
+from rota._supervisor.system.descriptors import write_all
+from rota._supervisor.system.processes import Process, ProcessTable, find
 from rota._supervisor.workplace import Workplace
 
 PATIENCE = 30.0  # seconds for all of a run's processes
@@ -34,7 +34,7 @@ def start_saving(surroundings: Surroundings, output: int, visitors: Collection[i
     table = ProcessTable()
     found = table.descendants([os.getpid()]) - table.descendants(visitors)
     stuck = sorted((each for each in found if each.pid not in visitors), key=lambda each: (each.start_ticks, each.pid))
-    return find(errands.start(partial(_save, surroundings, output, stuck), keep=[output]))
+    return find(children.start(partial(_save, surroundings, output, stuck), keep=[output]))
 
 
 def _save(surroundings: Surroundings, output: int, stuck: list[Process]) -> None:
@@ -73,7 +73,7 @@ def _from_py_spy(process: Process, search_path: str) -> str:
         execute(["py-spy", "dump", "--pid", str(process.pid)], "/", {"PATH": search_path})
 
     try:
-        if errands.wait(errands.start(run, keep=[answer]), _PY_SPY_PATIENCE) != 0:
+        if children.wait(children.start(run, keep=[answer]), _PY_SPY_PATIENCE) != 0:
             return ""
         dump = os.pread(answer, _MOST_BYTES, 0).decode(errors="replace")
     finally:

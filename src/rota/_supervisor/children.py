@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from rota._supervisor.accounts import Account
 from rota._supervisor.command import detach, execute
+from rota._supervisor.system.accounts import Account
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _FIRST_PAUSE = 0.001

@@ -1,0 +1,1 @@
+"""A job's code: what its checkout holds, and unpacking its snapshot."""

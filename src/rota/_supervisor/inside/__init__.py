@@ -1,0 +1,1 @@
+"""Reaching into a run, for `rota exec`, `shell`, `attach` and `forward`."""

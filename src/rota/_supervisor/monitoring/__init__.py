@@ -1,0 +1,1 @@
+"""What a run shows of itself: its log, signs of life, stacks, checkpoints and progress."""

@@ -1,0 +1,1 @@
+"""What Linux offers a supervisor: accounts, control groups, processes and signals."""
