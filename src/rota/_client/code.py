@@ -48,7 +48,7 @@ def with_code(request: JobRequest, connection: Connection) -> JobRequest:
 
 
 def _is_under_git(folder: Path) -> bool:
-    return any(os.path.lexists(each / ".git") for each in (folder, *folder.parents))
+    return any(os.path.lexists(f"{each}/.git") for each in (folder, *folder.parents))
 
 
 def _record(checkout: Checkout) -> Code:

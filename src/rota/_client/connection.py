@@ -7,12 +7,12 @@ import ssl
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from http.cookiejar import CookieJar
 from typing import Any, TypeVar
 
 import httpx
 
 from rota._api import PREFIX
+from rota._client.direct import DirectClient
 from rota._client.login import Login
 from rota._client.targets import Target, find_targets
 from rota._errors import AuthError, InputError, LimitError, NotFoundError, RotaError, UnreachableError
@@ -49,7 +49,7 @@ class Connection:
         self._login = login
         self._leader: Target | None = None  # of several servers, the one that last answered
         self.has_answer = False  # to its last request
-        self._http_by_target: dict[Target, httpx.Client] = {}
+        self._http_by_target: dict[Target, httpx.Client | DirectClient] = {}
 
     def close(self) -> None:
         while self._http_by_target:
@@ -133,7 +133,7 @@ class Connection:
         for target in targets:
             try:
                 with suppress(UnreachableError):
-                    if self._send(target, "GET", "/live", timeout=_LIVE_SECONDS).is_success:
+                    if self._send(target, "GET", "/live", timeout=httpx.Timeout(_LIVE_SECONDS)).is_success:
                         return target
             except RotaError as error:  # a bad certificate on one must not keep the client from another
                 failure = error
@@ -145,21 +145,16 @@ class Connection:
         except httpx.RequestError as error:
             raise _failure_to_reach(target.url, error) from error
 
-    def _http(self, target: Target) -> httpx.Client:
+    def _http(self, target: Target) -> httpx.Client | DirectClient:
         if target not in self._http_by_target:
-            # Loading certificates takes longer than the rest of a command, and plain HTTP uses none.
-            verify = target.tls() if httpx.URL(target.url).scheme == "https" else not target.direct
-            self._http_by_target[target] = httpx.Client(
-                trust_env=not target.direct, verify=verify, cookies=_NoCookies()
-            )
+            self._http_by_target[target] = _http_for(target)
         return self._http_by_target[target]
 
 
-class _NoCookies(CookieJar):
-    """Rota sets none, and looking for them takes a tenth of a request."""
-
-    def extract_cookies(self, response: object, request: object) -> None:
-        pass
+def _http_for(target: Target) -> httpx.Client | DirectClient:
+    if httpx.URL(target.url).scheme == "https":
+        return httpx.Client(trust_env=not target.direct, verify=target.tls())
+    return DirectClient() if target.direct else httpx.Client()
 
 
 def _sendable(value: Any) -> Any:

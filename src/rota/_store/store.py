@@ -36,6 +36,9 @@ Writer = Callable[[sa.Connection], None]  # adds to a transaction
 _JOB = sa.select(jobs).where(jobs.c.id == sa.bindparam("job"))
 _JOBS = sa.select(jobs).where(jobs.c.id.in_(sa.bindparam("ids")))
 _JOB_BY_KEY = sa.select(jobs).where(jobs.c.owner == sa.bindparam("user"), jobs.c.request_key == sa.bindparam("key"))
+_ANY_BY_KEY = sa.select(jobs.c.id).where(
+    jobs.c.owner.in_(sa.bindparam("users")), jobs.c.request_key.in_(sa.bindparam("keys"))
+)
 _ATTEMPTS = sa.select(attempts).where(attempts.c.job_id == sa.bindparam("job")).order_by(attempts.c.number)
 _ENVIRONMENT = sa.select(environments.c.variables).where(environments.c.job_id == sa.bindparam("job"))
 _COUNTER = sa.select(counters.c.value).where(counters.c.name == sa.bindparam("name"))
@@ -95,6 +98,10 @@ class Store:
 
     def job_requested_as(self, user: str, key: str) -> StoredJob | None:
         return next(iter(self._jobs(_JOB_BY_KEY, user=user, key=key)), None)
+
+    def any_requested_as(self, users: Collection[str], keys: Collection[str]) -> bool:
+        """Whether any of these users has used any of these keys."""
+        return bool(keys) and self._scalar(_ANY_BY_KEY, users=list(users), keys=list(keys)) is not None
 
     def jobs_by_id(self, ids: Sequence[int]) -> dict[int, StoredJob]:
         return {job.spec.id: job for batch in in_batches(ids) for job in self._jobs(_JOBS, ids=batch)}

@@ -181,7 +181,7 @@ class Controller:
         # The jobs that they wait for must be seen as they are now. Other endings go into the same step.
         scheduler = self.scheduler(endings_can_wait=not any(each.waits_for_others for each in submissions))
         with self.store.at_one_moment():
-            new = NewJobs(Intake(self.setup, scheduler, self.store, self.now()))
+            new = NewJobs(Intake(self.setup, scheduler, self.store, self.now()), submissions)
             results = [result_or_error(new.add, submission) for submission in submissions]
         if new.jobs:
             self._step(scheduler, [Submitted(job.spec) for job in new.jobs], new.jobs)

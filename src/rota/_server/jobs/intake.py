@@ -199,8 +199,8 @@ def _completed(role: RoleRequest, job: JobRequest) -> RoleRequest:
 
 def digest(request: JobRequest) -> str:
     """Tells a repeated request from a different one. It may be repeated from another shell."""
-    roles = [replace(role, env={}) for role in request.roles]
-    plain = to_plain(replace(request, env={}, inherited_env={}, roles=roles, code=None))
+    plain = to_plain(request) | {"env": {}, "inherited_env": {}, "code": None}
+    plain["roles"] = [role | {"env": {}} for role in plain["roles"]]
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
 

@@ -47,9 +47,10 @@ class Reports:
             paused=reason_record(pause.to_dict()) if (pause := self._scheduler.pause) else None,
         )
 
-    def job(self, job_id: int) -> records.Job:
+    def job(self, job_id: int, already_read: StoredJob | None = None) -> records.Job:
         with self._store.at_one_moment():
-            job, attempts, used = self._controller.job(job_id), [], utilisation_from(job_id, {})
+            job = already_read or self._controller.job(job_id)
+            attempts, used = [], utilisation_from(job_id, {})
             if job.attempt_count:
                 attempts = self._store.attempts(job_id)
                 with self._store.transaction() as connection:

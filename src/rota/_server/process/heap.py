@@ -17,6 +17,7 @@ from rota._server.control.loop import ControlLoop
 
 _LOOK_EVERY = 60.0  # seconds
 _OLDEST_GENERATION = 2
+_THRESHOLDS = 8000, 3, 2  # most of what a request makes is gone by then; full collections are as frequent as by default
 # The control thread gives up the lock at each statement of a commit, and waits this long if a reader has it.
 _SWITCH_INTERVAL = 0.0005
 
@@ -37,6 +38,7 @@ async def keep_heap(control: ControlLoop) -> None:
         return _LOOK_EVERY
 
     sys.setswitchinterval(_SWITCH_INTERVAL)
+    gc.set_threshold(*_THRESHOLDS)
     gc.freeze()
     gc.callbacks.append(_freeze_survivors)
     try:

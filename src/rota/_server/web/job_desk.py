@@ -66,7 +66,12 @@ class JobDesk:
                 ask.change.note_committed()
         reports = Reports(controller, endings_can_wait=True)
         with controller.store.at_one_moment():
-            return [each if isinstance(each, Exception) else result_or_error(reports.job, each) for each in results]
+            jobs = controller.store.jobs_by_id([each for each in results if isinstance(each, int)])
+
+            def answer(job_id: int) -> records.Job:
+                return reports.job(job_id, jobs.get(job_id))
+
+            return [each if isinstance(each, Exception) else result_or_error(answer, each) for each in results]
 
     def _check(self, controller: Controller, ask: _Ask) -> Submission:
         projects = controller.setup.cluster.project_shares()
