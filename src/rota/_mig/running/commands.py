@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from rota._hardware.cards import Instance
+from rota._supervisor.system.processes import shell_status
 
 _PACKAGES = str(Path(__file__).parents[3])
 _GUARD = f"import sys; sys.path.append({_PACKAGES!r}); from rota._mig.running.guard import main; main()"
@@ -47,7 +48,7 @@ class Command:
         with contextlib.suppress(OSError):
             os.killpg(self._guard.pid, signal.SIGKILL)
         status = self._guard.wait()
-        return status if status >= 0 else 128 - status
+        return shell_status(status)
 
 
 def last_lines(output: IO[bytes], count: int) -> list[str]:

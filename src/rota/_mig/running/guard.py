@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 
-from rota._supervisor.system.processes import ProcessTable
+from rota._supervisor.system.processes import ProcessTable, shell_status
 from rota._supervisor.system.reaping import adopt_orphans, die_with_parent, reap, signals_as_pipe
 
 _OWNER = 0
@@ -42,7 +42,7 @@ def main() -> None:
         _signal_descendants(signal.SIGKILL)
         time.sleep(0.005)
     status = -signal.SIGKILL if status is None else status
-    os._exit(status if status >= 0 else 128 - status)
+    os._exit(shell_status(status))
 
 
 def _signal_descendants(number: int) -> None:
