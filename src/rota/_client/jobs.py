@@ -74,7 +74,7 @@ class JobCalls(Calls):
         self, *states: JobState | str, where: JobFilter | None = None, page_size: int = LARGEST_PAGE
     ) -> Iterator[JobSummary]:
         """The jobs in the given states, or in any, that meet a filter: newest first, fetched as they are needed."""
-        query = _query_of(where) | ({"state": list(states)} if states else {})
+        query: dict[str, Any] = _query_of(where) | ({"state": list(states)} if states else {})
         for page in self._pages(JobPage, "/jobs", limit=page_size, **query):
             yield from page.jobs
 

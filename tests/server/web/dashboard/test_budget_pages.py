@@ -148,6 +148,19 @@ def test_a_manager_grants_less_of_a_personal_share_than_was_asked_and_withdraws_
     expect(page.get_by_text("withdrawn", exact=True)).to_be_visible()
 
 
+def test_a_request_can_be_granted_though_its_share_is_in_force_by_then(site, visitor):
+    with api(site, site.tokens["researcher"]) as researcher, api(site) as owner:
+        ask = {"path": "vision/video", "share": 7, "reason": "A deadline"}
+        request = researcher.post("/budgets/requests", json=ask).raise_for_status().json()["id"]
+        owner.post("/budgets/changes", json={"edits": [{"path": "vision/video", "share": 7}]}).raise_for_status()
+    page = visitor.sign_in(site, site.tokens["vision-lead"], "/requests?open=yes")
+    press(page, f"Grant request {request}")
+    press(page, "Preview")
+    expect(page.get_by_role("dialog")).to_contain_text("that is so already")
+    confirm(page, "Grant it")
+    expect(page.get_by_text("No request is open")).to_be_visible()
+
+
 def test_a_manager_creates_divides_and_closes_and_a_name_with_markup_stays_text(site, visitor):
     name = "<img src=x onerror=alert(1)>"
     page = visitor.sign_in(site, site.tokens["lead"], "/budgets/speech")

@@ -31,7 +31,7 @@ export function planView(plan) {
     "section.stack.plan",
     { tabindex: -1 },
     h("h3", "What changes"),
-    h("ul", plan.summary.map((line) => h("li", line)), dates(plan) && h("li", dates(plan), ".")),
+    h("ul", (plan.summary.length ? plan.summary : ["Nothing: that is so already."]).map((line) => h("li", line)), dates(plan) && h("li", dates(plan), ".")),
     plan.shifts.length > 0 && shiftsTable(plan.shifts),
     plan.effects.map((effect) => notice("warn", prose(effect))),
   );

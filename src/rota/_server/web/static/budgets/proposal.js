@@ -45,7 +45,7 @@ export function propose(page, { title, about, fields, read, dated, action = "Con
     try {
       const asked = proposal(), plan = await post("/budgets/check", asked);
       if (own !== turn) return;
-      if (!plan.summary.length) throw new Error("That would change nothing.");
+      if (!plan.summary.length && asked.grant == null) throw new Error("That would change nothing.");
       const movesShares = plan.shifts.length > 0 || plan.moves.some((move) => move.aspect === "user_share");
       update(problem);
       form.hidden = true;
