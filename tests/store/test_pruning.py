@@ -168,3 +168,16 @@ def test_the_file_stops_growing(tmp_path):
             pages.append(connection.exec_driver_sql("PRAGMA page_count").scalar())
     control.store.close()
     assert pages[-1] - pages[2] <= 2 < pages[1] - pages[0]
+
+
+def test_a_pruned_attempt_does_not_come_back_into_the_window_with_its_hours_sum(control):
+    control.pass_time(HOUR - control.now % HOUR)
+    run(control, 600, gpus=8)
+    control.pass_time(1200)
+    recent = run(control, 600, gpus=1)
+    control.pass_time(LOOKBACK - 1200)  # the window's edge is now between the two, in the hour that they share
+    control.start()
+    before = control.reports.budgets()
+    prune_all(control, jobs=LOOKBACK)
+    control.start()
+    assert (kept(control), control.reports.budgets()) == ([recent], before)

@@ -10,6 +10,7 @@ from rota._model.units import HOUR, milliseconds
 from rota._scheduler import usage as past
 from rota._scheduler.decisions import AttemptClosed, Decision
 from rota._scheduler.snapshot import Usage
+from rota._store.horizons import Kind, read_horizon
 from rota._store.schema import attempts, jobs, usage_hours
 
 _ENDED = sa.select(
@@ -45,7 +46,9 @@ def read_usage(connection: sa.Connection, since: float) -> list[Usage]:
     for row in funded:
         for portion in _portions(row):
             apart[portion[:4]] += portion.amount
-    others_ended = milliseconds(latest[-1].ended_at) if len(latest) == past.MOST_APART else 0
+    # The others are those beyond the limit, and those that have been pruned.
+    limit_at = latest[-1].ended_at if len(latest) == past.MOST_APART else 0.0
+    others_ended = milliseconds(max(limit_at, read_horizon(connection, Kind.JOBS).at))
     summed: list[Usage] = []
     hours = sa.select(usage_hours).where(usage_hours.c.hour >= hour).order_by(*usage_hours.primary_key)
     for *key, start, until, amount in connection.execute(hours):
