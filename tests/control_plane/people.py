@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -222,8 +223,12 @@ class People:
         self._world.sick.clear()
         for job in self._witness.unfinished.values():
             if job.on_hold:
-                job.held = False
-                self.ask(f"release {job.id}", lambda c, job=job.id: JobOrders(c, "root").release(job))
+                self.ask(f"release {job.id}", partial(_release, job))
         if out := [node for node, state in self._witness.node_states.items() if state in ("drain", "down")]:
             self._resume(out, force=True)
         self._world.agenda.after(30, self._tidy_up)
+
+
+def _release(job, controller: Controller) -> None:
+    job.held = False  # at each try, as a repeat may follow a later hold
+    JobOrders(controller, "root").release(job.id)
