@@ -11,6 +11,7 @@ from rota._measures.wording import cautions
 from rota._model.jobs import JobState
 from rota._model.units import DAY, HOUR
 from rota._server.answers import exports
+from rota._server.jobs.lookups import no_such_array
 from rota._server.monitoring.measuring import Measurer
 from rota._store import pruning
 from rota._store.audit import AuditLog
@@ -128,6 +129,8 @@ def test_an_array_stays_whole_until_its_last_task_is_due_and_a_pass_may_be_cut_o
     assert control.job(tasks[2]).state is JobState.COMPLETED
     prune_all(control, jobs=LOOKBACK)
     assert kept(control) == []
+    assert "retention.jobs" in str(no_such_array(control.store, 1))
+    assert str(no_such_array(control.store, 9)) == "There is no array 9."
 
 
 def test_nothing_goes_before_the_books_have_read_it(control):

@@ -24,6 +24,11 @@ def no_such_job(store: Store, job_id: int) -> NotFoundError:
     return NotFoundError(why_job_is_gone(store, job_id) or f"There is no job {job_id}. {latest_job_hint(store)}")
 
 
+def no_such_array(store: Store, array_id: int) -> NotFoundError:
+    gone = None if store.jobs_by_id([array_id]) else why_job_is_gone(store, array_id)
+    return NotFoundError(gone or f"There is no array {array_id}.")
+
+
 def latest_job_hint(store: Store) -> str:
     latest = store.next_job_id() - 1
     return f"The latest is job {latest}." if latest else "None has been submitted yet."

@@ -9,11 +9,10 @@ from fastapi import Path, Response
 from rota._api import LARGEST_ID
 from rota._api.arrays import JobArray
 from rota._api.orders import Remark
-from rota._errors import NotFoundError
 from rota._model.units import counted
 from rota._server.control.controller import Controller
 from rota._server.control.loop import ControlLoop
-from rota._server.jobs.lookups import find_array
+from rota._server.jobs.lookups import find_array, no_such_array
 from rota._server.jobs.orders import JobOrders
 from rota._server.routes.common import Control, answer, new_router
 from rota._server.users.people import Bearer, ForbiddenError
@@ -63,7 +62,7 @@ def _orders(controller: Controller, caller: Bearer) -> JobOrders:
 
 async def _array(control: ControlLoop, array_id: int) -> JobArray:
     if (array := await asyncio.to_thread(find_array, control.store, array_id)) is None:
-        raise NotFoundError(f"There is no array {array_id}.")
+        raise await asyncio.to_thread(no_such_array, control.store, array_id)
     return array
 
 
