@@ -8,7 +8,7 @@ import pytest
 from rota._api.budgets import BudgetEdit as Edit
 from rota._api.request import JobRequest
 from rota._api.users import UserRequest
-from rota._errors import InputError, RotaError
+from rota._errors import InputError, NotFoundError, RotaError
 from rota._model.units import HOUR
 from rota._server.budgets.reports import change_page, tree_for
 from rota._server.users.people import ForbiddenError
@@ -78,6 +78,11 @@ def test_a_manager_touches_nothing_above_or_beside_their_budget(office):
         office.change("mia", undo=operators.id)
     branches = tree_for(office.people.user("xav"), office.control.controller.setup, office.people.users).branches
     assert [(each.path, each.may_resize) for each in branches if each.may_divide] == [("a/x", False)]
+
+
+def test_a_manager_who_leaves_out_part_of_a_path_is_pointed_to_the_budget(office):
+    with pytest.raises(NotFoundError, match=r"There is no budget 'x'\. Did you mean 'a/x'"):
+        office.change("mia", Edit("x", share="30%"))
 
 
 def test_whatever_a_manager_tries_the_rest_of_the_cluster_keeps_its_parts_and_a_restart_keeps_theirs(office):

@@ -86,6 +86,9 @@ class Drafter:
     def of_edits(
         self, kind: ChangeKind, edits: Sequence[BudgetEdit], author: User, start: float | None, until: float | None
     ) -> Intent:
+        for edit in edits:
+            if edit.action != "create":  # anyone may see the tree, and a wrong path is not a matter of rights
+                self.tree.check_exists(edit.path)
         _require(author, [key for edit in edits for key in keys_of(edit)])
         start, until = checked_dates(start, until, self.now)
         return Intent(kind, self.values_of(edits), tuple(edits), start, until)
