@@ -29,7 +29,7 @@ def test_lifetimes_are_durations_or_forever():
         ({"measures": "365d"}, r"less than retention.jobs \(forever\)"),
         ({"logs": "never"}, "write forever"),
         ({"logs": 0}, "write forever"),
-        ({"events": 30}, "has no unit"),
+        ({"events": 30}, r"has no unit\. For days, write 30d"),
         ({"log": "1d"}, "logs"),
     ],
 )

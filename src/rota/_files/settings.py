@@ -62,6 +62,8 @@ def write_lifetime(seconds: float) -> str:
 
 
 def _parse_lifetime(text: str) -> float:
+    if is_number(number := text.strip()) and parse_number(number) > 0:  # the usual advice of 90m would delete at once
+        raise InputError(f"{quote(text)} has no unit. For days, write {number}d.")
     try:
         return NEVER if text.strip().lower() == _FOREVER else parse_period(text)
     except InputError as error:
