@@ -52,6 +52,7 @@ def test_with_several_projects_the_choices_are_listed(control):
     [
         (["/venv/bin/python3.11", "-u", "src/train.py", "--lr", "1"], "train.py"),
         (["bash", "-c", "python train.py"], "bash"),
+        (["bash", "-ec", 'cd src\npython3 train.py "$DIR/long.ckpt"'], "train.py"),
         (["./bench", "setup.py"], "bench"),
         (["\x1b\udcff"], "job"),
     ],

@@ -223,6 +223,8 @@ def _only_project(request: JobRequest, cluster: ClusterSpec) -> str:
 def _default_name(command: tuple[str, ...]) -> str:
     """The script that a launcher runs, or else the program: 'train.py' says more than 'python'."""
     name = PurePosixPath(command[0]).name
+    if command[:2] == ("bash", "-ec"):  # a job file's text
+        command = tuple(" ".join(command).split())
     if name.rstrip("0123456789.") in _LAUNCHERS:
         scripts = (word for word in command[1:] if word.endswith(_SCRIPT_SUFFIXES) and " " not in word)
         name = PurePosixPath(next(scripts, name)).name
