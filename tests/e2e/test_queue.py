@@ -115,6 +115,12 @@ def test_a_resubmitted_job_is_the_earlier_one_with_changes(site):
     assert site("resubmit", first, "--unset", "env", "--", "pwd").stdout == f"{site.folder}\n"
 
 
+def test_resubmitting_a_job_that_has_not_ended_says_that_it_goes_on(site):
+    first = site.submit("true", hold=True)
+    assert f"`rota cancel {first}` stops it" in site("resubmit", first).stderr
+    site.client.cancel(first)
+
+
 def test_a_snapshot_is_taken_anew_unless_the_same_code_is_asked_for(site):
     (folder := site.root / "code").mkdir()
     (folder / "version").write_text("old")

@@ -49,6 +49,8 @@ def resubmit(
     if not isinstance(found, JobArray) and found.array:  # that task alone
         kept = replace(kept, request=replace(kept.request, array=str(found.array.index)))
     ctx.obj = Earlier(found.id, kept, split_words(unset), same_code)
+    if not isinstance(found, JobArray) and found.ended_at is None:  # both would write the same checkpoints
+        note(f"Job {found.id} has not ended, and a new one does not replace it. `rota cancel {found.id}` stops it.")
     run.run(ctx, **flags)
 
 
