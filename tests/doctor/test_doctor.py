@@ -6,10 +6,12 @@ import socket
 import sqlite3
 import ssl
 import subprocess
+import tempfile
 import threading
 import time
 from contextlib import closing
 from importlib import metadata
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -200,6 +202,18 @@ def test_a_certificate_that_ends_soon_is_a_note_and_then_a_problem(stopped, monk
     assert "expires on" in said(stopped, Status.NOTE)["listening"]
     monkeypatch.setattr(certificates, "time", SimpleNamespace(time=lambda: end + 1))
     assert "expired on" in said(stopped)["listening"]
+
+
+@needs_openssl
+def test_a_tls_key_that_other_accounts_can_read_is_a_problem(stopped):
+    with tempfile.TemporaryDirectory(dir="/tmp") as open_to_all:  # pytest's folders are private
+        Path(open_to_all).chmod(0o755)
+        cert, key = certificate(Path(open_to_all), "server", "DNS:localhost")
+        (stopped / "listen.json").write_text(json.dumps({"format": 1, "certificate": str(cert), "key": str(key)}))
+        key.chmod(0o644)
+        assert f"able to read {key}" in said(stopped)["listening"]
+        key.chmod(0o600)
+        assert "listening" not in said(stopped)
 
 
 def test_a_cluster_files_programs_are_looked_for_and_never_run(tmp_path):

@@ -1,8 +1,11 @@
 """What a server of this home needs in order to start: its database, its port and its certificate."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import closing
+from pathlib import Path
 
+from rota._disk import is_exposed
 from rota._doctor import certificates
 from rota._doctor.findings import Said, Site, note, ok, problem
 from rota._errors import RotaError
@@ -48,7 +51,7 @@ def listening(site: Site) -> Iterator[Said]:
     from rota._server.process.listening import Listener, checked_certificate, remembered
 
     try:
-        on_disk = checked_certificate(remembered(site.home))
+        on_disk = checked_certificate(chosen := remembered(site.home))
         if not site.home.claimed():
             with closing(Listener(site.home, None, None)):
                 port = site.home.chosen_port()
@@ -56,6 +59,8 @@ def listening(site: Site) -> Iterator[Said]:
     except RotaError as error:
         yield problem(error, "Mend that before the next `rota up`, which would be refused.")
         return
+    if chosen.key and is_exposed(Path(chosen.key)):
+        yield problem(f"Other accounts may be able to read {chosen.key}.", f"chmod go= {shlex.quote(chosen.key)}")
     served = (address := site.home.address()) and address.certificate
     if certificate := served or on_disk:
         yield certificates.judge("The server's certificate", certificate)
