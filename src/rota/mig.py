@@ -72,7 +72,7 @@ def environment(
     Each episode plans `tasks` made-up tasks, of the named scaling mix, of one of several, or by default of any.
     """
     if find_spec("gymnasium") is None:
-        raise InputError("The environment needs Gymnasium. Install Rota's extra: pip install '.[train]'")
+        raise InputError("The environment needs Gymnasium. Install Rota's extra: pip install 'rota[train]'")
     from rota._mig.agent.environment import MigEnvironment
 
     return MigEnvironment(find_geometry(gpu), gpus, tasks, mix)

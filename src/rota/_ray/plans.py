@@ -72,7 +72,7 @@ def installed_ray() -> str:
         return metadata.version("ray")
     except metadata.PackageNotFoundError:
         raise InputError(
-            "Many machines need Ray, which is not installed. Install Rota with its extra: pip install '.[ray]'"
+            "Many machines need Ray, which is not installed. Install Rota with its extra: pip install 'rota[ray]'"
         ) from None
 
 

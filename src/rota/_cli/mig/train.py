@@ -61,7 +61,7 @@ def train(
     start = read_weights(weights) if weights else None
     curve = _curve_beside(out)
     if find_spec("torch") is None:
-        raise InputError("Training needs PyTorch, which is not installed. Install Rota's extra: pip install '.[train]'")
+        raise InputError("Training needs PyTorch, which is missing. Install Rota's extra: pip install 'rota[train]'")
     from rota._mig.agent.training.course import Course
 
     words = ["--steps", steps, "--imitate", plans, "--gpu", geometry.name, "--seed", seed]
