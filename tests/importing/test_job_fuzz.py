@@ -12,9 +12,9 @@ import pytest
 
 from rota._errors import InputError
 from rota._simulator.trial import Trial
+from tests.importing.job_readers.test_job_tables import SWF
+from tests.importing.job_readers.test_sacct import USUAL, json_job, listing
 from tests.importing.test_history import JOBS
-from tests.importing.test_job_tables import SWF
-from tests.importing.test_sacct import USUAL, json_job, listing
 from tests.support.histories import imported
 
 SEEDS = {

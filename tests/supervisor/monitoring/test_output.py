@@ -48,6 +48,6 @@ def test_a_flood_fills_no_disk_and_on_a_full_one_a_job_ends_as_it_should_but_non
             print(runs.run(bash("true")).detail)
     """
     done = subprocess.run(
-        [*on_small_disk, *python(scenario)], cwd=Path(__file__).parents[2], capture_output=True, text=True
+        [*on_small_disk, *python(scenario)], cwd=Path(__file__).parents[3], capture_output=True, text=True
     )
     assert done.stdout.startswith("0\n7\nNode n0 could not start it: [Errno 28] No space left on device"), done.stderr

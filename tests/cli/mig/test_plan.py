@@ -15,7 +15,7 @@ from rota._mig.task_file import read_tasks
 from rota._model.geometry import GEOMETRIES
 from rota.mig import plan
 
-EXAMPLE = Path(__file__).parents[2] / "examples/mig/tasks.csv"
+EXAMPLE = Path(__file__).parents[3] / "examples/mig/tasks.csv"
 
 
 @pytest.fixture

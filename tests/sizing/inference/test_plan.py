@@ -1,12 +1,9 @@
 """Replicas for a throughput and a latency."""
 
-import json
 from dataclasses import replace
 
 import pytest
-from typer.testing import CliRunner
 
-from rota._cli.size import app as size
 from rota._errors import InputError
 from rota._sizing.inference.plan import plan_service
 from rota._sizing.inference.service import Service, Split
@@ -92,17 +89,3 @@ def test_an_unknown_bus_is_asked_for_only_if_one_card_will_not_do():
     assert "were not tried" in plan_service(SMALL, CHAT, unknown).notes[-1]
     with pytest.raises(UnknownFigureError):
         plan_service(LARGE, CHAT, unknown)
-
-
-def test_the_command_prints_the_plan_and_fails_if_it_is_only_the_nearest():
-    def run(flags):
-        return CliRunner().invoke(
-            size.app, f"inference --model llama3-70b --gpu H100 --prompt 2000 --output 500 {flags}"
-        )
-
-    plan = json.loads(run("--output-rate 50k --first-token 1s --disaggregate --json").stdout)
-    assert (plan["met"], plan["requests_s"], plan["validated"]) == (True, 100, False)
-    assert [pool["phase"] for pool in plan["pools"]] == ["prefill", "decode"]
-    missed = run("--between-tokens 1ms")
-    assert (missed.exit_code, "1 ms between tokens cannot be met" in missed.stdout) == (1, True)
-    assert "with a unit" in str(run("--between-tokens 30").exception)

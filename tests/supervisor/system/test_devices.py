@@ -56,7 +56,7 @@ def device_files(tmp_path):
 def on_a_node(environment, folder, script, gpus, near_cores=True):
     """What the job printed, what a visitor did, why it is not limited, and its groups. Rota is given two GPUs."""
     command = [*python(ON_A_NODE), json.dumps([str(folder), script, gpus, near_cores])]
-    return json.loads(subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[2]))
+    return json.loads(subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[3]))
 
 
 def three_cards(stand_in):
