@@ -2,7 +2,7 @@
 
 import { colourOf } from "../lib/colours.js";
 import { h } from "../lib/dom.js";
-import { duration, fixed, number, standing } from "../lib/format.js";
+import { credited, duration, fixed, number, standing } from "../lib/format.js";
 import { link } from "../lib/live.js";
 import { badge, card, meter, project, table } from "../lib/parts.js";
 import { nameOf, parentOf } from "../lib/paths.js";
@@ -49,7 +49,7 @@ function name({ path, is_project, closed }, top) {
 
 /** The tick, two thirds along, is the allocation. What is promised is hatched. */
 function used({ path, is_project, use }) {
-  const { allocated_gpu_hours: allocated, used_gpu_hours: spent, promised_gpu_hours: promised } = use, scale = 1.5;
+  const { used_gpu_hours: spent, promised_gpu_hours: promised } = use, allocated = credited(use), scale = 1.5;
   const place = (value) => (allocated ? Math.min(1, value / allocated / scale) : 0);
   const bar = meter(place(spent), { colour: is_project ? colourOf(path) : "var(--muted)", pending: place(promised), mark: 1 / scale });
   return h("div.used", bar, h("span", hours(spent), promised > 0 && ` + ${hours(promised)}`, h("span.muted", ` of ${hours(allocated)}`)));

@@ -59,3 +59,6 @@ export function moment(time, withSeconds) {
   if (time == null) return NONE;
   return day(time) === day(now()) ? clock(time, withSeconds) : `${day(time)} ${clock(time, withSeconds)}`;
 }
+
+/** The GPU-hours that a budget's standing divides by. A new budget is credited ahead of what has accrued. */
+export const credited = (budget) => Math.max(budget.allocated_gpu_hours, budget.windows[0]?.allocated_gpu_hours ?? 0);

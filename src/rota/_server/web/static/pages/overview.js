@@ -4,7 +4,7 @@ import { get } from "../lib/api.js";
 import { timeChart } from "../lib/chart.js";
 import { colourOf } from "../lib/colours.js";
 import { h } from "../lib/dom.js";
-import { DAY, HOUR, WEEK, capitalised, counted, moment, number, percent, standing } from "../lib/format.js";
+import { DAY, HOUR, WEEK, capitalised, counted, credited, moment, number, percent, standing } from "../lib/format.js";
 import { expectedStart, jobLink, position, size } from "../lib/jobs.js";
 import { link } from "../lib/live.js";
 import { badge, card, choices, empty, heading, meter, project, prose, swatch, table } from "../lib/parts.js";
@@ -145,8 +145,9 @@ function nowCard(budgets, cluster, counts) {
 function budgetsCard(budgets) {
   const all = shownBudgets(budgets, budgets.filter((each) => each.is_project), ROWS);
   const shown = all.toSorted((a, b) => b.share - a.share).slice(0, ROWS);
-  const most = Math.max(...shown.flatMap((each) => [each.used_gpu_hours + each.promised_gpu_hours, each.allocated_gpu_hours]));
-  const bar = ({ path, used_gpu_hours: used, promised_gpu_hours: promised, allocated_gpu_hours: allocated }) => {
+  const most = Math.max(...shown.flatMap((each) => [each.used_gpu_hours + each.promised_gpu_hours, credited(each)]));
+  const bar = (budget) => {
+    const { path, used_gpu_hours: used, promised_gpu_hours: promised } = budget, allocated = credited(budget);
     const label = `${number(used)} GPU-hours used and ${number(promised)} promised, of ${number(allocated)} allocated`;
     return meter(used / most, { colour: colourOf(path), pending: promised / most, mark: allocated / most, label });
   };
