@@ -167,7 +167,8 @@ class Witness:
     def lease_ran_out(self, node: str) -> None:
         self._story.states["lease ran out under a job"] += 1
         self._story.tell(f"the lease of {node} runs out")
-        lately = [at for at in self._watches[node] if at > self._agenda.now - min(self._world.leases)]
+        since = self._agenda.now - min(self._world.leases) + 1.5  # its clock may be 1% fast, and it looks late
+        lately = [at for at in self._watches[node] if at > since]
         require(len(lately) < 5, KEEPS_RUNNING, f"The lease of {node} ran out, though it answered.")
         self.troubled(node)
 
