@@ -11,9 +11,10 @@ from rota._supervisor.handles import Result
 from rota._supervisor.records import End, Start, StopCause
 
 
-def verdict_on(*ends: End, ordered: bool = False) -> Ended:
-    attempt = Attempt((1, 1), [Seat(f"n{rank}") for rank in range(len(ends))], now=0, new=False)
-    if ordered:
+def verdict_on(*ends: End, ordered: str = "") -> Ended:
+    seats = [Seat(f"n{rank}", stopping=ordered == "by the last server") for rank in range(len(ends))]
+    attempt = Attempt((1, 1), seats, now=0, new=False)
+    if ordered == "by this server":
         attempt.stop()
     for rank, end in enumerate(ends):
         start, ran = Start(f"n{rank}", "", "", 1, 1, [], 0, 0, ""), end.status is not None
@@ -33,6 +34,7 @@ def test_a_gang_that_was_stopped_for_a_rank_that_failed_has_failed():
     assert verdict_on(End(2, 2, 0, StopCause.PEER_FAILED), End(1, 1, 3)).exit is Exit.FAILURE
 
 
-def test_no_node_is_blamed_for_a_gang_that_was_told_to_stop_as_its_gates_opened():
-    ended = verdict_on(End(1, 1, 0, StopCause.ORDERED), End(1, 1, None), ordered=True)
+@pytest.mark.parametrize("ordered", ["by this server", "by the last server"])
+def test_no_node_is_blamed_for_a_gang_that_was_told_to_stop_as_its_gates_opened(ordered):
+    ended = verdict_on(End(1, 1, 0, StopCause.ORDERED), End(1, 1, None), ordered=ordered)
     assert (ended.exit, ended.node_at_fault) == (Exit.SUCCESS, None)

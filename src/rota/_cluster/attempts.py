@@ -35,6 +35,7 @@ class Seat:
     restarts: int = 0
     vacant: bool = False  # it was lost, and waits for another node
     bygone: bool = False  # its attempt was lost, or another has followed it
+    stopping: bool = False  # a stop of its attempt was committed
 
 
 @dataclass(slots=True)
@@ -65,6 +66,7 @@ class Attempt:
         self._released = any(seat.vacant or seat.restarts for seat in seats)
         self._replaceable = self._released
         self._stop_cause: StopCause | None = None
+        self._was_stopping = any(seat.stopping for seat in seats)  # it may end before the order is repeated
         self._launch: Launch | None = None
         self._plain_launch: Any = None
         self._revision = 0
@@ -291,7 +293,7 @@ class Attempt:
         blamed = [index for index, rank in enumerate(self._ranks) if rank.why and not results[index].launched]
         lost = [index for index, result in enumerate(results) if result.lost]
         unstarted = [index for index, result in enumerate(results) if not result.launched]
-        ordered = self._stop_cause in (StopCause.ORDERED, StopCause.TERMINATED)
+        ordered = self._was_stopping or self._stop_cause in (StopCause.ORDERED, StopCause.TERMINATED)
         if len(unstarted) < len(results) and (lost or unstarted):
             if ordered and not (lost or blamed or ended.node_at_fault):  # the order came as the gates were opening
                 return replace(ended, exit=Exit.SUCCESS, detail="It was stopped before all its ranks had started.")

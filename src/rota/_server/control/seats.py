@@ -15,6 +15,6 @@ def seats_of(store: Store, job: int, attempt: int) -> list[Seat]:
     bygone = lost or stored is not attempts[-1]
     last_node = {loss.rank: loss.node for loss in stored.losses}
     return [
-        Seat(member.node or last_node[rank], stored.restarts(rank), member.lost, bygone)
+        Seat(member.node or last_node[rank], stored.restarts(rank), member.lost, bygone, stored.stopped_at is not None)
         for rank, member in enumerate(stored.members)
     ]
