@@ -62,7 +62,8 @@ def _ask(site: Site) -> Iterator[Said]:
         before = time.time()
         response = connection.request("GET", "/server")
         after = time.time()
-        tls = response.extensions["network_stream"].get_extra_info("ssl_object")
+        stream = response.extensions.get("network_stream")  # plain HTTP to this machine has none
+        tls = stream and stream.get_extra_info("ssl_object")
         certificate = tls and tls.getpeercert(True)
         info = from_plain(ServerInfo, response.json())
         identity = from_plain(Identity, connection.request("GET", "/whoami").json())
