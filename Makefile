@@ -38,7 +38,7 @@ bench: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m compileall -q src  # start-up is timed
 	@missed=0; for run in "sharing.py $(SUITE)" "speed.py $(SUITE)" decisions.py ensemble_rates.py ensemble_scale.py \
-		dashboard.py flood.py api_fuzzing.py importing.py beside_slurm.py \
+		dashboard.py flood.py api_fuzzing.py importing.py beside_slurm.py kills.py retention.py \
 		"mig.py $(SUITE)" "estimates.py $(SUITE)/scenarios/lab $(SUITE)/scenarios/venus" \
 		"mig_agent.py $(SUITE)" "mig_replanning.py $(SUITE)" "sizing.py $(SUITE)/data/sizing/runs.csv" \
 		sizing_inference.py sizing_placement.py \
