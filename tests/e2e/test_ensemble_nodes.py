@@ -49,7 +49,9 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     printf("%s %d\n", getenv("ROTA_NODE"), sum);
-    return MPI_Finalize();
+    fflush(stdout);
+    /* Over TCP, MPICH 4.0 can hang in MPI_Finalize if one rank begins it while another is still in the collective. */
+    return system("until [ $(wc -l < sums) -ge 3 ]; do sleep 0.05; done") || MPI_Finalize();
 }
 """
 
@@ -159,7 +161,8 @@ def test_tasks_go_by_gpu_and_label_and_mpi_ranks_meet_across_nodes(cluster):
             pytest.skip("no MPI is installed")
         subprocess.run(["mpicc", cluster.write("sum.c", SUM_OF_RANKS), "-o", "sum"], check=True)
         over_the_network = {"UCX_TLS": "tcp,self"}
-        executor.options(nodes=3).mpi(["sh", "-c", "./sum >> sums"], env=over_the_network).result(PATIENCE)
+        on_three = executor.options(nodes=3, time_limit=PATIENCE)
+        on_three.mpi(["sh", "-c", "./sum >> sums"], env=over_the_network).result(PATIENCE)
     nodes, sums = zip(*map(str.split, lines_of(cluster, "sums")), strict=True)
     assert (len(set(nodes)), sums) == (3, ("3", "3", "3"))
 
