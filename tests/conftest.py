@@ -1,8 +1,6 @@
 import gc
-import os
 import signal
 import sys
-import time
 from contextlib import closing
 
 import pytest
@@ -18,12 +16,6 @@ from tests.support.runs import Runs
 def pytest_configure():
     gc.set_threshold(50_000)  # collecting tests makes millions of objects, and no garbage
     sys.dont_write_bytecode = False  # or each worker would rewrite every test's assertions on every run
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup():
-    if time.time() > float(os.environ.get("ROTA_TEST_DEADLINE", "inf")):
-        pytest.skip("NOT RUN: this machine is too slow to finish by ROTA_TEST_DEADLINE")
 
 
 def pytest_collection_finish():
