@@ -23,7 +23,7 @@ from rota._ensemble.work.results import EXITED, RAISED, Failure, unpicklable
 from rota._ensemble.work.task_id import TaskIdVariable
 
 _REPORT_EVERY = 0.002  # seconds of results that a crash can cost
-_QUICKEST_WRITE = 1e-6  # a task that took less has made no system call, and so no output
+_TRIAL_WRITES = 64
 _MOST_TRACEBACK = 16_000
 
 _load_function = functools.lru_cache(maxsize=64)(load_alone)
@@ -34,6 +34,8 @@ class Caller:
         self._cells, self._times, self._reporter = board.numbers, board.times, reporter
         self._task_id = TaskIdVariable(board)
         self._attempt = 0
+        # Looking for output takes longer than the smallest tasks do. Half, as a processor's speed varies.
+        self._too_quick_to_write = _quickest_write() / 2
 
     def run(self, alike: Parcels, first: int, order: Order) -> bool:
         """Whether it came to their end, and not to the pool's limit."""
@@ -59,7 +61,7 @@ class Caller:
         # The inner loop is the whole cost of a small task, so all that it needs is in local variables.
         cells, times, reporter, values = self._cells, self._times, self._reporter, self._reporter.values
         attempt, timed, remaining = order.attempt, order.time_limit is not None, iter(items)
-        due = reporter.last_report + _REPORT_EVERY
+        due, too_quick_to_write = reporter.last_report + _REPORT_EVERY, self._too_quick_to_write
         for tasks, all_digits, id_cell in self._task_id.spans(first, first + len(items)):
             began = monotonic()
             for task, digits, item in zip(tasks, all_digits, remaining, strict=False):
@@ -76,7 +78,7 @@ class Caller:
                     began = monotonic()
                     continue
                 now = monotonic()
-                if now - began > _QUICKEST_WRITE:
+                if now - began >= too_quick_to_write:
                     reporter.end_output(task, attempt)
                     now = monotonic()
                 values.append(value)
@@ -127,6 +129,19 @@ class Caller:
         if attempt != self._attempt:
             self._attempt = attempt
             os.environ["ROTA_TASK_ATTEMPT"] = str(attempt)
+
+
+def _quickest_write() -> float:
+    """The least time in which this machine writes to a pipe. It is 0 if the clock is too coarse to tell."""
+    source, sink = os.pipe()
+    times = []
+    for _ in range(_TRIAL_WRITES):
+        began = monotonic()
+        os.write(sink, b"?")
+        times.append(monotonic() - began)
+    os.close(source)
+    os.close(sink)
+    return min(times)
 
 
 class _Unloadable(BaseException):
