@@ -12,7 +12,7 @@ import signal, subprocess, sys, time
 
 def checkpoint(number, _):
     signal.signal(number, signal.SIG_DFL)  # a second signal would be fatal
-    print("got", signal.Signals(number).name)
+    print(f"got {signal.Signals(number).name}")  # in one write, as a wrapper may be printing too
     time.sleep(0.3)  # long enough for anything that would cut it short
     assert loader.poll() is None
     print("saving")
