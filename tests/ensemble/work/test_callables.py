@@ -9,6 +9,7 @@ import threading
 import time
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -204,11 +205,20 @@ def test_a_callable_is_pinned_and_never_inherits_another_gpu(driver):
     driver.step_until(lambda: is_gone(on_gpu[0]))  # it could have held memory on GPU-b
 
 
-def test_quick_tasks_output_is_never_mixed_up(driver):
+@pytest.mark.parametrize("pool_is_held_up", [False, True])
+def test_quick_tasks_output_is_never_mixed_up(driver, monkeypatch, pool_is_held_up):
     def task(number):
         if number % 7 == 0:
             os.write(1 + number % 2, b"%d" % number)
+            if pool_is_held_up and number < 700:
+                time.sleep(0.001)
 
+    def read_late(descriptor, size, read=os.read):
+        time.sleep(0.003)
+        return read(descriptor, size)
+
+    if pool_is_held_up:
+        monkeypatch.setattr(os, "read", read_late)
     driver.run(mapped(task, list(range(20_000))))
     driver.pool.close()
     assert list(each_output(driver.output)) == [(number, b"%d" % number) for number in range(0, 20_000, 7)]

@@ -22,7 +22,7 @@ STARTED = 2  # when that task's Python code began, by the monotonic clock; 0 whi
 PICKLING = 3  # 1 while it pickles results, which may be those of earlier tasks
 # The pool writes these:
 LIMIT = 4  # the first task that must not be started
-READS = 5  # counts reads of the output pipe
+READS = 5  # rises before and after each read of the output pipe, and so is odd during one
 BOARD_BYTES = 64
 
 

@@ -89,9 +89,12 @@ class WorkerHandle:
         return take_whole(self._received)
 
     def read_output(self) -> None:
+        data = b""
         self.board.numbers[READS] += 1
         with contextlib.suppress(BlockingIOError):
-            self.capture.feed(os.read(self.output, _READ_BYTES))
+            data = os.read(self.output, _READ_BYTES)
+        self.board.numbers[READS] += 1
+        self.capture.feed(data)
 
     def write_output_so_far(self) -> None:
         """Lets a long task's output be read before it ends."""

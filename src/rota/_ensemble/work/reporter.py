@@ -44,7 +44,7 @@ class Reporter:
             os._exit(int(failed))  # a process that the task forked has come out of the task
         # In this order, since the pool counts a read before it makes it.
         if self._unread.poll(0) or self._cells[READS] != self._reads or failed or attempt > 1:
-            self._reads = self._cells[READS]
+            self._reads = self._cells[READS] & ~1  # a read that is under way may yet take a later task's output
             os.write(self._output, END_OF_OUTPUT.pack(self._stamp, task, attempt, failed))
 
     def report(self, last: bool = False) -> None:
