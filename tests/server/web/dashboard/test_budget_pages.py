@@ -148,6 +148,18 @@ def test_a_manager_grants_less_of_a_personal_share_than_was_asked_and_withdraws_
     expect(page.get_by_text("withdrawn", exact=True)).to_be_visible()
 
 
+def test_a_date_that_was_asked_for_cannot_be_cleared_in_a_grant(site, visitor):
+    ask = {"path": "vision/video", "share": 9, "reason": "A deadline", "until": 4e9}
+    with api(site, site.tokens["researcher"]) as researcher:
+        request = researcher.post("/budgets/requests", json=ask).raise_for_status().json()["id"]
+        page = visitor.sign_in(site, site.tokens["vision-lead"], "/requests?open=yes")
+        press(page, f"Grant request {request}")
+        expect(page.locator("input:invalid")).to_have_count(0)
+        page.get_by_label("Ends").fill("")
+        expect(page.locator("input:invalid")).to_have_attribute("name", "until")
+        researcher.post(f"/budgets/requests/{request}/decline", json={"reason": ""}).raise_for_status()
+
+
 def test_a_request_can_be_granted_though_its_share_is_in_force_by_then(site, visitor):
     with api(site, site.tokens["researcher"]) as researcher, api(site) as owner:
         ask = {"path": "vision/video", "share": 7, "reason": "A deadline"}

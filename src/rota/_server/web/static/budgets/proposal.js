@@ -10,12 +10,13 @@ import { planView, previewView } from "./preview.js";
 const secondsOf = (local) => (local ? new Date(local).getTime() / 1000 : null);
 const localOf = (time) => time && new Date(time * 1000 - new Date(time * 1000).getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
 
+/** A date that was asked for can be moved but not cleared, as the server would then keep it. */
 export function dateFields({ start, until } = {}) {
-  const input = (name, time) => h("input", { type: "datetime-local", name, value: localOf(time) });
+  const input = (name, time) => h("input", { type: "datetime-local", name, value: localOf(time), required: time != null });
   return h(
     "div.pair",
-    field("Starts", input("start", start), "Leave it empty to start now."),
-    field("Ends", input("until", until), "If given, things then go back as they were."),
+    field("Starts", input("start", start), start == null ? "Leave it empty to start now." : "As asked. You can move it."),
+    field("Ends", input("until", until), `${until == null ? "If given, things" : "Things"} then go back as they were.`),
   );
 }
 
