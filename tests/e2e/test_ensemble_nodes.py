@@ -16,7 +16,7 @@ from rota import InputError
 from rota._ray.processes import NO_OUTSIDE_CONTACT
 from rota.ensemble import Executor
 from tests.support.live import CLUSTER, Live
-from tests.support.ray_cluster import HEAD, PORT, RayCluster, needs_ray_hosts
+from tests.support.ray_cluster import HEAD, OWN_RAY_PATIENCE, PORT, RayCluster, needs_ray_hosts
 from tests.support.runs import PATIENCE, is_running, until
 
 pytestmark = needs_ray_hosts
@@ -213,7 +213,7 @@ def test_as_a_rota_job_it_runs_each_task_once_on_the_jobs_nodes(cluster):
     cluster.write("job.txt", "".join(task.format(number) for number in range(2)))
     run = ("run", "--project", "vision", "--ray", "--nodes", 2, "--gpus", 2, "--detach", "--")
     job = int(cluster(*run, "rota", "ensemble", "run", "job.txt", "--workers", 1).stdout)
-    cluster.client.wait(job, 3 * PATIENCE)  # a second Ray cluster is slow to start on a busy machine
+    cluster.client.wait(job, OWN_RAY_PATIENCE)
     assert cluster.outcomes(job) == ["completed"]
     numbers, nodes = zip(*map(str.split, lines_of(cluster, "job")), strict=True)
     assert (sorted(numbers), sorted(nodes)) == (["0", "1"], ["n1", "n2"])

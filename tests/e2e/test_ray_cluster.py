@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.live import held_until
 from tests.support.pytorch import QUICK_START, needs_torch
-from tests.support.ray_cluster import HEAD, PORT, RayCluster, needs_ray_hosts
+from tests.support.ray_cluster import HEAD, OWN_RAY_PATIENCE, PORT, RayCluster, needs_ray_hosts
 from tests.support.runs import PATIENCE, until
 
 pytestmark = needs_ray_hosts
@@ -145,7 +145,11 @@ def test_a_job_inherits_nothing_of_rays_and_no_process_shows_its_token(cluster):
 
 def test_a_job_gets_a_ray_cluster_of_its_own_in_which_topology_strategy_works(cluster):
     cluster.write("driver.py", ON_OWN_RAY)
-    cluster("run", "--project", "vision", "--ray", "--nodes", 2, "--gpus", 4, "--", sys.executable, "driver.py")
+    run = cluster.spawn(
+        "run", "--project", "vision", "--ray", "--nodes", 2, "--gpus", 4, "--", sys.executable, "driver.py"
+    )
+    said = run.communicate(timeout=OWN_RAY_PATIENCE)
+    assert run.returncode == 0, said
     seen = json.loads((cluster.folder / "seen.json").read_text())
     assert seen.pop("token") != cluster.token_file.read_text().strip()
     assert seen.pop("two") in (["n1", "n1"], ["n2", "n2"])

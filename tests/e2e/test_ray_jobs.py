@@ -3,7 +3,7 @@
 import sys
 
 from tests.support.live import CLUSTER, Live
-from tests.support.ray_cluster import RayCluster, needs_ray_hosts
+from tests.support.ray_cluster import OWN_RAY_PATIENCE, RayCluster, needs_ray_hosts
 from tests.support.runs import PATIENCE, name_of, until
 
 pytestmark = needs_ray_hosts
@@ -38,6 +38,7 @@ def test_two_jobs_share_a_node_and_the_stop_signal_reaches_the_command_but_not_i
         failing = "import ray; ray.init(); print('has', ray.cluster_resources()['GPU']); exit(7)"
         other = int(machine(*run, "--gpus", 3, "--", sys.executable, "-c", failing).stdout)
 
+        machine.client.wait(other, OWN_RAY_PATIENCE)
         machine("wait", other, status=7)
         assert "has 3.0" in machine.log(other)
         machine.until_ready(gang)

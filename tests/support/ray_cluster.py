@@ -25,6 +25,7 @@ from tests.support.runs import PATH, PATIENCE, is_running, name_of, until
 
 HEAD = "10.77.0.1"
 PORT = 6379
+OWN_RAY_PATIENCE = 3 * PATIENCE  # a job's own Ray cluster can take most of a minute to start on a busy machine
 CLUSTER = """\
 name: lab
 topology: [rack]
