@@ -18,6 +18,7 @@ nodes:
 budgets: {language: {share: 1}, vision: {share: 1}}
 """
 BY_HAND = """\
+import rota._client.ensembles  # or a busy machine spends on this the seconds that the last report is allowed
 import rota.ensemble
 for asked in False, True:
     with rota.ensemble.Executor(1, report=asked) as executor:
