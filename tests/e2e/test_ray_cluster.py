@@ -145,11 +145,8 @@ def test_a_job_inherits_nothing_of_rays_and_no_process_shows_its_token(cluster):
 
 def test_a_job_gets_a_ray_cluster_of_its_own_in_which_topology_strategy_works(cluster):
     cluster.write("driver.py", ON_OWN_RAY)
-    run = cluster.spawn(
-        "run", "--project", "vision", "--ray", "--nodes", 2, "--gpus", 4, "--", sys.executable, "driver.py"
-    )
-    said = run.communicate(timeout=OWN_RAY_PATIENCE)
-    assert run.returncode == 0, said
+    run = ("run", "--project", "vision", "--ray", "--nodes", 2, "--gpus", 4)
+    cluster(*run, "--", sys.executable, "driver.py", timeout=OWN_RAY_PATIENCE)
     seen = json.loads((cluster.folder / "seen.json").read_text())
     assert seen.pop("token") != cluster.token_file.read_text().strip()
     assert seen.pop("two") in (["n1", "n1"], ["n2", "n2"])

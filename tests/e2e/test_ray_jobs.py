@@ -38,8 +38,7 @@ def test_two_jobs_share_a_node_and_the_stop_signal_reaches_the_command_but_not_i
         failing = "import ray; ray.init(); print('has', ray.cluster_resources()['GPU']); exit(7)"
         other = int(machine(*run, "--gpus", 3, "--", sys.executable, "-c", failing).stdout)
 
-        machine.client.wait(other, OWN_RAY_PATIENCE)
-        machine("wait", other, status=7)
+        machine("wait", other, status=7, timeout=OWN_RAY_PATIENCE)
         assert "has 3.0" in machine.log(other)
         machine.until_ready(gang)
         machine.client.cancel(gang)

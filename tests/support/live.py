@@ -67,9 +67,11 @@ class Live:
             if (start := RunFolder(record.parent).read_start()) and start.workplace:
                 Workplace(Path(start.workplace)).remove()
 
-    def __call__(self, *arguments: object, status: int | None = 0, **variables: str) -> subprocess.CompletedProcess:
+    def __call__(
+        self, *arguments: object, status: int | None = 0, timeout: float = PATIENCE, **variables: str
+    ) -> subprocess.CompletedProcess:
         command = self.spawn(*arguments, **variables)
-        out, err = command.communicate(timeout=PATIENCE)
+        out, err = command.communicate(timeout=timeout)
         assert "Traceback" not in err, err
         assert status in (None, command.returncode), f"exit status {command.returncode}: {out}{err}"
         return subprocess.CompletedProcess(command.args, command.returncode, out, err)
