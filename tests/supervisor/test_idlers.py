@@ -4,6 +4,7 @@ from functools import partial
 import psutil
 
 from rota._scheduler.events import Exit
+from tests.support.pools import is_gone
 from tests.support.runs import bash, is_running, name_of, until
 
 TELL = "echo $PPID; ls /proc/$PPID/fd | wc -l; grep SigIgn /proc/$$/status; echo ${SECRET-none}"
@@ -21,6 +22,8 @@ def two_runs_of_one_supervisor(runs, first: dict, script: str):
         later = runs.run(bash(script))
         if supervisor_of(runs, earlier) == supervisor_of(runs, later):
             return earlier, later
+        for each in earlier, later:  # two idlers would take turns for ever
+            until(partial(is_gone, supervisor_of(runs, each)))
     raise AssertionError("no supervisor was used again")
 
 
